@@ -1,0 +1,1 @@
+"""A real-time brain-computer interface daemon that asks for few labels."""

@@ -1,0 +1,1 @@
+"""Which trials are worth a label, and when to stop asking."""

@@ -1,0 +1,1 @@
+"""LSL, ZeroMQ, SQLite, recordings and systemd."""

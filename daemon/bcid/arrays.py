@@ -1,0 +1,9 @@
+"""Names for the array types that every layer passes around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+NamedArrays = dict[str, np.ndarray]
+"""State that can be stored without pickle."""

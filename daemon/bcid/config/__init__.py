@@ -1,0 +1,1 @@
+"""Settings, their presets and the files that hold them."""

@@ -1,0 +1,1 @@
+"""A window becomes a feature row."""

@@ -1,0 +1,1 @@
+"""The engine over recordings, as fast as it can go."""

@@ -1,0 +1,1 @@
+"""The slow side of the loop: storing, learning and ranking."""

@@ -1,0 +1,1 @@
+"""The messages that travel over ZeroMQ. No sockets."""

@@ -1,0 +1,1 @@
+"""Stand-ins for an amplifier and for stimulus software."""
