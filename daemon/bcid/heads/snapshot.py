@@ -1,0 +1,80 @@
+"""What the rest of bcid asks of a classifier."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from bcid.arrays import Floats
+
+
+@runtime_checkable
+class Snapshot(Protocol):
+    """A posterior at one moment. It never changes, it can be pickled, and it trusts its input.
+
+    `X` is always finite float64 of shape (rows, features). Classes are in the order of `classes_`.
+    """
+
+    @property
+    def classes_(self) -> np.ndarray: ...
+
+    def predict_proba(self, X: Floats) -> Floats:
+        """The posterior predictive, of shape (rows, classes)."""
+
+    def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Class scores under posterior draws, of shape (n_samples, rows, classes); their softmax is a probability.
+
+        One draw serves every row, and the draws depend on `rng` and not on `X`. BALD and the latent moments behind
+        pstd, ucb and nipv all come from these. A constant added to all of a row's classes has no effect.
+        """
+
+
+@runtime_checkable
+class Head(Protocol):
+    """A classifier that learns label by label. Rows given at once, in order, teach it the same as given singly."""
+
+    def partial_fit(self, X: Floats, y: np.ndarray, classes: np.ndarray | None = None) -> Any: ...
+
+    def snapshot(self) -> Snapshot: ...
+
+
+@dataclass(frozen=True, eq=False)
+class UniformSnapshot:
+    """The belief of a head with no labels: every row alike, and any class shares as likely as any others."""
+
+    classes_: np.ndarray
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes_", np.array(self.classes_))
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return np.full((len(X), len(self.classes_)), 1 / len(self.classes_))
+
+    def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
+        shares = rng.standard_exponential((n_samples, 1, len(self.classes_)))
+        return np.repeat(np.log(shares), len(X), axis=1)
+
+
+def softmax(logits: Floats) -> Floats:
+    """Over the last axis. SciPy's takes several times as long on one row."""
+    odds = logits - logits.max(axis=-1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=-1, keepdims=True)
+    return odds
+
+
+def moderation(variance: Floats) -> Floats:
+    """The factor t for which E[sigmoid(f)] is close to sigmoid(t E[f]), for Gaussian f of this variance."""
+    return (1 + np.pi / 8 * variance) ** -0.5
+
+
+def linear_draws(X: Floats, weights: Floats) -> Floats:
+    """Scores of shape (samples, rows, classes) from weights of shape (classes, samples, features).
+
+    Classes are outermost in memory, which makes sums over them many times faster.
+    """
+    n_classes, n_samples, n_features = weights.shape
+    scores = np.zeros((n_classes, n_samples, len(X)))
+    relative = (weights[1:] - weights[0]).reshape((n_classes - 1) * n_samples, n_features)
+    np.matmul(relative, X.T, out=scores[1:].reshape(len(relative), len(X)))
+    return scores.transpose(1, 2, 0)

@@ -1,0 +1,121 @@
+"""Multinomial logistic regression with a Gaussian belief about its weights, as array functions.
+
+With k classes there are k - 1 weight vectors, and logits = X @ mean.T @ contrasts(k). For two classes the log odds
+of the first class are sqrt(2) * X @ mean[0]. There is no intercept: give X a column of ones. y holds class indices.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import helmert, lapack
+
+from bcid.arrays import Floats, Ints
+from bcid.heads.snapshot import moderation, softmax
+
+MAX_NEWTON_STEPS = 100
+
+
+class GaussianWeights(NamedTuple):
+    mean: Floats
+    """Of shape (classes - 1, features)."""
+    covariance: Floats
+    """Of `mean.ravel()`."""
+
+
+@cache
+def contrasts(n_classes: int) -> Floats:
+    """Orthonormal rows that each sum to zero, of shape (classes - 1, classes)."""
+    rows = helmert(n_classes)
+    rows.flags.writeable = False
+    return rows
+
+
+def curvature(proba: Floats) -> Floats:
+    """Minus the Hessian of a label's log likelihood in the contrasts, of shape (..., classes - 1, classes - 1)."""
+    basis = contrasts(proba.shape[-1])
+    centre = proba @ basis.T
+    return (basis * proba[..., None, :]) @ basis.T - centre[..., :, None] * centre[..., None, :]
+
+
+def laplace(
+    X: Floats, y: Ints, prior_mean: Floats, prior_precision: Floats, start: Floats | None = None
+) -> tuple[GaussianWeights, float]:
+    """The Laplace approximation to the posterior, and to the log marginal likelihood of the labels.
+
+    `prior_precision` is the diagonal, shaped like `prior_mean`; whiten X for any other prior covariance.
+    """
+    n_contrasts, n_features = prior_mean.shape
+    basis = contrasts(n_contrasts + 1)
+    targets = np.eye(n_contrasts + 1)[y]
+
+    def log_joint(mean: Floats) -> tuple[float, Floats]:
+        logits = X @ mean.T @ basis
+        log_proba = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        penalty = np.vdot(prior_precision, (mean - prior_mean) ** 2) / 2
+        return float(np.vdot(targets, log_proba) - penalty), np.exp(log_proba)
+
+    mean = prior_mean if start is None else start
+    value, proba = log_joint(mean)
+    for _ in range(MAX_NEWTON_STEPS):
+        factor = _precision_factor(X, curvature(proba), prior_precision)
+        gradient = basis @ (targets - proba).T @ X - prior_precision * (mean - prior_mean)
+        step = lapack.dpotrs(factor, gradient.ravel(), lower=True)[0].reshape(mean.shape)
+        if np.vdot(step, gradient) < 1e-7:
+            mean = mean + step
+            break
+        while (reached := log_joint(mean + step))[0] < value:
+            step /= 2
+        mean, (value, proba) = mean + step, reached
+    evidence = value + np.log(prior_precision).sum() / 2 - np.log(factor.diagonal()).sum()
+    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    covariance = lower + lower.T
+    covariance.flat[:: n_contrasts * n_features + 1] /= 2
+    return GaussianWeights(mean, covariance), float(evidence)
+
+
+def _precision_factor(X: Floats, curvatures: Floats, prior_precision: Floats) -> Floats:
+    """The lower Cholesky factor of the posterior precision."""
+    n_contrasts, n_features = prior_precision.shape
+    blocks = np.zeros((n_contrasts, n_features, n_contrasts, n_features))
+    for a in range(n_contrasts):
+        scaled = X * np.sqrt(np.maximum(curvatures[:, a, a, None], 0))
+        blocks[a, :, a] = scaled.T @ scaled
+        for b in range(a + 1, n_contrasts):
+            blocks[a, :, b] = X.T @ (X * curvatures[:, a, b, None])
+    precision = blocks.reshape(prior_precision.size, prior_precision.size)
+    precision.flat[:: prior_precision.size + 1] += prior_precision.ravel()
+    factor, failed = lapack.dpotrf(precision.T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The posterior precision is not positive definite; scale the features.")
+    return factor
+
+
+def update(belief: GaussianWeights, x: Floats, y: int) -> tuple[GaussianWeights, float]:
+    """The belief after one more label, and the log probability that it gave that label beforehand.
+
+    Assumed-density filtering: the new mean and covariance follow from the first two derivatives of that log
+    probability, which `moderation` approximates. The cost is that of one pass over the covariance.
+    """
+    n_contrasts, n_features = belief.mean.shape
+    basis = contrasts(n_contrasts + 1)
+    gain = (belief.covariance.reshape(-1, n_features) @ x).reshape(-1, n_contrasts)
+    latent_covariance = x @ gain.reshape(n_contrasts, n_features, n_contrasts)
+    # Moderating by the widest direction keeps the covariance positive definite with any number of classes.
+    widest = latent_covariance[0, 0] if n_contrasts == 1 else np.linalg.eigvalsh(latent_covariance)[-1]
+    temper = moderation(2 * widest)
+    proba = softmax(temper * (belief.mean @ x) @ basis)
+    mean = belief.mean + (gain @ (temper * (basis[:, y] - basis @ proba))).reshape(belief.mean.shape)
+    covariance = np.dot(gain @ (-(temper**2) * curvature(proba)), gain.T)
+    covariance += belief.covariance
+    return GaussianWeights(mean, covariance), float(np.log(max(proba[y], 1e-300)))
+
+
+def drift(belief: GaussianWeights, prior_variance: Floats, rate: float) -> GaussianWeights:
+    """One step of an autoregression that renews the share `rate` of the weights' variance from a zero-mean prior.
+
+    `prior_variance` is the diagonal, shaped like the mean.
+    """
+    covariance = (1 - rate) * belief.covariance
+    covariance.flat[:: len(covariance) + 1] += rate * prior_variance.ravel()
+    return GaussianWeights(np.sqrt(1 - rate) * belief.mean, covariance)
