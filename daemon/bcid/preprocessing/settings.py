@@ -1,0 +1,100 @@
+"""The [stream] and [preprocessing] tables of the configuration."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, field_validator, model_validator
+
+
+class Section(BaseModel):
+    """A table of the configuration. Its fields' docstrings make the configuration reference."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _checked_channel(value: Any) -> Any:
+    if (type(value) is int and value >= 0) or (isinstance(value, str) and value.strip()):
+        return value
+    raise ValueError("a channel is a name in quotes, or an index counted from 0")
+
+
+Name = Annotated[str, Field(min_length=1)]
+Channel = Annotated[StrictInt | str, BeforeValidator(_checked_channel)]
+Channels = Annotated[tuple[Channel, ...], BeforeValidator(_as_list)]
+Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9._:%-]+$")]
+Hertz = Annotated[float, Field(gt=0)]
+
+
+class StreamSettings(Section):
+    """Which EEG stream to take, and how to read it."""
+
+    name: Name | None = None
+    """The stream's name. Left out, the one stream of type EEG."""
+    host: Name | None = None
+    """Take the stream only from the computer of this name, as `bcid streams` shows it."""
+    scope: Literal["machine", "link", "site"] = "machine"
+    """How far discovery reaches. `link` and `site` need `name` or `host`. `$LSLAPICFG` wins."""
+    peers: Annotated[tuple[Host, ...], BeforeValidator(_as_list)] = ()
+    """Further computers to ask directly, by name or address."""
+    channels: Annotated[Channels, Field(min_length=1)] | None = None
+    """The electrodes to use: names, or indices counted from 0. Left out, the EEG channels."""
+    rename: dict[str, Name] = Field(default_factory=dict)
+    """A channel's name or index to its new name, such as `{ 0 = "C3", A2 = "C4" }`."""
+    units: Literal["volts", "millivolts", "microvolts", "nanovolts"] | None = None
+    """The samples' unit. Left out, the declared one, unless the amplitudes show that it is wrong."""
+    rate: float | None = Field(None, ge=16, le=50_000)
+    """Samples a second, in place of the declared rate."""
+    trigger: Channel | None = None
+    """The trigger channel's name or index. Left out, a channel whose type or name says that it is one."""
+    rate_tolerance: float = Field(0.05, gt=0, le=0.5)
+    """Trials are rejected while the measured rate is off by more than this share."""
+
+    @model_validator(mode="after")
+    def _wide_discovery_names_its_stream(self) -> Self:
+        if self.scope != "machine" and not (self.name or self.host):
+            raise ValueError(
+                f'stream.scope = "{self.scope}" needs stream.name or stream.host,'
+                " so that another room's amplifier is not taken by mistake"
+            )
+        return self
+
+
+class PreprocessingSettings(Section):
+    """How the signal is cleaned. Every step is causal."""
+
+    band: tuple[Hertz, Hertz]
+    """The pass band's low and high edge in Hz. A high edge that the stream's rate cannot carry is left out."""
+    notch: Annotated[tuple[Annotated[float, Field(ge=10)], ...], BeforeValidator(_as_list)] = ()
+    """Mains frequency to remove, in Hz, or a list of frequencies."""
+    reference: Literal["none", "average", "laplacian"] | Channels = "none"
+    """`none` (as recorded), `average`, `laplacian`, or the channels whose mean is the reference."""
+    bads: Channels = ()
+    """Electrodes known to be bad. They are interpolated from the others."""
+    ica: Path | None = None
+    """An `-ica.fif` file made in MNE. The components that it excludes are removed."""
+    projectors: Path | None = None
+    """A `-proj.fif` file made in MNE."""
+    artifact_limit: float = Field(20.0, ge=2)
+    """A trial is rejected when a channel's peak exceeds this many times its recent typical peak."""
+
+    @field_validator("band")
+    @classmethod
+    def _edges_are_in_order(cls, band: tuple[float, float]) -> tuple[float, float]:
+        if band[0] >= band[1]:
+            raise ValueError("the low edge must come first and lie below the high edge")
+        if band[0] < 0.05:
+            raise ValueError("the low edge must be at least 0.05 Hz")
+        return band
+
+    @field_validator("reference", mode="before")
+    @classmethod
+    def _keywords_in_any_case(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.lower() in ("none", "average", "laplacian"):
+            return value.lower()
+        return value or "none" if isinstance(value, list | tuple) else value
