@@ -1,10 +1,17 @@
 """What the engine asks of a feature extractor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bcid.arrays import Floats, NamedArrays
+import numpy as np
+
+from bcid.arrays import Floats, Ints, NamedArrays
+from bcid.errors import ConfigError
+from bcid.features.belief import Belief, neutral_belief
+
+People = Sequence[tuple[Sequence[Floats], Ints]]
+"""For each person or day, the trials' summaries and class indices, in the order recorded."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,10 @@ class Extractor(ABC):
     stand between a trial's last sample and its prediction.
     """
 
-    def __init__(self, layout: TrialLayout) -> None:
+    revises_early_rows = True
+    """Whether a sitting's first rows may be derived again, under an alignment that has since seen those very trials."""
+
+    def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         self.layout = layout
 
     @abstractmethod
@@ -47,3 +57,39 @@ class Extractor(ABC):
     def row(self, alignment: NamedArrays, summary: Floats) -> Floats:
         """The feature row, of shape (features,)."""
         return summary.ravel()
+
+    def belief(self, rows: Floats) -> Belief:
+        """What to believe before any label, given the latest rows, of shape (trials, features). There may be none."""
+        return neutral_belief(rows, len(self.layout.classes))
+
+    def rows(self, summaries: Sequence[Floats]) -> tuple[Floats, NamedArrays]:
+        """A whole sitting's rows, each under the alignment that the trials before it left, and the last alignment."""
+        alignment, rows = self.start(None), []
+        for summary in summaries:
+            rows.append(self.row(alignment, summary))
+            alignment = self.adapt(alignment, summary)
+        return np.array(rows), alignment
+
+    def learn_prior(self, people: People) -> NamedArrays:
+        """What these people have in common. It comes back as the constructor's `prior`."""
+        raise ConfigError(f"features.extractor: {type(self).__name__} cannot learn a prior")
+
+
+def prior_array(prior: NamedArrays, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """One of a prior's arrays, which holds an entry of this shape for each person."""
+    array = prior.get(name)
+    if array is None or array.shape[1:] != shape or not len(array) or not np.isfinite(array).all():
+        raise ConfigError(
+            f"model.prior: its {name} do not fit these channels, classes, window and sampling rate."
+            " Make it again with `bcid prior` and this configuration"
+        )
+    return array
+
+
+def class_deviations(rows: Floats, y: Ints, n_classes: int) -> Floats:
+    """Each class's mean row, less the mean over the classes. Zero for a class without trials."""
+    present = np.unique(y)
+    means = np.array([rows[y == label].mean(0) for label in present])
+    deviations = np.zeros((n_classes, *rows.shape[1:]))
+    deviations[present] = means - means.mean(0)
+    return deviations

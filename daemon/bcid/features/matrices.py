@@ -1,0 +1,29 @@
+"""Small symmetric matrices, through LAPACK directly: NumPy's wrappers cost more than the work at these sizes."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bcid.arrays import Floats
+
+TINY = 1e-60
+"""Added to a power, so that a silent window gives finite features."""
+
+
+def eigen(symmetric: Floats) -> tuple[Floats, Floats]:
+    """Eigenvalues in rising order, and eigenvectors as columns."""
+    values, vectors, failed = lapack.dsyevd(symmetric)
+    if failed:
+        raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    return values, vectors
+
+
+def power(symmetric: Floats, exponent: float) -> Floats:
+    values, vectors = eigen(symmetric)
+    return (vectors * values**exponent) @ vectors.T
+
+
+def shrunk(covariance: Floats, share: float) -> Floats:
+    """With `share` of the mean variance added in every direction, which makes it positive definite."""
+    result = covariance.copy()
+    result.flat[:: len(result) + 1] += share * covariance.trace() / len(result) + TINY
+    return result
