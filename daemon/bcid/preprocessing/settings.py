@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, field_validator, model_validator
 
+MIN_RATE, MAX_RATE = 16, 50_000
+
 
 class Section(BaseModel):
     """A table of the configuration. Its fields' docstrings make the configuration reference."""
@@ -27,6 +29,7 @@ def _checked_channel(value: Any) -> Any:
 Name = Annotated[str, Field(min_length=1)]
 Channel = Annotated[StrictInt | str, BeforeValidator(_checked_channel)]
 Channels = Annotated[tuple[Channel, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
 Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9._:%-]+$")]
 Hertz = Annotated[float, Field(gt=0)]
 
@@ -48,11 +51,11 @@ class StreamSettings(Section):
     """A channel's name or index to its new name, such as `{ 0 = "C3", A2 = "C4" }`."""
     units: Literal["volts", "millivolts", "microvolts", "nanovolts"] | None = None
     """The samples' unit. Left out, the declared one, unless the amplitudes show that it is wrong."""
-    rate: float | None = Field(None, ge=16, le=50_000)
+    rate: float | None = Field(default=None, ge=MIN_RATE, le=MAX_RATE)
     """Samples a second, in place of the declared rate."""
     trigger: Channel | None = None
     """The trigger channel's name or index. Left out, a channel whose type or name says that it is one."""
-    rate_tolerance: float = Field(0.05, gt=0, le=0.5)
+    rate_tolerance: float = Field(default=0.05, gt=0, le=0.5)
     """Trials are rejected while the measured rate is off by more than this share."""
 
     @model_validator(mode="after")
@@ -72,15 +75,15 @@ class PreprocessingSettings(Section):
     """The pass band's low and high edge in Hz. A high edge that the stream's rate cannot carry is left out."""
     notch: Annotated[tuple[Annotated[float, Field(ge=10)], ...], BeforeValidator(_as_list)] = ()
     """Mains frequency to remove, in Hz, or a list of frequencies."""
-    reference: Literal["none", "average", "laplacian"] | Channels = "none"
-    """`none` (as recorded), `average`, `laplacian`, or the channels whose mean is the reference."""
-    bads: Channels = ()
-    """Electrodes known to be bad. They are interpolated from the others."""
+    reference: Literal["none", "average", "laplacian"] | Names = "none"
+    """`none` (as recorded), `average`, `laplacian`, or the names of the channels whose mean is the reference."""
+    bads: Names = ()
+    """The names of electrodes known to be bad. They are interpolated from the others."""
     ica: Path | None = None
     """An `-ica.fif` file made in MNE. The components that it excludes are removed."""
     projectors: Path | None = None
     """A `-proj.fif` file made in MNE."""
-    artifact_limit: float = Field(20.0, ge=2)
+    artifact_limit: float = Field(default=10.0, ge=2)
     """A trial is rejected when a channel's peak exceeds this many times its recent typical peak."""
 
     @field_validator("band")

@@ -1,0 +1,287 @@
+"""When each sample was taken, and where the stream is broken.
+
+A segment is a run of samples without loss, whose times lie on a line. A sample is settled once it, or a later one,
+is stamped within the stream's tolerance of that line: a late burst thus settles when it has caught up. When patience
+runs out first, the unsettled samples begin a new segment. Samples count from the stream's start, and the line changes
+only between blocks of a fixed length, so the outcome does not depend on how the stream is chunked.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bcid.arrays import Floats
+from bcid.preprocessing.rhythm import Line, LineFit, Rhythm, unbunched
+from bcid.preprocessing.ring import Ring
+from bcid.preprocessing.window import Rejection
+
+BLOCK_SECONDS = 0.5
+MIN_PATIENCE, MAX_PATIENCE = 1.0, 8.0
+PATIENCE_PER_JITTER = 40
+MAX_SLOW_BACKLOG = 2.0
+"""Seconds of lateness beyond which a stream gets the least patience, unless it is already catching up."""
+MAX_UNSETTLED_SECONDS = 12.0
+MAX_BREAKS_PER_BLOCK = 16
+
+
+@dataclass
+class Segment:
+    number: int
+    start: int
+    lines: deque[Line]
+    """The fit as it stood after each block, so that a late trial gets the window that a prompt one would."""
+    begins: float
+    stop: int | None = None
+    ends: float = math.inf
+
+    def line_at(self, time: float) -> Line:
+        for line in reversed(self.lines):
+            if line.time <= time:
+                break
+        return line
+
+
+class SampleClock:
+    def __init__(self, rate: float, capacity: int, rate_tolerance: float) -> None:
+        self.count = 0
+        self.settled = 0
+        self.settled_time = -math.inf
+        self.segments: deque[Segment] = deque()
+        self.rhythm = Rhythm(rate)
+        self._rate, self._rate_tolerance = rate, rate_tolerance
+        self._block = round(BLOCK_SECONDS * rate)
+        self._stamps = Ring(capacity, dtype=np.float64)
+        self._line = Line(0, 0.0, 1 / rate)
+        self._fit = LineFit(1 / rate)
+        self._open: Segment | None = None
+        self._levelled = False
+        self._follows_other_rate = False
+        self._resumed = 0
+        self._n_segments = 0
+
+    @property
+    def latest(self) -> float | None:
+        if not self.count:
+            return None
+        return self.settled_time if self.settled == self.count else self._stamps.value(self.count - 1)
+
+    @property
+    def measured_rate(self) -> float | None:
+        if self._open and self.settled - self._open.start > 2 * MAX_UNSETTLED_SECONDS * self._rate:
+            return 1 / self._line.period
+        period = self.rhythm.typical_period()
+        return 1 / period if period else None
+
+    def extend(self, stamps: Floats) -> None:
+        while len(stamps) > (room := self._block - self.count % self._block):
+            self.extend(stamps[:room])
+            stamps = stamps[room:]
+        first = self.count
+        self._stamps.write(first, stamps)
+        self.count = count = first + len(stamps)
+        if self._open is None:
+            self._resume(first)
+        due = self._line.at(count - 1)
+        if abs(stamps.item(-1) - due) <= self.rhythm.tolerance:
+            self.settled, self.settled_time = count, due
+        else:
+            self._settle(first)
+        if not count % self._block:
+            self._review()
+
+    def interrupt(self) -> None:
+        if self._open:
+            self._break_while(waiting=False)
+            self._close()
+
+    def segment_of(self, index: int) -> Segment | None:
+        for segment in reversed(self.segments):
+            if segment.start <= index:
+                return segment if segment.stop is None or index < segment.stop else None
+        return None
+
+    def time_of(self, segment: Segment, index: int) -> float:
+        for line in reversed(segment.lines):
+            if line.anchor <= index:
+                break
+        return self._time_on(line, index)
+
+    def locate(self, start_time: float, n_samples: int) -> tuple[Segment, int, float] | Rejection | None:
+        """A window's segment, first sample and end time, or None while it may yet come. It may be unsettled."""
+        half = self.rhythm.nominal / 2
+        end_time = start_time + (n_samples - 1) * self.rhythm.nominal
+        found = None
+        for segment in reversed(self.segments):
+            if segment.begins - half <= end_time and start_time <= segment.ends + half:
+                if found:
+                    return self._broken("The EEG has a gap or a jump of its clock within the window")
+                found = segment
+        if found is None:
+            if not self.segments or start_time > self.segments[-1].begins:
+                return None
+            return self._broken("No EEG came for the window")
+        line = found.line_at(end_time - BLOCK_SECONDS)
+        first = line.anchor + round((start_time - line.time) / line.period)
+        if found.start <= first < self.count:
+            first += round((start_time - self._time_on(line, first)) / line.period)
+        stop = first + n_samples
+        if first < found.start or (found.stop is not None and stop > found.stop):
+            return self._broken("The EEG covers only part of the window")
+        return self._wrong_rate(line.period) or (found, first, self._time_on(line, stop - 1))
+
+    def _time_on(self, line: Line, index: int) -> float:
+        """A clean stream's own stamps are better than any fit."""
+        time = line.at(index)
+        if self.rhythm.jitter < line.period / 4 and self.count - self._stamps.capacity <= index < self.count:
+            stamp = self._stamps.value(index)
+            if abs(stamp - time) <= self.rhythm.tolerance:
+                return stamp
+        return time
+
+    def _broken(self, what: str) -> Rejection:
+        period = self.rhythm.other_period()
+        return (period and self._wrong_rate(period)) or Rejection(
+            "gap", f"{what}. If this recurs, check the amplifier's link, its battery and the load on its computer."
+        )
+
+    def _wrong_rate(self, period: float) -> Rejection | None:
+        if abs(self.rhythm.nominal / period - 1) <= self._rate_tolerance:
+            return None
+        return Rejection(
+            "wrong_rate",
+            f"The stream delivers {1 / period:.1f} samples a second, not {self._rate:g}. Check its link for loss;"
+            " if that is its true rate, set stream.rate.",
+        )
+
+    def _resume(self, first: int) -> None:
+        """After an interruption the clock may be another, so segments that lie in its future are dropped."""
+        self._resumed = first
+        self.rhythm.forget_times()
+        self._begin(first, self._line.period)
+        begun = self.segments.pop()
+        self.segments = deque([*(old for old in self.segments if old.ends < begun.begins), begun])
+
+    def _begin(self, first: int, period: float) -> None:
+        time = self._read(first, first + 1).item()
+        self._line = Line(first, time, period)
+        lines = deque([self._line], maxlen=self._stamps.capacity // self._block + 2)
+        self._open = Segment(self._n_segments, first, lines, time)
+        self.segments.append(self._open)
+        self._n_segments += 1
+        self._levelled = False
+        self.settled, self.settled_time = first + 1, time
+
+    def _close(self) -> None:
+        assert self._open
+        self._open.stop, self._open.ends = self.settled, self.settled_time
+        self._open = None
+
+    def _read(self, first: int, stop: int) -> Floats:
+        stamps = self._stamps.read(first, stop)
+        finite = np.isfinite(stamps)
+        return stamps if finite.all() else np.where(finite, stamps, 0.0)
+
+    def _settle(self, first: int) -> None:
+        lateness = self._line.lateness(first, self._stamps.read(first, self.count))
+        on_time = np.flatnonzero(np.abs(lateness) <= self.rhythm.tolerance)
+        if len(on_time):
+            self.settled = first + on_time.item(-1) + 1
+            self.settled_time = self._line.at(self.settled - 1)
+
+    def _review(self) -> None:
+        """Learn from the block that has just ended, then decide whether to go on waiting."""
+        assert self._open
+        first = max(self._resumed, self.count - 2 * self._block)
+        stamps = self._read(first, self.count)
+        lateness = self._line.lateness(first, stamps)
+        lowest = lateness.min().item()
+        if lateness.max() - lowest < self._line.period / 20 and abs(lowest) < self.rhythm.tolerance:
+            self.rhythm.observe(0.0, self.count - 1, stamps.item(-1))
+            self._levelled = True
+            self._refit(self.count - 1, lateness.item(-1))
+        else:
+            self._learn_from_uneven(first, stamps, lateness)
+            self._break_while(waiting=True)
+        while (stop := self.segments[0].stop) is not None and stop < self.count - self._stamps.capacity:
+            self.segments.popleft()
+
+    def _learn_from_uneven(self, first: int, stamps: Floats, lateness: Floats) -> None:
+        assert self._open
+        telling = unbunched(stamps, self._line.period)
+        fresh = telling[telling.searchsorted(len(stamps) - self._block - 1) :]
+        if not len(fresh):
+            return
+        late = lateness[telling]
+        fall = (np.maximum.accumulate(late) - late).max().item()
+        middle = first + _middle(fresh)
+        self.rhythm.observe(fall, middle, self._line.at(middle) + _middle(np.sort(lateness[fresh])))
+        if not self._levelled:
+            self._level()
+        else:
+            usable = fresh[(np.abs(lateness[fresh]) <= self.rhythm.tolerance) & (fresh >= self._open.start - first)]
+            if len(usable):
+                self._refit(first + _middle(usable), _middle(np.sort(lateness[usable])))
+        self._settle(self.settled)
+
+    def _refit(self, index: int, lateness: float) -> None:
+        assert self._open
+        self._line = self._fit.update(self._line, index, lateness, self.rhythm.jitter)
+        self._open.lines.append(self._line)
+
+    def _level(self) -> None:
+        """A segment's first stamp may itself be late. Its early samples give a better line, even across a gap."""
+        assert self._open
+        start, line = self._open.start, self._line
+        stamps = self._read(start, self.count)
+        telling = unbunched(stamps, line.period)
+        if not len(telling):
+            return
+        early = telling[telling < telling[0] + self._block]
+        late = np.sort(line.lateness(start, stamps)[early])
+        shift = min(_middle(late), late.item(0) + self.rhythm.jitter / 2)
+        if -MAX_SLOW_BACKLOG < shift <= self.rhythm.tolerance:
+            self._line = self._open.lines[0] = line._replace(time=line.time + shift)
+            self._open.begins = self._line.at(start)
+            self.settled_time = self._line.at(self.settled - 1)
+        self._levelled = True
+        self._fit.restart(self.rhythm.jitter)
+
+    def _may_catch_up(self) -> bool:
+        if self.count - self.settled > MAX_UNSETTLED_SECONDS * self._rate:
+            return False
+        stamps = self._read(self.settled, self.count)
+        lateness = self._line.lateness(self.settled, stamps)
+        now, before = lateness.item(-1), lateness.item(max(0, len(stamps) - self._block))
+        if 0 < now < before - 2 * self.rhythm.tolerance:
+            return True
+        patience = MIN_PATIENCE
+        if 0 < now < MAX_SLOW_BACKLOG:
+            patience = min(max(patience, PATIENCE_PER_JITTER * self.rhythm.jitter), MAX_PATIENCE)
+        return abs(stamps.item(-1) - stamps.item(0)) < patience
+
+    def _break_while(self, waiting: bool) -> None:
+        """Start new segments until every sample is settled or, if `waiting`, may yet be."""
+        for breaks in range(MAX_BREAKS_PER_BLOCK + 1):
+            if self.settled == self.count or (waiting and self._may_catch_up()):
+                return
+            self._close()
+            # Stamps that keep to no line at all are passed over, in no segment.
+            self._begin(self.settled if breaks < MAX_BREAKS_PER_BLOCK else self.count - 1, self._next_period())
+            self._level()
+            self._settle(self.settled)
+
+    def _next_period(self) -> float:
+        other = self.rhythm.other_period()
+        if other is None and not self._follows_other_rate:
+            return self._line.period
+        period = other or self.rhythm.nominal
+        self._follows_other_rate = other is not None
+        self._fit = LineFit(period)
+        return period
+
+
+def _middle(ranked: np.ndarray) -> Any:
+    return ranked.item((len(ranked) - 1) // 2)

@@ -1,0 +1,248 @@
+"""The way from a stream's chunks to clean windows.
+
+Pushing only copies. Filtering and the electrodes' statistics are done about once a second, and just before a window is
+complete, so that little is left for the chunk that completes it.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bcid.arrays import Floats
+from bcid.errors import ConfigError
+from bcid.preprocessing import faults, filters
+from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
+from bcid.preprocessing.clock import SampleClock, Segment
+from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.quality import Baseline, ChannelHealth, Quality
+from bcid.preprocessing.ring import Ring
+from bcid.preprocessing.settings import MAX_RATE, MIN_RATE, PreprocessingSettings, StreamSettings
+from bcid.preprocessing.spatial import Cleaning, SpatialFilter, reference_names
+from bcid.preprocessing.triggers import TriggerReader
+from bcid.preprocessing.units import Scale
+from bcid.preprocessing.window import Rejection, Window
+
+LATE_SECONDS = 30.0
+"""How long after its end a window can still be cut."""
+SPARE_SECONDS = 5.0
+HEALTH_SECONDS = 2.0
+TOO_OLD = Rejection("too_old", f"The window ended over {LATE_SECONDS:g} s ago. Announce trials sooner.")
+
+
+def stream_rate(description: StreamDescription, stream: StreamSettings) -> float:
+    rate = stream.rate or description.rate
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise ConfigError(f"the stream declares {rate:g} samples a second, which cannot be EEG; set stream.rate")
+    return float(rate)
+
+
+class SignalPath:
+    def __init__(
+        self,
+        description: StreamDescription,
+        stream: StreamSettings,
+        preprocessing: PreprocessingSettings,
+        duration: float,
+        cleaning: Cleaning | None = None,
+        electrodes: tuple[str, ...] | None = None,
+    ) -> None:
+        """`electrodes` are a stored profile's, which the stream must then supply."""
+        self.rate = rate = stream_rate(description, stream)
+        self.n_samples = round(duration * rate)
+        if self.n_samples < 2:
+            raise ConfigError(f"trial: a window of {duration:g} s holds under two samples at {rate:g} Hz")
+        table = ChannelTable(description, stream)
+        picks = table.electrodes(reference_names(preprocessing), electrodes)
+        self.electrodes = tuple(electrodes or (table.names[index] for index in picks))
+        self._spatial = SpatialFilter(self.electrodes, preprocessing, cleaning)
+        self.channels = self._spatial.channels
+        in_a_row = picks == list(range(picks[0], picks[0] + len(picks)))
+        self._picks = slice(picks[0], picks[-1] + 1) if in_a_row else np.array(picks)
+        self._triggers = [
+            (index, TriggerReader(table.names[index]))
+            for index in table.triggers()[:1]
+            if description.types[index] != SPENT_TRIGGER
+        ]
+
+        self._sections = filters.design(rate, preprocessing.band, preprocessing.notch)
+        self._filter = filters.CausalFilter(self._sections)
+        self._lead_in = filters.lead_in(self._sections, rate)
+        self._block = round(rate)
+        self._reach = self.n_samples + round((LATE_SECONDS + SPARE_SECONDS) * rate)
+        self._raw = Ring(self._reach + self._lead_in, len(picks), dtype=np.float32)
+        self._filtered = Ring(self._reach, len(picks), dtype=np.float32, order="F")
+        self._n_filtered = 0
+        self._clock = SampleClock(rate, self._reach, stream.rate_tolerance)
+        self._scale = Scale([description.units[index] for index in picks], stream.units, rate)
+        limit, n_blocks = preprocessing.artifact_limit, self._reach // self._block + 2
+        self._quality = Quality(self.electrodes, rate, self._scale, self._spatial.bads, limit, n_blocks)
+        self._horizon = -math.inf
+        self._imminent = False
+
+    @property
+    def latest(self) -> float | None:
+        return self._clock.latest
+
+    @property
+    def measured_rate(self) -> float | None:
+        return self._clock.measured_rate
+
+    @property
+    def tolerance(self) -> float:
+        """Seconds of loss that would pass for this stream's jitter."""
+        return self._clock.rhythm.tolerance
+
+    @property
+    def unit_correction(self) -> float:
+        """The factor by which the declared units have been put right; 1 if they fit."""
+        return self._scale.correction
+
+    def push(self, data: np.ndarray, stamps: Floats) -> list[tuple[float, str]]:
+        """Take (samples, the stream's channels) and their local times. Returns trigger events as (onset, code)."""
+        n, clock = len(stamps), self._clock
+        if not n:
+            return []
+        if n > 2 * self._block:
+            starts = range(0, n, self._block)
+            return [e for i in starts for e in self.push(data[i : i + self._block], stamps[i : i + self._block])]
+        self._raw.write(clock.count, data[:, self._picks])
+        clock.extend(stamps)
+        # Windows that start before this are complete, or will be with one more chunk like this one.
+        self._horizon = clock.settled_time + (min(n, self._block // 8) + 3 - self.n_samples) / self.rate
+        if clock.settled >= (self._quality.n_blocks + 1 + self._imminent) * self._block:
+            self._assess(clock.settled // self._block)
+        self._imminent = False
+        if not self._triggers:
+            return []
+        index, reader = self._triggers[0]
+        return reader.read(data[:, index], clock)
+
+    def interrupt(self) -> None:
+        """End the segment: the stream was lost, or a file has ended."""
+        self._clock.interrupt()
+        self._horizon = math.inf
+
+    def cut(self, start_time: float) -> Window | Rejection | None:
+        """The window from the sample nearest `start_time`, or None if it is not there yet."""
+        clock = self._clock
+        if start_time > self._horizon and (len(clock.segments) < 2 or start_time > clock.segments[-2].ends):
+            return None
+        place = clock.locate(start_time, self.n_samples)
+        if place is None:
+            return None
+        if isinstance(place, Rejection):
+            long_ago = clock.settled_time - start_time > self._reach / self.rate
+            return TOO_OLD if long_ago and clock.count > self._reach else place
+        segment, first, end = place
+        stop = first + self.n_samples
+        if first < clock.count - self._reach:
+            return TOO_OLD
+        self._filter_settled()
+        if stop > clock.settled:
+            self._imminent = True
+            if stop - self._block // 4 <= clock.settled:
+                self._baseline(stop)
+            return None
+
+        raw, filtered = self._raw.read(first, stop), self._filtered.read(first, stop)
+        baseline = self._baseline(stop)
+        if not self._scale.decided:
+            self._scale.observe(raw)
+        repaired = self._quality.judge(raw, filtered, baseline)
+        if isinstance(repaired, Rejection):
+            return repaired
+        data = self._spatial(self._microvolts(filtered), repaired)
+        names = tuple(self.electrodes[index] for index in repaired) if repaired else ()
+        return Window(data, end, segment.number, first - segment.start, names)
+
+    def span(self, window: Window) -> tuple[int, int]:
+        """The samples of its segment that `refilter` needs to make the window again."""
+        return max(0, window.first - self._lead_in), window.first + self.n_samples
+
+    def raw(self, segment: int, first: int, stop: int) -> np.ndarray:
+        """A float32 copy of a segment's unfiltered samples: (samples, electrodes) in microvolts."""
+        start = self._segment(segment).start
+        if not self._clock.count - self._raw.capacity <= start + first <= start + stop <= self._clock.count:
+            raise IndexError(f"samples {first} to {stop} of segment {segment} are not in the buffer")
+        raw = self._raw.read(start + first, start + stop)
+        return raw.copy() if self._scale.is_one else (raw * self._scale.factors).astype(np.float32)
+
+    def refilter(self, raw: np.ndarray, offset: int, repaired: Sequence[str] = ()) -> Floats:
+        """The window that starts `offset` samples into an excerpt from `raw`, under this path's settings."""
+        filtered = filters.CausalFilter(self._sections)(raw[: offset + self.n_samples])[offset:]
+        rows = self._spatial.bads | {self.electrodes.index(name) for name in repaired}
+        # An electrode that was only marked as bad may hold anything.
+        rows |= set(np.flatnonzero(np.isnan(filtered).any(axis=0)).tolist())
+        return self._spatial(np.ascontiguousarray(filtered.T), tuple(sorted(rows)))
+
+    def health(self) -> dict[str, ChannelHealth]:
+        """Each electrode over the last seconds; empty until a second of signal has come."""
+        stop = self._clock.settled
+        if stop < self._block:
+            return {}
+        first = max(0, stop - round(HEALTH_SECONDS * self.rate))
+        self._assess(stop // self._block)
+        raw, filtered = self._raw.read(first, stop), self._filtered.read(first, stop)
+        states = self._quality.diagnose(raw, filtered, self._quality.baseline(stop // self._block))
+        rms = np.sqrt(np.mean(np.nan_to_num(self._microvolts(filtered), posinf=0, neginf=0) ** 2, axis=1))
+        hum = faults.hum(raw[-self._block :], self.rate) * self._scale.factors
+        return {
+            name: ChannelHealth(states.get(i, "good").replace("artifact", "noisy"), rms.item(i), hum.item(i))
+            for i, name in enumerate(self.electrodes)
+        }
+
+    def recent(self, seconds: float) -> tuple[float | None, Floats]:
+        """The time of the last filtered sample, and (electrodes, samples) up to it. Missing values are zero."""
+        clock = self._clock
+        self._filter_settled()
+        first = min(clock.settled, max(0, clock.settled - round(seconds * self.rate), clock.count - self._reach))
+        data = np.nan_to_num(self._microvolts(self._filtered.read(first, clock.settled)), posinf=0, neginf=0)
+        return clock.settled_time if clock.settled else None, data
+
+    def _microvolts(self, filtered: np.ndarray) -> Floats:
+        data = filtered.T.astype(np.float64, order="C")
+        if not self._scale.is_one:
+            data *= self._scale.factors[:, None]
+        return data
+
+    def _segment(self, number: int) -> Segment:
+        for segment in reversed(self._clock.segments):
+            if segment.number == number:
+                return segment
+        raise IndexError(f"segment {number} is not in the buffer")
+
+    def _baseline(self, stop: int) -> Baseline:
+        """From the blocks that ended well before the window did, however late it is cut."""
+        n_blocks = max(0, stop - self._block // 4) // self._block
+        if n_blocks > self._quality.n_blocks:
+            self._assess(n_blocks)
+        return self._quality.baseline(n_blocks)
+
+    def _assess(self, n_blocks: int) -> None:
+        self._filter_settled()
+        for block in range(self._quality.n_blocks, n_blocks):
+            first, stop = block * self._block, (block + 1) * self._block
+            self._quality.add_block(self._raw.read(first, stop), self._filtered.read(first, stop))
+
+    def _filter_settled(self) -> None:
+        clock = self._clock
+        while (first := self._n_filtered) < clock.settled:
+            stop = clock.settled
+            for segment in reversed(clock.segments):
+                if segment.start <= first:
+                    break
+                stop = segment.start
+            if segment.start == first:
+                self._filter.reset()
+            self._filtered.write(first, self._filter(self._raw.read(first, stop)))
+            self._n_filtered = stop
+
+
+def warm_up() -> None:
+    """Load and run all that a first trial or a first repair would, so that neither is slow."""
+    labels, rate = ("C3", "Cz", "C4", "Fz", "Pz"), 100
+    description = StreamDescription("warm-up", rate, labels, ("",) * 5, ("",) * 5)
+    path = SignalPath(description, StreamSettings(), PreprocessingSettings(band=(8, 30), bads=("Cz",)), 1.0)
+    path.push(np.random.default_rng(0).normal(0, 10, (3 * rate, 5)), np.arange(3 * rate) / rate)
+    path.cut(1.5)

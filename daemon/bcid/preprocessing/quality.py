@@ -1,0 +1,145 @@
+"""Whether a window is sound, judged against the half minute of signal up to it.
+
+A passing fault rejects the trial. An electrode whose fault lasts is interpolated instead, until it is sound again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bcid.preprocessing import faults
+from bcid.preprocessing.ring import Ring
+from bcid.preprocessing.units import Scale
+from bcid.preprocessing.window import Rejection
+
+BASELINE_BLOCKS = 30
+LASTING_BLOCKS, RECENT_BLOCKS = 3, 10
+ARTIFACT_FLOOR = 100.0
+"""Microvolts. A brain rhythm can reach this, however quiet the signal was before."""
+FLAT_SHARE = 0.01
+NOISY_FACTOR = 20.0
+
+DROPOUT, CLIPPED, COUNTER, BRIDGED = range(4)
+ADVICE = {
+    "non_finite": ("gives values that are not numbers", "Check the amplifier's link."),
+    "flat": ("is flat", "Check the lead and its contact."),
+    "railed": ("is at the amplifier's limit", "Check the contact, the ground and the reference."),
+    "bridged": ("repeats another electrode's signal", "Check for gel between electrodes, and check the reference."),
+    "noisy": ("is far noisier than the others", "Check its contact."),
+    "counter": ("is a counter, not an electrode", "Leave it out with stream.channels."),
+    "bad": ("is marked as bad", "See preprocessing.bads."),
+    "artifact": ("has a peak far above its usual size", "Ask the person to keep still, and check for loose leads."),
+}
+
+
+class ChannelHealth(NamedTuple):
+    state: str
+    """`good`, `flat`, `railed`, `non_finite`, `noisy`, `bridged`, `counter`, or `bad` if configured so."""
+    rms: float
+    """Microvolts, in the pass band."""
+    hum: float
+    """Microvolts (root mean square) at the mains frequency, before filtering."""
+
+
+class Baseline(NamedTuple):
+    """Peaks are in the stream's own numbers."""
+
+    low: np.ndarray
+    high: np.ndarray
+    dropping_out: np.ndarray
+    """The electrodes whose dropouts are a lasting fault."""
+    unusable: dict[int, str]
+
+
+class Quality:
+    """Keeps a few figures for each block of the signal. Arrays are (samples, electrodes)."""
+
+    def __init__(
+        self, names: tuple[str, ...], rate: float, scale: Scale, bads: frozenset[int], limit: float, n_blocks: int
+    ) -> None:
+        self.n_blocks = 0
+        self._names, self._rate, self._scale, self._bads, self._limit = names, rate, scale, bads, limit
+        self._peaks = Ring(n_blocks + BASELINE_BLOCKS, len(names), dtype=np.float32)
+        self._signs = Ring(n_blocks + BASELINE_BLOCKS, 4, len(names), dtype=np.bool_)
+        self._cached: tuple[tuple[int, float], Baseline] | None = None
+
+    def add_block(self, raw: np.ndarray, filtered: np.ndarray) -> None:
+        self._scale.observe(raw)
+        peaks = np.abs(filtered).max(axis=0)
+        sizes = np.fmax(peaks, 0) * self._scale.factors
+        signs = np.empty((1, 4, len(peaks)), np.bool_)
+        signs[0, DROPOUT] = sizes <= FLAT_SHARE * np.sort(sizes)[(len(sizes) - 1) // 2]
+        signs[0, DROPOUT, list(faults.stuck(raw, self._rate))] = True
+        signs[0, CLIPPED] = faults.clipped(raw, self._scale.factors)
+        signs[0, COUNTER] = faults.counting(raw)
+        signs[0, BRIDGED] = faults.bridged(filtered) & ~signs[0, DROPOUT]
+        peaks[signs[0, DROPOUT]] = 0
+        self._peaks.write(self.n_blocks, peaks[None])
+        self._signs.write(self.n_blocks, signs)
+        self.n_blocks += 1
+
+    def baseline(self, n_blocks: int) -> Baseline:
+        """What was usual when `n_blocks` blocks had passed."""
+        key = (n_blocks, self._scale.correction)
+        if self._cached is None or self._cached[0] != key:
+            self._cached = (key, self._measure(n_blocks))
+        return self._cached[1]
+
+    def judge(self, raw: np.ndarray, filtered: np.ndarray, baseline: Baseline) -> tuple[int, ...] | Rejection:
+        """The electrodes to interpolate, or why the window is of no use."""
+        found = self.diagnose(raw, filtered, baseline)
+        if not found:
+            return ()
+        passing = {
+            index: state
+            for index, state in found.items()
+            if index not in baseline.unusable and (state == "artifact" or not baseline.dropping_out[index])
+        }
+        if 2 * (len(found) - len(passing)) > len(self._names):
+            return self._rejection(found, " Too few electrodes are left to stand in.")
+        return self._rejection(passing) if passing else tuple(sorted(found))
+
+    def diagnose(self, raw: np.ndarray, filtered: np.ndarray, baseline: Baseline) -> dict[int, str]:
+        peaks = np.maximum.reduce(np.abs(filtered))
+        usual = (peaks > baseline.low) & (peaks <= baseline.high)
+        found = {}
+        if np.count_nonzero(usual) < len(usual):
+            for index in np.flatnonzero(~usual).tolist():
+                small = "flat" if peaks[index] <= baseline.low[index] else "artifact"
+                found[index] = small if np.isfinite(peaks[index]) else "non_finite"
+        for index, value in faults.stuck(raw, self._rate).items():
+            if np.isfinite(value):
+                found[index] = "railed" if abs(value) * self._scale.factors[index] > faults.RAIL_MICROVOLTS else "flat"
+        return baseline.unusable | found | dict.fromkeys(self._bads, "bad") if baseline.unusable else found
+
+    def _measure(self, n_blocks: int) -> Baseline:
+        factors, n = self._scale.factors, len(self._names)
+        unusable = dict.fromkeys(self._bads, "bad")
+        if not n_blocks:
+            return Baseline(np.zeros(n), np.full(n, np.finfo(np.float32).max), np.ones(n, np.bool_), unusable)
+        peaks = self._peaks.read(max(0, n_blocks - BASELINE_BLOCKS), n_blocks)
+        signs = self._signs.read(max(0, n_blocks - RECENT_BLOCKS), n_blocks)
+        # The upper quartile, so that the stronger of two classes' rhythms is usual too.
+        typical = np.sort(peaks, axis=0)[3 * (len(peaks) - 1) // 4] * factors
+        live = sorted(size for size in typical.tolist() if size > 0)
+        common = live[(len(live) - 1) // 2] if live else 0.0
+        high = np.maximum(self._limit * np.maximum(typical, common), ARTIFACT_FLOOR if live else np.inf)
+
+        lasting = np.logical_and.reduce(signs[-LASTING_BLOCKS:])
+        if lasting[CLIPPED:].any():
+            for sign, state in ((BRIDGED, "bridged"), (CLIPPED, "railed"), (COUNTER, "counter")):
+                unusable = dict.fromkeys(np.flatnonzero(lasting[sign]).tolist(), state) | unusable
+        if len(live) > 2 and len(peaks) >= LASTING_BLOCKS:
+            quietest = peaks[-LASTING_BLOCKS:].min(axis=0) * factors
+            noisy = quietest > max(NOISY_FACTOR * common, ARTIFACT_FLOOR)
+            unusable = dict.fromkeys(noisy.nonzero()[0].tolist(), "noisy") | unusable
+        dropping_out = signs[:, DROPOUT].sum(axis=0) >= min(LASTING_BLOCKS, n_blocks)
+        quiet = np.sort(peaks[-1] * factors)[(n - 1) // 2]
+        return Baseline(FLAT_SHARE * min(common, quiet) / factors, high / factors, dropping_out, unusable)
+
+    def _rejection(self, found: dict[int, str], more: str = "") -> Rejection:
+        reason = next(state for state in ADVICE if state in found.values())
+        names = [self._names[index] for index in sorted(found) if found[index] == reason]
+        others = f", as with {', '.join(names[1:6])}{' and more' * (len(names) > 6)}" if names[1:] else ""
+        problem, advice = ADVICE[reason]
+        return Rejection(reason, f"{names[0]} {problem}{others}.{more} {advice}")
