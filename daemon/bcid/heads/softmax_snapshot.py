@@ -6,7 +6,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.heads.snapshot import linear_draws, moderation, softmax
-from bcid.heads.weights import GaussianWeights, contrasts
+from bcid.heads.weights import GaussianWeights, contrasts, latent_covariance
 
 _VALUES_AT_ONCE = 2**21
 
@@ -35,10 +35,14 @@ class SoftmaxSnapshot:
     weights: GaussianWeights
     design: Design = Design()
 
+    @property
+    def n_features_in_(self) -> int:
+        return self.weights.mean.shape[1] - 1 if self.design.axes is None else len(self.design.axes)
+
     def predict_proba(self, X: Floats) -> Floats:
         """Each pair of classes' log odds is moderated by its own variance; see `moderation`."""
         mean, covariance = self.weights
-        n_contrasts, n_features = mean.shape
+        n_contrasts = len(mean)
         n_parts = min(len(X), len(X) * mean.size * n_contrasts // _VALUES_AT_ONCE + 1)
         if n_parts > 1:
             return np.concatenate([self.predict_proba(part) for part in np.array_split(X, n_parts)])
@@ -47,9 +51,7 @@ class SoftmaxSnapshot:
         logits = rows @ mean.T @ basis
         if n_contrasts == 1:
             return softmax(logits * moderation(2 * np.vecdot(rows @ covariance, rows))[:, None])
-        gain = rows @ covariance.reshape(n_contrasts, n_features, mean.size)
-        latent = np.einsum("anbf,nf->nab", gain.reshape(n_contrasts, len(X), n_contrasts, n_features), rows)
-        between = basis.T @ latent @ basis
+        between = basis.T @ latent_covariance(self.weights, rows) @ basis
         own = between.diagonal(axis1=1, axis2=2)
         odds = (logits[:, None, :] - logits[:, :, None]) * moderation(own[:, None, :] + own[:, :, None] - 2 * between)
         return softmax(-np.logaddexp.reduce(odds, axis=2))

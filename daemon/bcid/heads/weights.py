@@ -38,6 +38,26 @@ def curvature(proba: Floats) -> Floats:
     return (basis * proba[..., None, :]) @ basis.T - centre[..., :, None] * centre[..., None, :]
 
 
+def latent_covariance(belief: GaussianWeights, X: Floats) -> Floats:
+    """Between the contrasts' scores for each row, of shape (rows, classes - 1, classes - 1)."""
+    n_contrasts, n_features = belief.mean.shape
+    gain = X @ belief.covariance.reshape(n_contrasts, n_features, belief.mean.size)
+    return np.einsum("anbf,nf->nab", gain.reshape(n_contrasts, len(X), n_contrasts, n_features), X)
+
+
+def left_out_logits(belief: GaussianWeights, X: Floats, y: Ints) -> Floats:
+    """Each row's moderated logits under a Laplace posterior, with the row's own label taken back out."""
+    n_contrasts = len(belief.mean)
+    basis = contrasts(n_contrasts + 1)
+    scores = X @ belief.mean.T
+    proba = softmax(scores @ basis)
+    covariance = latent_covariance(belief, X)
+    covariance = np.linalg.solve(np.eye(n_contrasts) - covariance @ curvature(proba), covariance)
+    scores -= np.einsum("nab,nb->na", covariance, basis.T[y] - proba @ basis.T)
+    odds_variance = 2 * np.trace(covariance, axis1=1, axis2=2) / n_contrasts
+    return scores @ basis * moderation(np.maximum(odds_variance, 0))[:, None]
+
+
 def laplace(
     X: Floats, y: Ints, prior_mean: Floats, prior_precision: Floats, start: Floats | None = None
 ) -> tuple[GaussianWeights, float]:
@@ -92,23 +112,29 @@ def _precision_factor(X: Floats, curvatures: Floats, prior_precision: Floats) ->
 
 
 def update(belief: GaussianWeights, x: Floats, y: int) -> tuple[GaussianWeights, float]:
-    """The belief after one more label, and the log probability that it gave that label beforehand.
+    """The belief after one more label, and the log probability that it gave that label beforehand."""
+    belief, proba = filter_step(belief, x, y)
+    return belief, float(np.log(max(proba[y], 1e-300)))
 
-    Assumed-density filtering: the new mean and covariance follow from the first two derivatives of that log
+
+def filter_step(belief: GaussianWeights, x: Floats, y: int) -> tuple[GaussianWeights, Floats]:
+    """The belief after one more label, and its probabilities for the row beforehand.
+
+    Assumed-density filtering: the new mean and covariance follow from the first two derivatives of the label's log
     probability, which `moderation` approximates. The cost is that of one pass over the covariance.
     """
     n_contrasts, n_features = belief.mean.shape
     basis = contrasts(n_contrasts + 1)
     gain = (belief.covariance.reshape(-1, n_features) @ x).reshape(-1, n_contrasts)
-    latent_covariance = x @ gain.reshape(n_contrasts, n_features, n_contrasts)
+    latent = x @ gain.reshape(n_contrasts, n_features, n_contrasts)
     # Moderating by the widest direction keeps the covariance positive definite with any number of classes.
-    widest = latent_covariance[0, 0] if n_contrasts == 1 else np.linalg.eigvalsh(latent_covariance)[-1]
+    widest = latent[0, 0] if n_contrasts == 1 else np.linalg.eigvalsh(latent)[-1]
     temper = moderation(2 * widest)
     proba = softmax(temper * (belief.mean @ x) @ basis)
     mean = belief.mean + (gain @ (temper * (basis[:, y] - basis @ proba))).reshape(belief.mean.shape)
     covariance = np.dot(gain @ (-(temper**2) * curvature(proba)), gain.T)
     covariance += belief.covariance
-    return GaussianWeights(mean, covariance), float(np.log(max(proba[y], 1e-300)))
+    return GaussianWeights(mean, covariance), proba
 
 
 def drift(belief: GaussianWeights, prior_variance: Floats, rate: float) -> GaussianWeights:

@@ -1,0 +1,170 @@
+"""Supervises a live calibration: when it is sufficient, when it is going nowhere, and when it has lapsed."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from bcid.active_learning.drift import DriftReference
+from bcid.active_learning.scores import entropy_bits
+from bcid.active_learning.skill import SPOT_CHECK_LIMIT, evidence_against, skill
+from bcid.active_learning.stopping import StoppingRule
+from bcid.arrays import Floats, Ints
+from bcid.heads.snapshot import Snapshot
+
+MIN_ROWS, MAX_ROWS = 16, 128
+"""The comparison set is fixed at the first size, and again each time the trials double, up to the second."""
+HISTORY = 500
+"""Labels that skill is judged on."""
+RUN = 5
+"""The rule must hold after this many labels in a row, and they must not all be of one class."""
+LABELS_PER_CLASS = 3
+PROVEN_SKILL = 3.5
+"""In standard deviations. It is high because the test is repeated after every label."""
+SOME_SKILL = 2.0
+PATIENCE = 30
+"""Labels before a model can be said not to learn."""
+LEAST_CLAIM = 0.05
+"""Bits about the class, below which a model itself says that it knows next to nothing."""
+DRIFT_ROWS, DRIFT_STRIDE = 32, 8
+
+State = Literal["calibrating", "calibrated", "not_learning", "drifted", "spot_checks_failed"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    is_sufficient: bool
+    signal: float | None
+    threshold: float
+    criterion: str
+    state: State
+
+
+class CalibrationWatch:
+    """Calibrated means that the rule holds, labels show skill, and the model predicts more than one class.
+
+    After drift or failed spot checks, all three must be shown again on new trials. What a rule raises is passed on.
+    """
+
+    def __init__(self, make_rule: Callable[[], StoppingRule], n_classes: int) -> None:
+        self._make_rule, self._n_classes = make_rule, n_classes
+        self._rows: deque[Floats] = deque(maxlen=MAX_ROWS)
+        self._proba: deque[Floats] = deque(maxlen=HISTORY)
+        self._labels: deque[int] = deque(maxlen=HISTORY)
+        self._counts = np.zeros(n_classes, np.intp)
+        self._restart()
+
+    @property
+    def calibrated(self) -> bool:
+        return self._calibrated
+
+    def observe(self, row: Floats) -> Verdict | None:
+        """Note a usable trial. Gives a verdict only when it finds drift."""
+        self._rows.append(np.array(row))
+        if not self._calibrated:
+            return None
+        if self._reference is None:
+            self._fix_reference()
+            return None
+        self._n_since_reference += 1
+        if self._n_since_reference < DRIFT_ROWS or self._n_since_reference % DRIFT_STRIDE:
+            return None
+        if not self._reference.compare(np.array(list(self._rows)[-DRIFT_ROWS:])):
+            return None
+        return self._lapse("drifted")
+
+    def labelled(self, snapshot: Snapshot, proba_before: Floats, y: int) -> Verdict | None:
+        """Note a label, given the model that has learned it. Gives None until there are trials enough to compare on."""
+        self._proba.append(np.array(proba_before))
+        self._labels.append(int(y))
+        self._counts[y] += 1
+        previous, self._snapshot = self._snapshot, snapshot
+        if len(self._rows) < MIN_ROWS:
+            return None
+        if len(self._rows) >= min(2 * len(self._set), MAX_ROWS) > len(self._set) or not len(self._set):
+            self._set, self._rule = np.array(self._rows), self._make_rule()
+            if previous is not None:
+                self._rule.check(previous, self._set)
+        status = self._rule.check(snapshot, self._set)
+        self._signal = float(status.signal) if status.signal is not None and math.isfinite(status.signal) else None
+        self._run = [*self._run[-HISTORY:], int(y)] if status.is_sufficient else []
+        on_set = snapshot.predict_proba(self._set)
+        return self._spot_check(on_set) if self._calibrated else self._assess(on_set)
+
+    def resume(self, rows: Floats, proba_history: Floats, y_history: Ints, calibrated: bool) -> None:
+        """Start again from the sitting's rows and the labels in order, each with the prediction made before it."""
+        self._restart()
+        self._rows.extend(np.array(row) for row in rows[-MAX_ROWS:])
+        self._proba.extend(np.array(proba) for proba in proba_history[-HISTORY:])
+        self._labels.extend(int(label) for label in y_history[-HISTORY:])
+        self._counts += np.bincount(np.asarray(y_history, np.intp), minlength=self._n_classes)
+        # The labels that earned the verdict may have been taken back.
+        self._calibrated = calibrated and bool(self._counts.min() >= LABELS_PER_CLASS) and self._skill() > SOME_SKILL
+        self._fix_reference()
+
+    def _restart(self) -> None:
+        for memory in (self._rows, self._proba, self._labels):
+            memory.clear()
+        self._counts[:] = 0
+        self._rule = self._make_rule()
+        self._set = np.empty((0, 0))
+        self._snapshot: Snapshot | None = None
+        self._reference: DriftReference | None = None
+        self._signal: float | None = None
+        self._run: list[int] = []
+        self._calibrated = False
+        self._doubt = 0.0
+        self._n_since_reference = 0
+
+    def _assess(self, on_set: Floats) -> Verdict:
+        shown, rates = self._skill(), on_set.mean(axis=0)
+        discriminates = _discriminates(on_set)
+        is_steady = len(self._run) >= RUN and len(set(self._run)) > 1
+        if is_steady and discriminates and shown > PROVEN_SKILL and self._counts.min() >= LABELS_PER_CLASS:
+            self._calibrated = True
+            self._fix_reference()
+            return self._verdict("calibrated")
+        if len(self._labels) < PATIENCE or shown > SOME_SKILL:
+            return self._verdict("calibrating")
+        # A sound model also does badly on the doubtful trials that it asks about. It differs from one at chance in
+        # claiming to know the other trials, and in labels not refuting that.
+        claim = entropy_bits(rates) - entropy_bits(on_set).mean()
+        labels = np.array(self._labels)
+        label_rates = np.bincount(labels, minlength=self._n_classes) / len(labels)
+        is_refuted = evidence_against(np.array(self._proba), labels, label_rates).sum() > SPOT_CHECK_LIMIT
+        is_stuck = not discriminates or claim < LEAST_CLAIM or is_refuted or len(labels) == HISTORY
+        return self._verdict("not_learning" if is_stuck else "calibrating")
+
+    def _spot_check(self, on_set: Floats) -> Verdict:
+        against = evidence_against(self._proba[-1][None], np.array([self._labels[-1]]), on_set.mean(axis=0))
+        self._doubt = max(self._doubt + float(against[0]), 0)
+        if self._doubt > SPOT_CHECK_LIMIT:
+            return self._lapse("spot_checks_failed")
+        return self._verdict("calibrated") if _discriminates(on_set) else self._lapse("not_learning")
+
+    def _fix_reference(self) -> None:
+        if self._calibrated and len(self._rows) >= (MIN_ROWS if self._snapshot else DRIFT_ROWS):
+            rows = np.array(self._rows)
+            groups = (
+                self._snapshot.predict_proba(rows).argmax(axis=1) if self._snapshot else np.zeros(len(rows), np.intp)
+            )
+            self._reference = DriftReference(rows, groups)
+
+    def _lapse(self, state: State) -> Verdict:
+        verdict = self._verdict(state)
+        self._restart()
+        return verdict
+
+    def _skill(self) -> float:
+        return skill(np.array(self._proba), np.array(self._labels))
+
+    def _verdict(self, state: State) -> Verdict:
+        return Verdict(state == "calibrated", self._signal, float(self._rule.threshold), self._rule.name, state)
+
+
+def _discriminates(proba: Floats) -> bool:
+    predicted = proba.argmax(axis=1)
+    return bool((predicted != predicted[0]).any())

@@ -1,0 +1,152 @@
+"""Gaussian classes that share a covariance, under a normal-inverse-Wishart prior.
+
+On features scaled by `feature_gains`, with d of them varying:
+
+    covariance ~ inverse Wishart(ridge * I, d + 1 + covariance_strength)
+    class mean ~ normal(common mean, covariance / mean_strength), with a flat prior on the common mean
+    class shares ~ Dirichlet(1, ..., 1)
+
+The ridge and, unless given, both strengths come from the sufficient statistics, so the order of rows has no effect.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bcid.arrays import Floats, Ints
+from bcid.heads.scaling import feature_gains
+from bcid.heads.scatter import LowRankWhitener, Scatter, Whitener
+from bcid.heads.snapshot import softmax
+
+_SEPARATIONS = np.linspace(np.log(1e-3), np.log(1e6), 64)
+"""Candidates for the logarithm of the squared Mahalanobis distance that the prior expects between two classes."""
+_SEPARATION_LOG_PRIOR = -2.5 * np.log1p(((_SEPARATIONS - np.log(2)) / 1.5) ** 2 / 4)
+"""A Student-t around a distance of 1.4, at which three trials in four are classified rightly."""
+_TYPICAL_CORRELATION = 0.3
+_MIN_WITHIN_VARIANCE = 1e-6
+
+
+class ClassMoments:
+    """Counts, means and scatter about the means, either pooled or for each class."""
+
+    def __init__(self, n_classes: int, n_features: int, pooled: bool) -> None:
+        self.counts = np.zeros(n_classes)
+        self.means = np.zeros((n_classes, n_features))
+        self.scatters = [Scatter(np.empty((0, n_features)))] * (1 if pooled else n_classes)
+
+    def add(self, X: Floats, y: Ints) -> None:
+        for label in sorted(set(y.tolist())):
+            rows = X[y == label]
+            before, added = self.counts[label], len(rows)
+            mean = rows.sum(axis=0) / added
+            shift = mean - self.means[label]
+            # The rows' own scatter and that between the old and new means, folded into as many rows as were added.
+            residuals = rows - mean + np.sqrt(before / (before + added)) * shift
+            if before or added > 1:
+                index = label % len(self.scatters)
+                self.scatters[index] = self.scatters[index].plus_rows(residuals)
+            self.counts[label] += added
+            self.means[label] += shift * (added / (before + added))
+
+
+@dataclass(frozen=True, eq=False)
+class PooledPosterior:
+    """The covariance is inverse Wishart(ridge * I + within + between' between, n_varying + degrees - 1).
+
+    Everything but `centre` and `gains` is in scaled features, (X - centre) * gains.
+    """
+
+    centre: Floats
+    gains: Floats
+    n_varying: int
+    counts: Floats
+    sample_means: Floats
+    means: Floats
+    mean_covariance: Floats
+    """Between the classes' means, as a multiple of the covariance."""
+    mean_strength: float
+    ridge: float
+    degrees: float
+    """Of the Student-t predictive."""
+    within: Scatter
+    between: Floats
+    within_whitener: Whitener
+    between_whitener: Whitener
+    white_means: Floats
+
+
+def pooled_posterior(
+    moments: ClassMoments, covariance_strength: float | None, mean_strength: float | None
+) -> PooledPosterior:
+    counts = moments.counts.copy()
+    n_rows = int(counts.sum())
+    centre = counts @ moments.means / n_rows
+    offsets = (moments.means - centre) * (counts > 0)[:, None]
+    within = moments.scatters[0]
+    for other in moments.scatters[1:]:
+        within = within.plus(other)
+    gains = feature_gains(centre, within.diagonal() + counts @ offsets**2, n_rows)
+    n_varying = int(np.count_nonzero(gains))
+    within, sample_means = within.scaled(gains), offsets * gains
+
+    within_degrees = n_rows - int(np.count_nonzero(counts))
+    trace = float(within.diagonal().sum())
+    strength = covariance_strength or _covariance_strength(within, trace, within_degrees, n_varying)
+    # One imagined row of the total variance keeps a few alike rows from claiming a tiny variance.
+    variance = (trace / max(n_varying, 1) + 1) / (within_degrees + 1)
+    ridge = strength * max(variance, _MIN_WITHIN_VARIANCE)
+    degrees = strength + n_rows + 1
+
+    whitener = within.whitener(ridge)
+    white = whitener.whiten(sample_means)
+    kappa = mean_strength or _mean_strength(white @ white.T, counts, n_varying, n_varying + degrees - 1)
+    kept = counts / (counts + kappa)
+    shares = kept / kept.sum()
+    from_common = np.eye(len(counts)) - shares
+    to_means = kept[:, None] * from_common + shares
+    to_between = np.sqrt(kappa * kept)[:, None] * from_common
+    between_whitener = LowRankWhitener.of(to_between @ white, 1)
+    return PooledPosterior(
+        centre=centre,
+        gains=gains,
+        n_varying=n_varying,
+        counts=counts,
+        sample_means=sample_means,
+        means=to_means @ sample_means,
+        mean_covariance=np.diag(1 / (counts + kappa)) + np.outer(1 - kept, 1 - kept) / (kappa * kept.sum()),
+        mean_strength=kappa,
+        ridge=ridge,
+        degrees=degrees,
+        within=within,
+        between=to_between @ sample_means,
+        within_whitener=whitener,
+        between_whitener=between_whitener,
+        white_means=between_whitener.whiten(to_means @ white),
+    )
+
+
+def _covariance_strength(within: Scatter, trace: float, degrees: int, n_features: int) -> float:
+    """The imagined rows of a spherical covariance that minimise the expected squared error of the blend.
+
+    For Gaussian rows that is (1 + a) / (a - 1/d), where a = tr(C C) / tr(C)^2 for the true covariance C.
+    """
+    excess = 0.0
+    if degrees > 1 and trace > _MIN_WITHIN_VARIANCE:
+        observed = within.squared_norm() / trace**2
+        excess = max((degrees * observed - 1) / (degrees + 1 - 2 * observed) - 1 / n_features, 0)
+    excess = (degrees * excess + 2 * _TYPICAL_CORRELATION**2) / (degrees + 2)
+    return (1 + excess + 1 / max(n_features, 1)) / excess
+
+
+def _mean_strength(gram: Floats, counts: Floats, n_features: int, wishart_degrees: float) -> float:
+    """The geometric mean of the strength under its own posterior. `gram` is of the whitened sample means."""
+    seen = counts > 0
+    gram, counts = gram[seen][:, seen], counts[seen]
+    strengths = 2 * max(n_features, 1) / np.exp(_SEPARATIONS)
+    precisions = 1 / (1 / counts + 1 / strengths[:, None])
+    total = precisions.sum(axis=1)
+    identity = np.eye(len(counts))
+    between = precisions[:, :, None] * (identity - (precisions / total[:, None])[:, None, :])
+    log_evidence = n_features / 2 * (np.log(precisions).sum(axis=1) - np.log(total))
+    log_evidence -= wishart_degrees / 2 * np.linalg.slogdet(identity + between @ gram)[1]
+    return float(np.exp(softmax(log_evidence + _SEPARATION_LOG_PRIOR) @ np.log(strengths)))

@@ -1,0 +1,161 @@
+"""What makes a head a scikit-learn classifier: validation, class labels and the life cycle."""
+
+import math
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import validate_data
+
+from bcid.arrays import Floats, Ints
+from bcid.heads.rows import LARGEST, is_in_range
+from bcid.heads.snapshot import Snapshot, UniformSnapshot
+
+
+class BayesianHead(ClassifierMixin, BaseEstimator):
+    """A subclass learns from rows and class indices in `_learn`, and says what it believes in `_freeze`.
+
+    A call that is refused changes nothing.
+    """
+
+    classes_: np.ndarray
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Forget everything, then learn these rows."""
+        return self._teach(X, y, None, afresh=True)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Learn these rows as well. The result is that of one `fit` on all rows so far.
+
+        Once `classes` has been given, any other label is an error. Until then, a new label adds a class.
+        """
+        return self._teach(X, y, classes, afresh=not self.__sklearn_is_fitted__())
+
+    def snapshot(self) -> Snapshot:
+        """The posterior as it is now. Later labels do not change it."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} has no labels yet. Call fit or partial_fit first.")
+        return self._latest[0] if self._latest else self._remember()
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """The posterior predictive, with a column for each of `classes_`."""
+        return self.snapshot().predict_proba(self._checked(X))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def sample_logits(self, X: ArrayLike, n_samples: int, rng: np.random.Generator | int | None = None) -> Floats:
+        """Class scores under posterior draws, of shape (n_samples, rows, classes)."""
+        return self.snapshot().sample_logits(self._checked(X), n_samples, np.random.default_rng(rng))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
+
+    def _start(self) -> None:
+        """Forget all that was learned."""
+        raise NotImplementedError
+
+    def _learn(self, X: Floats, y: Ints) -> None:
+        """Learn rows that have just joined `_history`."""
+        raise NotImplementedError
+
+    def _freeze(self) -> Snapshot:
+        raise NotImplementedError
+
+    def _remember(self) -> Snapshot:
+        self._latest.append(self._freeze() if len(self.classes_) > 1 else UniformSnapshot(self.classes_))
+        return self._latest[0]
+
+    def _teach(self, X: Any, y: Any, classes: Any, afresh: bool) -> Self:
+        if not afresh and self._is_plain(X) and self._is_known(y, len(X), classes):
+            self._is_declared |= classes is not None
+            return self._add(X, y, self.classes_)
+        self._check_parameters()
+        inspector = type(self)(**self.get_params(deep=False)) if afresh else self
+        rows, y = validate_data(inspector, X, y, reset=afresh, dtype=np.float64)
+        _check_range(rows)
+        with_classes = self._classes_with(y, classes, afresh)
+        if afresh:
+            validate_data(self, X, skip_check_array=True)
+            self._history: list[tuple[Floats, np.ndarray]] = []
+            self._is_declared = False
+        self._is_declared |= classes is not None
+        return self._add(rows, y, with_classes)
+
+    def _classes_with(self, y: np.ndarray, classes: Any, afresh: bool) -> np.ndarray:
+        labels = np.unique(y) if y.dtype.kind != "O" else y
+        check_classification_targets(labels[:1] if labels.dtype.kind in "iubUS" else np.repeat(labels, 3))
+        known = [] if afresh else [self.classes_]
+        is_fixed = not afresh and self._is_declared
+        allowed = self.classes_ if is_fixed else None
+        if classes is not None:
+            allowed = np.unique(classes)
+            if is_fixed and not np.array_equal(allowed, self.classes_):
+                raise ValueError(f"classes={allowed.tolist()} differs from {self.classes_.tolist()}, given earlier.")
+        if allowed is None:
+            merged = np.unique(y) if afresh else unique_labels(np.repeat(self.classes_, 3), np.repeat(labels, 3))
+        elif strangers := {label for each in (y, *known) for label in each.tolist()} - set(allowed.tolist()):
+            raise ValueError(f"The labels {sorted(strangers, key=str)} are not among the classes {allowed.tolist()}.")
+        else:
+            merged = allowed
+        return self.classes_ if known and np.array_equal(merged, self.classes_) else merged
+
+    def _add(self, X: Floats, y: np.ndarray, classes: np.ndarray) -> Self:
+        # The rows are kept because a new class, and some heads' priors, need them again.
+        X = np.array(X, order="C")
+        self._history.append((X, np.array(y, dtype=classes.dtype)))
+        self._latest: list[Snapshot] = []
+        if len(self._history) > 1 and classes is self.classes_:
+            indices = np.searchsorted(classes, y)
+        else:
+            self.classes_ = classes
+            self._start()
+            X, indices = self._labelled()
+        if len(classes) > 1:
+            self._learn(X, indices)
+        return self
+
+    def _labelled(self) -> tuple[Floats, Ints]:
+        """Every row so far, with its class index."""
+        if len(self._history) > 1:
+            rows, labels = zip(*self._history, strict=True)
+            self._history = [(np.concatenate(rows), np.concatenate(labels))]
+        X, y = self._history[0]
+        return X, np.searchsorted(self.classes_, y)
+
+    def _is_plain(self, X: Any) -> bool:
+        """Whether scikit-learn's validation, which costs more than a prediction, would leave X as it is."""
+        is_array = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and len(X) > 0
+        return (
+            is_array and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_") and is_in_range(X)
+        )
+
+    def _is_known(self, y: Any, n_rows: int, classes: Any) -> bool:
+        if not isinstance(y, np.ndarray | list) or np.shape(y) != (n_rows,):
+            return False
+        known = self.classes_.tolist()
+        labels = y.tolist() if isinstance(y, np.ndarray) else y
+        return all(label in known for label in labels) and (classes is None or list(classes) == known)
+
+    def _checked(self, X: Any) -> Floats:
+        if not self._is_plain(X):
+            X = validate_data(self, X, reset=False, dtype=np.float64)
+            _check_range(X)
+        return X
+
+    def _check_parameters(self) -> None:
+        for name, value in self.get_params(deep=False).items():
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise ValueError(
+                    f"{name} must be a positive number, or None to choose it from the data; got {value!r}."
+                )
+
+
+def _check_range(X: Floats) -> None:
+    if not is_in_range(X):
+        raise ValueError(f"X holds values beyond {LARGEST:g}, whose squares would overflow.")

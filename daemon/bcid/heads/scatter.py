@@ -1,0 +1,135 @@
+"""Sums of outer products, and the square roots of their regularised inverses.
+
+A scatter of few rows is kept as those rows. It then costs rows x features to use, and never more than features squared.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from bcid.arrays import Floats
+
+_DENSE_FROM = 0.25
+"""Rows per feature beyond which the matrix is the cheaper form."""
+
+
+class Whitener(Protocol):
+    """A matrix T for which T T' is the inverse of some positive definite matrix."""
+
+    @property
+    def log_det(self) -> float:
+        """Of that matrix."""
+
+    def whiten(self, rows: Floats) -> Floats:
+        """rows @ T."""
+
+    def pull_back(self, weights: Floats) -> Floats:
+        """weights @ T': the weights on rows that equal these weights on whitened rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """matrix + rows' rows."""
+
+    rows: Floats
+    matrix: Floats | None = None
+
+    @classmethod
+    def of(cls, rows: Floats, matrix: Floats | None = None) -> "Scatter":
+        if matrix is None and len(rows) <= _DENSE_FROM * rows.shape[1]:
+            return cls(rows)
+        total = np.dot(rows.T, rows) if matrix is None else blas.dgemm(1, rows, rows, 1, matrix.T, trans_a=True).T
+        return cls(np.empty((0, rows.shape[1])), total)
+
+    def plus_rows(self, rows: Floats) -> "Scatter":
+        return Scatter.of(np.concatenate([self.rows, rows]), self.matrix)
+
+    def plus(self, other: "Scatter") -> "Scatter":
+        matrices = [each for each in (self.matrix, other.matrix) if each is not None]
+        return Scatter.of(np.concatenate([self.rows, other.rows]), sum(matrices[1:], matrices[0]) if matrices else None)
+
+    def scaled(self, gains: Floats) -> "Scatter":
+        """The scatter of the same rows, each multiplied by `gains`."""
+        if self.matrix is None:
+            return Scatter(self.rows * gains)
+        matrix = self.matrix * gains
+        matrix *= gains[:, None]
+        return Scatter(self.rows, matrix)
+
+    def diagonal(self) -> Floats:
+        return np.einsum("ij,ij->j", self.rows, self.rows) if self.matrix is None else self.matrix.diagonal()
+
+    def squared_norm(self) -> float:
+        square = self.rows @ self.rows.T if self.matrix is None else self.matrix
+        return float(np.vdot(square, square))
+
+    def whitener(self, ridge: float) -> Whitener:
+        """For ridge * I + this scatter."""
+        if self.matrix is None:
+            return LowRankWhitener.of(self.rows, ridge)
+        factor = _cholesky(self.matrix.copy(), ridge)
+        return _DenseWhitener(factor, 2 * float(np.log(factor.diagonal()).sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankWhitener:
+    """T = (I - left' right) * scale."""
+
+    left: Floats
+    right: Floats
+    scale: float
+    log_det: float
+
+    @classmethod
+    def of(cls, rows: Floats, ridge: float) -> "LowRankWhitener":
+        """With R = rows / sqrt(ridge) and L L' = I + R R': left = inv(L) R and right = inv(L + I) R."""
+        n_rows, n_features = rows.shape
+        scale = ridge**-0.5
+        if n_rows == 0:
+            return cls(rows, rows, scale, n_features * np.log(ridge))
+        rows = rows * scale
+        factor = _cholesky(rows @ rows.T, 1)
+        log_det = n_features * np.log(ridge) + 2 * np.log(factor.diagonal()).sum()
+        left, right = (lapack.dtrtri(each, lower=True)[0] @ rows for each in (factor, factor + np.eye(n_rows)))
+        return cls(left, right, scale, float(log_det))
+
+    def whiten(self, rows: Floats) -> Floats:
+        return self._apply(rows, self.left, self.right)
+
+    def pull_back(self, weights: Floats) -> Floats:
+        return self._apply(weights, self.right, self.left)
+
+    def _apply(self, rows: Floats, first: Floats, second: Floats) -> Floats:
+        result = rows @ first.T @ second
+        result -= rows
+        result *= -self.scale
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class _DenseWhitener:
+    factor: Floats
+    log_det: float
+
+    def whiten(self, rows: Floats) -> Floats:
+        return self._solve(rows, transposed=False)
+
+    def pull_back(self, weights: Floats) -> Floats:
+        return self._solve(weights, transposed=True)
+
+    def _solve(self, rows: Floats, transposed: bool) -> Floats:
+        # The matrix routine first copies the whole factor, which is most of its time on a row or two.
+        if 0 < len(rows) <= 3:
+            return np.array([blas.dtrsv(self.factor, row, lower=True, trans=transposed) for row in rows])
+        return blas.dtrsm(1, self.factor, rows.T, lower=True, trans_a=transposed).T
+
+
+def _cholesky(symmetric: Floats, ridge: float) -> Floats:
+    """The lower factor of symmetric + ridge * I, made in place."""
+    symmetric.flat[:: len(symmetric) + 1] += ridge
+    factor, failed = lapack.dpotrf(symmetric.T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The covariance is not positive definite; use a stronger prior.")
+    return factor
