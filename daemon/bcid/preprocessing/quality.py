@@ -3,6 +3,7 @@
 A passing fault rejects the trial. An electrode whose fault lasts is interpolated instead, until it is sound again.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,8 @@ ADVICE = {
 }
 
 
-class ChannelHealth(NamedTuple):
+@dataclass(frozen=True)
+class ChannelHealth:
     state: str
     """`good`, `flat`, `railed`, `non_finite`, `noisy`, `bridged`, `counter`, or `bad` if configured so."""
     rms: float

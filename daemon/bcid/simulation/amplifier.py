@@ -1,0 +1,184 @@
+"""Plays simulated or recorded EEG on real LSL outlets, in real time."""
+
+import threading
+import time
+import uuid
+from collections import deque
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bcid.adapters.lsl import configure_lsl, load_pylsl, local_clock
+from bcid.adapters.recordings import Recording
+from bcid.arrays import Floats
+from bcid.preprocessing.settings import StreamSettings
+from bcid.simulation.faults import Faults
+
+if TYPE_CHECKING:
+    from bcid.simulation.eeg import SimulatedEeg
+
+LINGER_SECONDS = 0.2
+"""An inlet cannot read what it has queued once the outlet has gone, and LSL has no acknowledgement to wait for."""
+
+
+class Amplifier:
+    """A context manager that holds the outlets open.
+
+    The source's time 0 is `started_at` on the LSL clock. `faults` may be replaced while it plays.
+    """
+
+    def __init__(
+        self,
+        source: "SimulatedEeg | Recording",
+        name: str | None = None,
+        *,
+        marker_name: str | None = None,
+        faults: Faults | None = None,
+        chunk_seconds: float = 0.02,
+        source_id: str | None = None,
+        autostart: bool = True,
+    ) -> None:
+        """With `marker_name` there is also a marker outlet, for a recording's markers and for `mark`."""
+        self.name, self.marker_name = name or source.description.name, marker_name
+        self.faults = faults or Faults()
+        self.started_at = float("nan")
+        self._source, self._chunk_seconds, self._autostart = source, chunk_seconds, autostart
+        self._source_id = f"bcid-amplifier-{uuid.uuid4().hex}" if source_id is None else source_id
+        self._eeg: Any = None
+        self._markers: Any = None
+        self._thread: threading.Thread | None = None
+        self._stopping = threading.Event()
+        self._error: Exception | None = None
+
+    def __enter__(self) -> Self:
+        configure_lsl(StreamSettings())
+        pylsl, description = load_pylsl(), self._source.description
+        info = pylsl.StreamInfo(self.name, "EEG", len(description.labels), description.rate, "float32", self._source_id)
+        channels = info.desc().append_child("channels")
+        for label, kind, unit in zip(description.labels, description.types, description.units, strict=True):
+            node = channels.append_child("channel")
+            node.append_child_value("label", label).append_child_value("type", kind).append_child_value("unit", unit)
+        self._eeg = pylsl.StreamOutlet(info, max_buffered=30)
+        if self.marker_name:
+            info = pylsl.StreamInfo(self.marker_name, "Markers", 1, 0, "string", f"{self._source_id}-markers")
+            self._markers = pylsl.StreamOutlet(info)
+        if self._autostart:
+            self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        try:
+            self.wait()
+        finally:
+            self._eeg = self._markers = None
+
+    def wait_for_consumers(self, timeout: float) -> bool:
+        """Whether every outlet has a listener within `timeout` seconds."""
+        deadline = time.monotonic() + timeout
+        outlets = [outlet for outlet in (self._eeg, self._markers) if outlet]
+        return all(outlet.wait_for_consumers(max(0.0, deadline - time.monotonic())) for outlet in outlets)
+
+    def start(self, recording: Recording | None = None) -> None:
+        """Begin to play. Once a recording has ended, another with the same channels can follow on the same outlets."""
+        if self.playing:
+            raise RuntimeError("the amplifier is already playing")
+        if recording:
+            old, new = self._source.description, recording.description
+            if (old.labels, old.rate) != (new.labels, new.rate):
+                raise ValueError("the next recording has other channels or another rate")
+            self._source = recording
+        self.started_at = local_clock()
+        self._thread = threading.Thread(target=self._run, name="amplifier", daemon=True)
+        self._thread.start()
+
+    @property
+    def playing(self) -> bool:
+        return bool(self._thread and self._thread.is_alive())
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether the recording has ended within `timeout` seconds."""
+        if self._thread:
+            self._thread.join(timeout)
+        error, self._error = self._error, None
+        if error:
+            raise error
+        return not self.playing
+
+    def now(self) -> float:
+        """The present in the source's time, as `SimulatedEeg.imagine` and its kin take it."""
+        return self.source_time(local_clock())
+
+    def source_time(self, lsl_time: float) -> float:
+        return (lsl_time - self.started_at) * (1 + self.faults.rate_error)
+
+    def lsl_time(self, source_time: float) -> float:
+        return self.started_at + source_time / (1 + self.faults.rate_error)
+
+    def mark(self, text: str, onset: float | None = None) -> None:
+        """Send a marker for `onset` in the source's time, by default the present."""
+        if self._markers is None:
+            raise RuntimeError("the amplifier has no marker outlet; give it a marker_name")
+        self._markers.push_sample([text], self.lsl_time(self.now() if onset is None else onset) + self._clock_error())
+
+    def _clock_error(self) -> float:
+        return time.time() - local_clock() if self.faults.unix_time else 0.0
+
+    def _run(self) -> None:
+        try:
+            self._play()
+        except Exception as error:
+            self._error = error
+
+    def _play(self) -> None:
+        source, rng = self._source, np.random.default_rng(0)
+        markers = deque(source.markers if isinstance(source, Recording) and self._markers else ())
+        reader = _RecordingReader(source) if isinstance(source, Recording) else _SimulationReader(source)
+        held: deque[tuple[np.ndarray, Floats, Floats]] = deque()
+        while held or markers or not reader.ended:
+            if self._stopping.wait(self._chunk_seconds - (local_clock() - self.started_at) % self._chunk_seconds):
+                return
+            now = self.now()
+            while markers and markers[0][0] <= now:
+                onset, text = markers.popleft()
+                self.mark(text, onset)
+            held.append(self.faults.apply(*reader.until(now), rng))
+            while held:
+                data, stamps, sent = held.popleft()
+                due = int(np.maximum.accumulate(sent).searchsorted(now, side="right"))
+                if due:
+                    stamps_now = self.started_at + stamps[:due] / (1 + self.faults.rate_error) + self._clock_error()
+                    self._eeg.push_chunk(np.ascontiguousarray(data[:due], np.float32), stamps_now.tolist())
+                if due < len(sent):
+                    held.appendleft((data[due:], stamps[due:], sent[due:]))
+                    break
+        self._stopping.wait(LINGER_SECONDS)
+
+
+class _SimulationReader:
+    ended = False
+
+    def __init__(self, source: "SimulatedEeg") -> None:
+        self._source = source
+
+    def until(self, now: float) -> tuple[np.ndarray, Floats]:
+        rate = self._source.rate
+        indices = np.arange(round(self._source.time * rate), int(now * rate) + 1)
+        return self._source.read(len(indices)), indices / rate
+
+
+class _RecordingReader:
+    """Keeps the recording's own stamps, so that its gaps and jitter are played too."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self._position = recording, 0
+        self._due = np.fmax.accumulate(recording.stamps)
+
+    @property
+    def ended(self) -> bool:
+        return self._position == len(self._due)
+
+    def until(self, now: float) -> tuple[np.ndarray, Floats]:
+        chunk = slice(self._position, int(self._due.searchsorted(now, side="right")))
+        self._position = chunk.stop
+        return self._recording.data[chunk], self._recording.stamps[chunk]
