@@ -110,7 +110,7 @@ class Personalizer:
     def recommend_adapt(self, X: Any, y: ArrayLike | None = None) -> AdaptRecommendation:
         """Whether recent trials differ enough from the labelled ones to be worth new labels. Changes nothing.
 
-        With `y`, their labels also serve as spot checks, which catch a change of meaning that leaves the signal as it was.
+        With `y`, their labels also serve as spot checks, which catch changes that the signal alone does not show.
         """
         if not self._labelled:
             raise NotFittedError("There are no labelled trials to compare with. Call fit first.")

@@ -17,7 +17,10 @@ from bcid.arrays import Floats, Ints
 
 STRATEGIES: dict[str, Callable[..., Any]] = {
     **{name: type(each) for name, each in STREAMING.items()},
-    "bald": Bald, "pstd": PosteriorStd, "ucb": UpperConfidenceBound, "nipv": IntegratedVariance,
+    "bald": Bald,
+    "pstd": PosteriorStd,
+    "ucb": UpperConfidenceBound,
+    "nipv": IntegratedVariance,
 }
 
 

@@ -57,6 +57,20 @@ class CalibrationWatch:
         self._counts = np.zeros(n_classes, np.intp)
         self._restart()
 
+    def _restart(self) -> None:
+        for memory in (self._rows, self._proba, self._labels):
+            memory.clear()
+        self._counts[:] = 0
+        self._rule = self._make_rule()
+        self._set = np.empty((0, 0))
+        self._snapshot: Snapshot | None = None
+        self._reference: DriftReference | None = None
+        self._signal: float | None = None
+        self._run: list[int] = []
+        self._calibrated = False
+        self._doubt = 0.0
+        self._n_since_reference = 0
+
     @property
     def calibrated(self) -> bool:
         return self._calibrated
@@ -84,13 +98,9 @@ class CalibrationWatch:
         previous, self._snapshot = self._snapshot, snapshot
         if len(self._rows) < MIN_ROWS:
             return None
-        if len(self._rows) >= min(2 * len(self._set), MAX_ROWS) > len(self._set) or not len(self._set):
-            self._set, self._rule = np.array(self._rows), self._make_rule()
-            if previous is not None:
-                self._rule.check(previous, self._set)
-        status = self._rule.check(snapshot, self._set)
-        self._signal = float(status.signal) if status.signal is not None and math.isfinite(status.signal) else None
-        self._run = [*self._run[-HISTORY:], int(y)] if status.is_sufficient else []
+        # Labels that were learned together come with one snapshot, and it would look stable beside itself.
+        if snapshot is not previous or not len(self._set):
+            self._check_rule(previous, snapshot, int(y))
         on_set = snapshot.predict_proba(self._set)
         return self._spot_check(on_set) if self._calibrated else self._assess(on_set)
 
@@ -105,19 +115,14 @@ class CalibrationWatch:
         self._calibrated = calibrated and bool(self._counts.min() >= LABELS_PER_CLASS) and self._skill() > SOME_SKILL
         self._fix_reference()
 
-    def _restart(self) -> None:
-        for memory in (self._rows, self._proba, self._labels):
-            memory.clear()
-        self._counts[:] = 0
-        self._rule = self._make_rule()
-        self._set = np.empty((0, 0))
-        self._snapshot: Snapshot | None = None
-        self._reference: DriftReference | None = None
-        self._signal: float | None = None
-        self._run: list[int] = []
-        self._calibrated = False
-        self._doubt = 0.0
-        self._n_since_reference = 0
+    def _check_rule(self, previous: Snapshot | None, snapshot: Snapshot, y: int) -> None:
+        if len(self._rows) >= min(2 * len(self._set), MAX_ROWS) > len(self._set) or not len(self._set):
+            self._set, self._rule = np.array(self._rows), self._make_rule()
+            if previous is not None and previous is not snapshot:
+                self._rule.check(previous, self._set)
+        status = self._rule.check(snapshot, self._set)
+        self._signal = float(status.signal) if status.signal is not None and math.isfinite(status.signal) else None
+        self._run = [*self._run[-HISTORY:], y] if status.is_sufficient else []
 
     def _assess(self, on_set: Floats) -> Verdict:
         shown, rates = self._skill(), on_set.mean(axis=0)

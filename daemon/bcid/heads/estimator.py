@@ -23,6 +23,7 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
     """
 
     classes_: np.ndarray
+    _is_declared: bool
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, then learn these rows."""

@@ -13,7 +13,7 @@ class BayesianQDA(BayesianHead):
     """Gaussian classes, each with its own covariance. Probabilities are the Student-t posterior predictive.
 
     Each class's prior is centred on the covariance that `BayesianLDA` finds with the same strengths, with a weight of
-    `pooling` imagined rows. Left as None, that is features x sqrt(rows of the largest class).
+    `pooling` imagined rows. Left as None, that is two more than the covariance has free entries.
     """
 
     def __init__(

@@ -39,7 +39,7 @@ class Span:
         centre = X.mean(axis=0)
         scaled = X - centre
         gains = feature_gains(centre, np.einsum("ij,ij->j", scaled, scaled), len(X))
-        gains /= np.sqrt(max(np.count_nonzero(gains), 1))
+        gains /= np.sqrt(np.count_nonzero(gains) or 1)
         scaled *= gains
         n_axes = max(MAX_WEIGHTS // (n_classes - 1), MIN_AXES)
         axes = None

@@ -132,18 +132,19 @@ class QdaSnapshot(StudentSnapshot):
     ) -> "QdaSnapshot":
         """Each class is normal-inverse-Wishart, with `pooling` imagined rows of the pooled covariance as its prior."""
         counts, d, kappa = pooled.counts, pooled.n_varying, pooled.mean_strength
-        # A class's own covariance adds noise of about d sqrt(n) / (n + pooling) nats to its score. This keeps it below 1.
-        pooling = pooling or max(d, 1) * np.sqrt(counts.max())
+        # A class's own covariance adds noise of about d sqrt(n) / (n + pooling) nats to its score: here, under 1.
+        pooling = pooling or d * (d + 1) / 2 + 2
         total = pooled.within.plus_rows(pooled.between)
+        mean_diagonal = total.diagonal().sum() / max(d, 1)
         whiteners = []
         for own, between, count in zip(moments.scatters, pooled.between, counts, strict=True):
             # The prior leaves room for the class's own rows, so that on average the posterior is the pooled covariance.
             # Otherwise a common class would look narrower than a rare one in the directions that no row has shown.
             weight = (pooling + count) / (pooled.degrees - 2)
-            prior = total.scaled(np.full(len(pooled.gains), np.sqrt(max(weight - count / counts.sum(), 0))))
-            whiteners.append(
-                prior.plus(own.scaled(pooled.gains)).plus_rows(between[None]).whitener(weight * pooled.ridge)
-            )
+            left = weight - count / counts.sum()
+            ridge = max(weight * pooled.ridge + min(left, 0) * mean_diagonal, pooling / pooled.degrees * pooled.ridge)
+            prior = total.scaled(np.full(len(pooled.gains), np.sqrt(max(left, 0))))
+            whiteners.append(prior.plus(own.scaled(pooled.gains)).plus_rows(between[None]).whitener(ridge))
         degrees, spread = pooling + counts + 2, 1 + 1 / (kappa + counts)
         log_dets = np.array([each.log_det for each in whiteners]) + d * np.log(spread)
         offset = np.log(counts + 1) + gammaln((degrees + d) / 2) - gammaln(degrees / 2) - log_dets / 2
@@ -165,7 +166,7 @@ class QdaSnapshot(StudentSnapshot):
         return np.column_stack([np.vecdot(each, each) for each in white])
 
     def _perturbations(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
-        """A whole noise matrix for each draw would cost too much. The product of two vectors has the same covariance."""
+        """A noise matrix for each draw would cost too much. The product of two vectors has the same covariance."""
         draws = np.empty((len(self.means), n_samples, len(X)))
         varies = self.gains > 0
         for index, (whitener, mean, degrees) in enumerate(zip(self.whiteners, self.means, self.degrees, strict=True)):

@@ -52,9 +52,9 @@ def left_out_logits(belief: GaussianWeights, X: Floats, y: Ints) -> Floats:
     scores = X @ belief.mean.T
     proba = softmax(scores @ basis)
     covariance = latent_covariance(belief, X)
-    covariance = np.linalg.solve(np.eye(n_contrasts) - covariance @ curvature(proba), covariance)
-    scores -= np.einsum("nab,nb->na", covariance, basis.T[y] - proba @ basis.T)
-    odds_variance = 2 * np.trace(covariance, axis1=1, axis2=2) / n_contrasts
+    without = np.linalg.solve(np.eye(n_contrasts) - covariance @ curvature(proba), covariance)
+    scores -= np.einsum("nab,nb->na", without, basis.T[y] - proba @ basis.T)
+    odds_variance = 2 * np.trace(without, axis1=1, axis2=2) / n_contrasts
     return scores @ basis * moderation(np.maximum(odds_variance, 0))[:, None]
 
 
