@@ -1,0 +1,116 @@
+"""A TOML file, its paradigm's preset and `--set` overrides become a `Config`."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from bcid.config.schema import Config, Paradigm
+from bcid.errors import ConfigError
+from bcid.resources import read_resource
+
+MAX_FILE_BYTES = 1 << 20
+Table = dict[str, Any]
+M = TypeVar("M", bound=BaseModel)
+
+
+def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
+    """Paths in the file count from its folder, and paths in overrides from the working directory."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ConfigError(f"{path}: larger than 1 MiB, so not a configuration")
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(
+            f"{path}: not valid TOML: {error}. Text needs straight quotes, and a Windows path single ones"
+        ) from None
+    changes: Table = {}
+    for override in overrides:
+        changes = merge(changes, parse_override(override))
+    try:
+        return make_config(merge(table, changes), path.resolve().parent, changes)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def make_config(table: Table, folder: Path, from_shell: Table | None = None) -> Config:
+    paradigm, paradigms = table.get("paradigm"), get_args(Paradigm)
+    if paradigm not in paradigms:
+        found = "required" if paradigm is None else f"{paradigm!r} is unknown"
+        raise ConfigError(f"paradigm: {found}; one of {', '.join(paradigms)}, above the first [table]")
+    preset = tomllib.loads(read_resource(f"configs/{paradigm}.toml"))
+    # A preset's classes only show what to write.
+    defaults = {key: value for key, value in preset.items() if key not in ("classes", "ssvep")}
+    try:
+        config = Config.model_validate(merge(defaults, table))
+    except ValidationError as error:
+        raise ConfigError("\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()))) from None
+    return _anchor_paths(config, folder, from_shell or {})
+
+
+def parse_override(text: str) -> Table:
+    """`section.key=VALUE` as a nested table. A value that is not TOML is text, as a shell leaves it."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise ConfigError(f"--set {text}: expected section.key=VALUE")
+    try:
+        parsed = tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        parsed = value.strip()
+    for part in reversed(key.split(".")):
+        parsed = {part.strip(): parsed}
+    return parsed
+
+
+def merge(base: Table, changes: Table) -> Table:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if both_tables else value
+    return merged
+
+
+def _anchor_paths(model: M, folder: Path, from_shell: Table) -> M:
+    def anchored(name: str, value: Any) -> Any:
+        if isinstance(value, BaseModel):
+            return _anchor_paths(value, folder, from_shell.get(name, {}))
+        if isinstance(value, tuple):
+            return tuple(anchored(name, item) for item in value)
+        if isinstance(value, Path):
+            return (Path.cwd() if name in from_shell else folder) / value.expanduser()
+        return value
+
+    return model.model_copy(update={name: anchored(name, value) for name, value in model})
+
+
+def _explain(detail: ErrorDetails) -> str:
+    location = [str(part) for part in detail["loc"]]
+    key = ".".join(part for part in location if "[" not in part)
+    if detail["type"] == "extra_forbidden":
+        allowed = _keys(location[:-1])
+        close = difflib.get_close_matches(location[-1].lower(), allowed, n=1)
+        hint = f" (did you mean {close[0]}?)" if close else ""
+        if location[-1] in Config.model_fields and len(location) > 1:
+            hint = " (top-level keys go above the first [table])"
+        return f"{key}: unknown key{hint}; allowed here: {', '.join(allowed)}"
+    if detail["type"] == "missing":
+        return f"{key}: required"
+    message = detail["msg"].removeprefix("Value error, ")
+    if isinstance(detail["input"], dict) and (not key or message.startswith(key)):
+        return message
+    return f"{key}: {message}" + ("" if isinstance(detail["input"], dict) else f" (got {detail['input']!r})")
+
+
+def _keys(location: list[str]) -> list[str]:
+    model: Any = Config
+    for part in location:
+        model = model.model_fields[part].annotation
+    return list(model.model_fields)

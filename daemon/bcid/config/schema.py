@@ -1,0 +1,76 @@
+"""The whole configuration, and the rules that span its tables."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from bcid.config import sections
+from bcid.preprocessing.settings import PreprocessingSettings, Section, StreamSettings
+from bcid.protocol.names import REST, ProfileName
+
+Paradigm = Literal["motor_imagery", "p300", "ssvep"]
+
+
+class Config(Section):
+    paradigm: Paradigm
+    """Supplies every default that is not given here."""
+    profile: ProfileName | None = None
+    """Whose model this is. Left out, each sitting gets a fresh, dated profile."""
+    state_dir: Path | None = None
+    """Where profiles are kept. Left out, `$STATE_DIRECTORY`, else the user's state directory."""
+    classes: dict[
+        Annotated[str, Field(min_length=1, max_length=128)], Annotated[sections.Markers, Field(min_length=1)]
+    ] = Field(min_length=2, max_length=64)
+    """Class name to the marker, or list of markers, that means it."""
+
+    stream: StreamSettings = StreamSettings()
+    markers: sections.MarkerSettings = sections.MarkerSettings()
+    preprocessing: PreprocessingSettings
+    trial: sections.TrialSettings
+    features: sections.FeatureSettings
+    model: sections.ModelSettings = sections.ModelSettings()
+    gate: sections.GateSettings = sections.GateSettings()
+    stopping: sections.StoppingSettings = sections.StoppingSettings()
+    review: sections.ReviewSettings = sections.ReviewSettings()
+    selection: sections.SelectionSettings = sections.SelectionSettings()
+    control: sections.ControlSettings = sections.ControlSettings()
+    ssvep: sections.SsvepSettings = sections.SsvepSettings()
+    zmq: sections.ZmqSettings = sections.ZmqSettings()
+    output: sections.OutputSettings = sections.OutputSettings()
+    log: sections.LogSettings = sections.LogSettings()
+
+    @model_validator(mode="after")
+    def _markers_have_one_meaning(self) -> Self:
+        uses = Counter(marker for group in (*self.classes.values(), self.markers.trial) for marker in set(group))
+        if repeated := [marker for marker, count in uses.items() if count > 1]:
+            raise ValueError(f"classes: marker {repeated[0]!r} has two meanings, among [classes] and markers.trial")
+        return self
+
+    @model_validator(mode="after")
+    def _frequencies_fit_the_classes(self) -> Self:
+        frequencies = self.ssvep.frequencies
+        if self.paradigm != "ssvep":
+            if frequencies:
+                raise ValueError('ssvep.frequencies: only for paradigm = "ssvep"')
+            return self
+        if unknown := [name for name in frequencies if name not in self.classes]:
+            raise ValueError(f"ssvep.frequencies.{unknown[0]}: not a class; the classes are {', '.join(self.classes)}")
+        if missing := [name for name in self.classes if name not in frequencies and name != REST]:
+            raise ValueError(f"ssvep.frequencies.{missing[0]}: required; only a class named {REST!r} may have none")
+        if len(set(frequencies.values())) < len(frequencies):
+            raise ValueError("ssvep.frequencies: two classes have the same frequency")
+        return self
+
+    @model_validator(mode="after")
+    def _continuous_control_fits(self) -> Self:
+        if self.trial.every and self.paradigm == "p300":
+            raise ValueError("trial.every: a P300 is locked to its stimulus, so it cannot be decoded continuously")
+        return self
+
+    @property
+    def marker_classes(self) -> dict[str, str | None]:
+        """Each marker that starts a trial, and the class that it means, if any."""
+        cued = {marker: name for name, markers in self.classes.items() for marker in markers}
+        return {**dict.fromkeys(self.markers.trial), **cued}

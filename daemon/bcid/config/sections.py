@@ -1,0 +1,196 @@
+"""The configuration's tables. Each default stands on its field, or in the paradigm's preset."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from bcid.config.endpoints import check_endpoint, is_local
+from bcid.preprocessing.markers import marker_key
+from bcid.preprocessing.settings import Section
+from bcid.protocol import DEFAULT_COMMANDS, DEFAULT_EVENTS
+
+MAX_WINDOW_SECONDS = 20.0
+
+Markers = Annotated[
+    tuple[Annotated[str, Field(min_length=1), AfterValidator(marker_key)], ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+]
+Endpoint = Annotated[str, AfterValidator(check_endpoint)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class MarkerSettings(Section):
+    """The LSL marker stream. Without `name` or `trial`, none is opened."""
+
+    name: str | None = None
+    """The stream's name. Left out, the one stream of type Markers."""
+    trial: Markers = ()
+    """Markers that start a trial of unknown class."""
+    delay: float = Field(default=0.0, ge=-5, le=5)
+    """Measured display and amplifier delay in seconds, added to every onset."""
+
+    @property
+    def enabled(self) -> bool:
+        return self.name is not None or bool(self.trial)
+
+
+class TrialSettings(Section):
+    """The window that a trial is decoded from."""
+
+    start: float = Field(ge=-10, le=60)
+    """Seconds from the onset to the window's first sample."""
+    stop: float
+    """Seconds from the onset to the window's end."""
+    every: float | None = Field(default=None, ge=0.04)
+    """Continuous control: seconds between predictions, with no markers."""
+
+    @model_validator(mode="after")
+    def _has_length(self) -> Self:
+        if not 0.1 <= round(self.duration, 6) <= MAX_WINDOW_SECONDS:
+            raise ValueError(
+                f"trial.stop ({self.stop:g}) must lie 0.1 to {MAX_WINDOW_SECONDS:g} seconds"
+                f" after trial.start ({self.start:g})"
+            )
+        return self
+
+    @property
+    def duration(self) -> float:
+        return self.stop - self.start
+
+
+class FeatureSettings(Section):
+    """How a window becomes a feature row."""
+
+    extractor: str
+    """`motor_imagery`, `p300`, `ssvep`, a plugin's name or a `.py` file."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The extractor's own settings."""
+
+
+class ModelSettings(Section):
+    """The Bayesian head."""
+
+    head: str = "auto"
+    """`auto` (guided by the paradigm's prior), `lda`, `qda`, `softmax`, `sts`, a plugin's name or a `.py` file."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The head's own settings."""
+    prior: Path | None = None
+    """A starting prior made by `bcid prior`."""
+
+
+class GateSettings(Section):
+    """Which trials are asked about."""
+
+    strategy: str = "entropy"
+    """`entropy`, `margin`, `least_confidence`, a plugin's name or a `.py` file."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The strategy's own settings."""
+    budget: Share = 0.2
+    """The share of trials that the adaptive threshold asks about at most, in the long run."""
+    threshold: float | None = None
+    """A fixed threshold in the strategy's units, in place of the adaptive one and its budget."""
+    request_seconds: float = Field(default=60.0, gt=0)
+    """How long a request stays in `pending`. A later label still counts."""
+
+
+class StoppingSettings(Section):
+    """When calibration is sufficient."""
+
+    rule: str = "posterior_stability"
+    """`posterior_stability`, `expected_info_gain`, `kappa_average`, `delta_f_score`, `none`, or a plugin."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The rule's own settings, such as `threshold`."""
+    trickle: Share = 0.02
+    """The share of trials spot-checked once calibration is sufficient."""
+
+
+class ReviewSettings(Section):
+    """The pool of unlabelled trials, for `suggest` and the review queue."""
+
+    pool: int = Field(default=1000, ge=10, le=20_000)
+    """How many of the latest trials can be suggested and keep their signal."""
+    strategy: str = "bald"
+    """Any streaming strategy, `bald`, `pstd`, `ucb`, `nipv`, or a plugin."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The strategy's own settings."""
+    batch: int = Field(default=10, ge=1, le=100)
+    """How many trials a refill adds to the queue."""
+    refill_below: int = Field(default=5, ge=1, le=100)
+    """The queue refills when fewer than this remain."""
+
+
+class SelectionSettings(Section):
+    """Spellers and menus. A `selection` command can override the first two."""
+
+    confidence: float = Field(default=0.95, gt=0, le=1)
+    """The choice is published once its probability reaches this."""
+    max_trials: int = Field(default=4, ge=1, le=10_000)
+    """The selection ends after this many trials."""
+    idle_seconds: float = Field(default=10.0, gt=0)
+    """A selection that has had trials ends when none has come for this long."""
+    target: str = "target"
+    """P300: the class of a flash that lit the option that was meant."""
+
+
+class ControlSettings(Section):
+    """Continuous control, when `trial.every` is set."""
+
+    smoothing: float = Field(default=0.3, ge=0)
+    """Time constant of the probabilities' moving average, in seconds."""
+    threshold: float = Field(default=0.8, gt=0, lt=1)
+    """The smoothed probability that a class needs for a command."""
+    dwell: float = Field(default=0.5, ge=0)
+    """Seconds for which it must stay there."""
+    refractory: float = Field(default=2.0, ge=0)
+    """Seconds after a command in which no other begins."""
+
+
+class SsvepSettings(Section):
+    """The stimuli of an SSVEP task."""
+
+    frequencies: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
+    """Class to stimulus frequency in Hz. Every class needs one, except a class named `rest`."""
+
+
+class ZmqSettings(Section):
+    """The sockets that stimulus software connects to."""
+
+    commands: Endpoint = DEFAULT_COMMANDS
+    """The ROUTER socket."""
+    events: Endpoint = DEFAULT_EVENTS
+    """The publishing socket."""
+    secret_key: Path | None = None
+    """The daemon's `.key_secret` file from `bcid keygen`. Turns CURVE on."""
+    allowed_keys: tuple[Path, ...] = ()
+    """The `.key` files of the clients that may connect."""
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        if self.commands == self.events:
+            raise ValueError("zmq.commands and zmq.events need different addresses")
+        if bool(self.secret_key) != bool(self.allowed_keys):
+            raise ValueError("CURVE needs both zmq.secret_key and zmq.allowed_keys; make keys with `bcid keygen`")
+        for key in ("commands", "events"):
+            if not self.secret_key and not is_local(getattr(self, key)):
+                raise ValueError(
+                    f"zmq.{key} is open to other machines, so it needs CURVE: make keys with `bcid keygen`,"
+                    " then set zmq.secret_key and zmq.allowed_keys"
+                )
+        return self
+
+
+class OutputSettings(Section):
+    """What else the daemon emits."""
+
+    lsl: bool = False
+    """Also publish predictions and label requests as LSL streams, for LabRecorder."""
+    record: Path | None = None
+    """A folder in which to record each sitting's EEG, trials and labels."""
+
+
+class LogSettings(Section):
+    """The log on standard error: readable in a terminal, JSON otherwise."""
+
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """`debug` adds a line for each prediction."""

@@ -1,0 +1,62 @@
+"""Frames to commands, and events and replies to frames."""
+
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
+
+from bcid.protocol.commands import AnyCommand, Command
+from bcid.protocol.events import Envelope, Event
+
+MAX_COMMAND_BYTES = 64 * 1024
+MAX_MESSAGE_CHARS = 500
+
+Reply = dict[str, Any]
+COMMANDS: TypeAdapter[Command] = TypeAdapter(AnyCommand)
+
+
+class Refusal(Exception):
+    """A client's mistake, or a fault that it must hear of. It becomes an error reply and changes nothing."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message[:MAX_MESSAGE_CHARS]
+
+    def reply(self) -> Reply:
+        return {"ok": False, "error": {"code": self.code, "message": self.message}}
+
+
+def parse_object(frame: bytes | str) -> dict[str, Any]:
+    if len(frame) > MAX_COMMAND_BYTES:
+        raise Refusal("too_large", f"a command may have at most {MAX_COMMAND_BYTES} bytes")
+    try:
+        body = from_json(frame)
+    except ValueError as error:
+        raise Refusal("bad_json", f"a command is one frame of UTF-8 JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise Refusal("bad_json", "a command is a JSON object")
+    return body
+
+
+def parse_command(body: dict[str, Any]) -> Command:
+    try:
+        return COMMANDS.validate_python(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"].startswith("union_tag"):
+            raise Refusal("unknown_command", f"type: {first['msg']}") from None
+        field = ".".join(map(str, first["loc"][1:] or first["loc"]))
+        raise Refusal("bad_command", f"{field}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+def event_body(event: Event, envelope: Envelope) -> dict[str, Any]:
+    return {"type": event.type, **vars(envelope), **event_fields(event)}
+
+
+def event_fields(event: Event) -> dict[str, Any]:
+    """An id that does not apply is left out."""
+    return {key: value for key, value in vars(event).items() if value is not None or not key.endswith("_id")}
+
+
+def encode(body: dict[str, Any]) -> bytes:
+    return to_json(body, inf_nan_mode="null")

@@ -1,0 +1,171 @@
+"""What clients send. Unknown fields are errors, because a misspelt `onset` or `label` must not pass unnoticed."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from bcid.protocol.names import Mode, ProfileName
+
+Name = Annotated[str, Field(min_length=1, max_length=128)]
+Seconds = Annotated[float, Field(strict=True)]
+MAX_OPTIONS = 1024
+
+
+class Command(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+    id: str | int | float | None = None
+    """Comes back in the reply."""
+
+
+class GetStatus(Command):
+    """The daemon's state."""
+
+    type: Literal["status"] = "status"
+
+
+class GetClock(Command):
+    """The daemon's clock, answered ahead of all other work."""
+
+    type: Literal["clock"] = "clock"
+
+
+class GetSignal(Command):
+    """Recent filtered EEG and each channel's health, for display."""
+
+    type: Literal["signal"] = "signal"
+    seconds: Annotated[float, Field(gt=0, le=2)] = 1.0
+
+
+class StartSession(Command):
+    """Starts a new sitting."""
+
+    type: Literal["session"] = "session"
+    profile: ProfileName | None = None
+    """Left out, the sitting gets a fresh profile."""
+    token: Name | None = None
+    """Makes a retry safe: the token that started the current sitting starts no other."""
+
+
+class SetMode(Command):
+    """Sets what the sitting's trials do to the model."""
+
+    type: Literal["mode"] = "mode"
+    mode: Mode
+
+
+class AnnounceTrial(Command):
+    """Announces a trial."""
+
+    type: Literal["trial"] = "trial"
+    trial_id: Name | None = None
+    onset: Seconds | None = None
+    """On the daemon's clock. Left out, the time of arrival."""
+    label: Name | None = None
+    """Makes it a cued trial: predicted first, then learned."""
+    selection_id: Name | None = None
+    lit: Annotated[tuple[Name, ...], Field(max_length=MAX_OPTIONS)] | None = None
+    """The options that flashed, in a P300 selection."""
+
+
+class OpenSelection(Command):
+    """Opens a choice among options that several trials decide."""
+
+    type: Literal["selection"] = "selection"
+    selection_id: Name
+    options: Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_OPTIONS)]
+    prior: dict[Name, Annotated[float, Field(ge=0)]] | None = None
+    """Option to probability. Options left out share what remains of 1."""
+    classes: dict[Name, Name] | None = None
+    """Option to class, for SSVEP and motor imagery. Left out, the options are class names."""
+    label: Name | None = None
+    """The option that will be meant, for copy-spelling."""
+    confidence: Annotated[float, Field(gt=0, le=1)] | None = None
+    max_trials: Annotated[int, Field(ge=1, le=10_000)] | None = None
+
+
+class EndSelection(Command):
+    """`finish` decides a selection once its announced trials are in; `cancel` ends it at once, with no choice."""
+
+    type: Literal["finish", "cancel"]
+    selection_id: Name
+
+
+class Targeted(Command):
+    """A command about one trial, one selection or one span of continuous control."""
+
+    trial_id: Name | None = None
+    selection_id: Name | None = None
+    start: Seconds | None = None
+    stop: Seconds | None = None
+    session: Name | None = None
+    """The sitting that the id counts in. Left out, the current one."""
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        span = self.start is not None or self.stop is not None
+        if (self.trial_id is not None) + (self.selection_id is not None) + span != 1:
+            raise ValueError("give exactly one of trial_id, selection_id, or start with stop")
+        if span and (self.start is None or self.stop is None or self.stop <= self.start):
+            raise ValueError("a span needs a start and a later stop")
+        return self
+
+
+class Label(Targeted):
+    """Says what was meant. Acknowledged once it is on disk."""
+
+    type: Literal["label"] = "label"
+    label: Name
+
+
+class Skip(Targeted):
+    """Declines a request, and takes the trial out of the review queue."""
+
+    type: Literal["skip"] = "skip"
+
+
+class Undo(Targeted):
+    """Takes a label back."""
+
+    type: Literal["undo"] = "undo"
+
+
+class GetPending(Command):
+    """The open label requests."""
+
+    type: Literal["pending"] = "pending"
+
+
+class Suggest(Command):
+    """The sitting's unlabelled trials most worth labelling."""
+
+    type: Literal["suggest"] = "suggest"
+    n: Annotated[int, Field(ge=1, le=1000)] = 1
+    strategy: Name | None = None
+
+
+class GetReview(Command):
+    """The review queue, refilled if it has run low."""
+
+    type: Literal["review"] = "review"
+
+
+AnyCommand = Annotated[
+    GetStatus
+    | GetClock
+    | GetSignal
+    | StartSession
+    | SetMode
+    | AnnounceTrial
+    | OpenSelection
+    | EndSelection
+    | Label
+    | Skip
+    | Undo
+    | GetPending
+    | Suggest
+    | GetReview,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,23 @@
+"""Names that both the configuration and commands carry."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+Mode = Literal["learn", "frozen", "practice"]
+
+REST = "rest"
+"""The class that means "no choice" to selections and "no command" to continuous control."""
+
+
+def check_profile_name(name: str) -> str:
+    """A profile's name becomes a file name, so it can hold no path."""
+    if not re.fullmatch(r"\w[\w.-]{0,59}", name):
+        raise ValueError(
+            "a profile name is 1 to 60 letters, digits, '_', '-' or '.', and starts with neither of the last two"
+        )
+    return name
+
+
+ProfileName = Annotated[str, AfterValidator(check_profile_name)]
