@@ -1,0 +1,95 @@
+"""Reads the files and plugins that a configuration names."""
+
+import hashlib
+import json
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bcid.active_learning.scores import streaming_strategy
+from bcid.adapters.cleaning import read_cleaning
+from bcid.adapters.priors import read_prior
+from bcid.config.plugins import build, resolve
+from bcid.config.schema import Config
+from bcid.engine.recipe import Recipe
+from bcid.errors import ConfigError
+
+TUNABLE = ("gate", "stopping", "review", "log")
+FEATURES_VERSION = 1
+"""Raise it when a built-in extractor or the filters change, so that stored profiles are rebuilt."""
+
+
+def load_recipe(config: Config, folder: Path) -> Recipe:
+    """Plugin files count from `folder`, the configuration's own."""
+
+    def plugin(key: str, kind: str, name: str, settings: dict[str, Any]) -> partial[Any]:
+        try:
+            return resolve(kind, name, settings, folder)
+        except ConfigError as error:
+            raise ConfigError(f"{key}: {error}") from None
+
+    gate, review, stopping, n_classes = config.gate, config.review, config.stopping, len(config.classes)
+    try:
+        strategy = streaming_strategy(build(plugin("gate.strategy", "strategies", gate.strategy, gate.settings)))
+    except ValueError as error:
+        raise ConfigError(f"gate.strategy: {error}") from None
+    try:
+        if gate.threshold is not None:
+            strategy.check_threshold(gate.threshold, n_classes)
+    except ValueError as error:
+        raise ConfigError(f"gate.threshold: {error}") from None
+    rule = None if stopping.rule == "none" else plugin("stopping.rule", "stopping", stopping.rule, stopping.settings)
+    try:
+        if rule:
+            build(rule, n_classes=n_classes)
+    except ConfigError as error:
+        raise ConfigError(f"stopping.rule: {error}") from None
+    prior = read_prior(config.model.prior) if config.model.prior else None
+    if prior:
+        prior.check_task(config)
+    extractor = plugin("features.extractor", "features", config.features.extractor, config.features.settings)
+    return Recipe(
+        config=config,
+        folder=folder,
+        extractor=extractor,
+        head=plugin("model.head", "heads", config.model.head, config.model.settings),
+        gate_strategy=strategy,
+        review_strategy=build(plugin("review.strategy", "strategies", review.strategy, review.settings)),
+        stopping_rule=rule,
+        cleaning=read_cleaning(config.preprocessing),
+        prior=prior,
+        signature=_signature(config, extractor, folder),
+    )
+
+
+def retune(recipe: Recipe, config: Config) -> Recipe:
+    """The recipe with those tables of `config` that a running daemon can take up."""
+    tuned = load_recipe(
+        recipe.config.model_copy(update={name: getattr(config, name) for name in TUNABLE}), recipe.folder
+    )
+    return replace(
+        tuned, extractor=recipe.extractor, cleaning=recipe.cleaning, prior=recipe.prior, signature=recipe.signature
+    )
+
+
+def _signature(config: Config, extractor: partial[Any], folder: Path) -> str:
+    name = config.features.extractor
+    file = name.rpartition(".py")[0]
+    inputs = [
+        FEATURES_VERSION,
+        list(config.classes),
+        config.preprocessing.model_dump(exclude={"artifact_limit"}),
+        (config.trial.start, config.trial.stop),
+        (extractor.func.__name__, folder / Path(f"{file}.py").expanduser() if file else name, extractor.keywords),
+        config.model.prior,
+    ]
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=_content).encode()).hexdigest()
+
+
+def _content(value: Any) -> str:
+    """A file counts by what it holds, wherever it lies."""
+    if isinstance(value, Path) and value.is_file():
+        with value.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return repr(value)

@@ -1,0 +1,278 @@
+"""One profile's trials, labels and sittings. All SQL is here, in `store_signal` and in `database`."""
+
+import io
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from bcid.adapters.archives import pack, unpack
+from bcid.adapters.database import explained
+from bcid.adapters.store_signal import SignalShelf
+from bcid.arrays import Floats
+from bcid.engine.jobs import Checkpoint, TrialRecord
+from bcid.engine.recipe import Montage
+from bcid.protocol.commands import OpenSelection
+from bcid.protocol.events import LabelRequest, Tally
+
+Record = sqlite3.Row
+WITH_LABEL = "SELECT trials.*, label, step, by_selection FROM trials LEFT JOIN labels ON trial = key"
+
+
+def floats(blob: bytes) -> Floats:
+    return np.frombuffer(blob, "<f8")
+
+
+def stack(records: Sequence[Record], column: str, width: int) -> Floats:
+    return floats(b"".join(record[column] for record in records)).reshape(len(records), width).copy()
+
+
+def summary_of(trial: Record) -> Floats:
+    return np.load(io.BytesIO(trial["summary"]), allow_pickle=False)
+
+
+def _blob(array: Floats | None) -> bytes | None:
+    return None if array is None else array.astype("<f8", copy=False).tobytes()
+
+
+def _shaped_blob(array: Floats | None) -> bytes | None:
+    if array is None:
+        return None
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection, location: str) -> None:
+        self.connection, self.location = connection, location
+        self.signal = SignalShelf(connection)
+        self._run = connection.execute
+        self._durable: bool | None = None
+
+    def close(self) -> None:
+        self.connection.close()
+
+    @contextmanager
+    def transaction(self, durable: bool = False) -> Iterator[None]:
+        """Every commit outlives the process. A durable one has reached the disk, and so outlives a power cut."""
+        with explained(self.location):
+            if durable != self._durable:
+                self._run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
+            self._run("BEGIN IMMEDIATE")
+            with self.connection:
+                yield
+
+    # Facts about the whole profile.
+
+    def fact(self, name: str, default: Any = None) -> Any:
+        found = self._run("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return json.loads(found[0]) if found else default
+
+    def set_facts(self, **facts: Any) -> None:
+        pairs = [(name, json.dumps(value)) for name, value in facts.items()]
+        self.connection.executemany("REPLACE INTO facts VALUES (?, ?)", pairs)
+
+    def montage(self) -> Montage | None:
+        found = self.fact("montage")
+        return Montage(tuple(found["electrodes"]), tuple(found["channels"]), found["rate"]) if found else None
+
+    def set_montage(self, montage: Montage | None) -> None:
+        self.set_facts(montage=asdict(montage) if montage else None)
+
+    # Sittings.
+
+    def add_sitting(self, name: str, token: str | None) -> Record:
+        self._run("UPDATE sittings SET ended = 1 WHERE NOT ended")
+        self._run("DELETE FROM requests")
+        insert = "INSERT INTO sittings (name, token, started) VALUES (?, ?, ?) RETURNING *"
+        return self._run(insert, (name, token, time.time())).fetchall()[0]
+
+    def sittings(self) -> list[Record]:
+        return self._run("SELECT * FROM sittings ORDER BY key").fetchall()
+
+    def sitting_key(self, name: str) -> int | None:
+        found = self._run("SELECT key FROM sittings WHERE name = ?", (name,)).fetchone()
+        return found[0] if found else None
+
+    def update_sitting(self, key: int, **columns: Any) -> None:
+        self._update("sittings", "key = ?", (key,), columns)
+
+    def set_checkpoint(self, sitting: int, checkpoint: Checkpoint) -> None:
+        header = {"gates": checkpoint.gates, "host": checkpoint.host, "aligned": checkpoint.alignment is not None}
+        self.update_sitting(sitting, checkpoint=pack(header, checkpoint.alignment or {}))
+
+    @staticmethod
+    def checkpoint_of(sitting: Record) -> Checkpoint:
+        if sitting["checkpoint"] is None:
+            return Checkpoint()
+        header, arrays = unpack(io.BytesIO(sitting["checkpoint"]))
+        return Checkpoint(arrays if header["aligned"] else None, header["gates"], header["host"])
+
+    def tally(self, sitting: int) -> Tally:
+        counts = "SELECT count(proba), count(reason), total(asked) FROM trials WHERE sitting = ?"
+        n_trials, n_rejected, n_asked = self._run(counts, (sitting,)).fetchone()
+        n_asked += self._run("SELECT total(asked) FROM selections WHERE sitting = ?", (sitting,)).fetchone()[0]
+        return Tally(n_trials, n_rejected, int(n_asked))
+
+    # Trials.
+
+    def add_trial(self, sitting: int, trial: TrialRecord, asked: bool = False, keep_summary: bool = False) -> int:
+        span = trial.span
+        return self._insert(
+            "trials",
+            sitting=sitting,
+            id=trial.trial_id,
+            onset=trial.onset,
+            time=time.time(),
+            mode=trial.mode,
+            adapted=trial.adapted,
+            continuous=trial.continuous,
+            named_by_daemon=trial.named_by_daemon,
+            asked=asked,
+            selection=trial.selection_id,
+            lit=json.dumps(trial.lit),
+            has_signal=True,
+            **{**vars(span), "repaired": json.dumps(span.repaired)},
+            proba=_blob(trial.proba),
+            row=_blob(trial.row),
+            summary=_shaped_blob(trial.summary if keep_summary else None),
+        )
+
+    def add_rejection(self, sitting: int, trial_id: str, onset: float, reason: str) -> None:
+        self._insert("trials", sitting=sitting, id=trial_id, onset=onset, time=time.time(), reason=reason)
+
+    def set_row(self, key: int, row: Floats, summary: Floats | None = None) -> None:
+        kept = {} if summary is None else {"summary": _shaped_blob(summary)}
+        self._update("trials", "key = ?", (key,), {"row": _blob(row), **kept})
+
+    def set_skipped(self, key: int) -> None:
+        self._update("trials", "key = ?", (key,), {"skipped": True})
+
+    def forget_rows(self) -> None:
+        """For when the rows no longer mean what the settings say."""
+        self._run("UPDATE trials SET row = NULL, summary = NULL")
+        self._run("UPDATE sittings SET checkpoint = NULL")
+
+    def forget_trials(self) -> None:
+        """For a profile without labels that is put to another task."""
+        for table in ("labels", "requests", "selections", "trials", "sittings"):
+            self._run(f"DELETE FROM {table}")
+        self.set_facts(refreshed_through=0, released_through=0)
+
+    def reorder_probabilities(self, order: list[int]) -> None:
+        for key, proba in self._run("SELECT key, proba FROM trials WHERE proba IS NOT NULL").fetchall():
+            self._update("trials", "key = ?", (key,), {"proba": _blob(floats(proba)[order])})
+
+    def trial(self, sitting: int, trial_id: str) -> Record | None:
+        query = f"{WITH_LABEL} WHERE sitting = ? AND id = ? ORDER BY key DESC"
+        return self._run(query, (sitting, trial_id)).fetchone()
+
+    def trials(self, sitting: int) -> Iterable[Record]:
+        return self._run(f"{WITH_LABEL} WHERE +sitting = ? ORDER BY key", (sitting,))
+
+    def selection_trials(self, sitting: int, selection_id: str) -> list[Record]:
+        query = f"{WITH_LABEL} WHERE sitting = ? AND selection = ? ORDER BY key"
+        return self._run(query, (sitting, selection_id)).fetchall()
+
+    def continuous_trials(self, sitting: int, first_onset: float, last_onset: float) -> list[Record]:
+        query = f"{WITH_LABEL} WHERE continuous AND sitting = ? AND onset BETWEEN ? AND ? ORDER BY onset"
+        return self._run(query, (sitting, first_onset, last_onset)).fetchall()
+
+    def early_trials(self, sitting: int) -> list[Record]:
+        query = "SELECT key, summary FROM trials WHERE sitting = ? AND summary IS NOT NULL ORDER BY key"
+        return self._run(query, (sitting,)).fetchall()
+
+    def onsets(self, sitting: int, limit: int) -> dict[str, float]:
+        query = "SELECT id, onset FROM trials WHERE sitting = ? ORDER BY key DESC LIMIT ?"
+        return dict(reversed([tuple(record) for record in self._run(query, (sitting, limit))]))
+
+    def adapted_rows(self, through: int, limit: int, sitting: int | None = None) -> list[Record]:
+        query = """SELECT row FROM trials WHERE key <= :through AND adapted AND row IS NOT NULL
+                   AND (:sitting IS NULL OR sitting = :sitting) ORDER BY key DESC LIMIT :limit"""
+        return self._run(query, {"through": through, "limit": limit, "sitting": sitting}).fetchall()[::-1]
+
+    def pool(self, sitting: int, size: int) -> list[Record]:
+        """Those of the latest `size` trials that could do with a label."""
+        query = f"""{WITH_LABEL} WHERE key > ? AND +sitting = ? AND label IS NULL AND row IS NOT NULL AND NOT skipped
+                    AND mode != 'practice' AND selection IS NULL ORDER BY key"""
+        return self._run(query, (self.last_key() - size, sitting)).fetchall()
+
+    def last_key(self) -> int:
+        return self._run("SELECT coalesce(max(key), 0) FROM trials").fetchone()[0]
+
+    def n_trials(self) -> int:
+        return self._run("SELECT count(proba) FROM trials").fetchone()[0]
+
+    def n_adapted(self, sitting: int) -> int:
+        query = "SELECT count(*) FROM trials WHERE sitting = ? AND adapted AND row IS NOT NULL"
+        return self._run(query, (sitting,)).fetchone()[0]
+
+    # Labels. Each one that the model takes, and each one taken back, is a step.
+
+    def add_label(self, trial: int, mode: str, label: str, by_selection: bool = False) -> None:
+        step = None if mode == "practice" else self._next_step()
+        self._insert("labels", trial=trial, label=label, step=step, by_selection=by_selection, time=time.time())
+
+    def remove_label(self, trial: Record) -> None:
+        self._run("DELETE FROM labels WHERE trial = ?", (trial["key"],))
+        if trial["step"] is not None:
+            self._next_step()
+
+    def labelled(self, after_step: int = 0) -> list[Record]:
+        query = """SELECT key, sitting, id, proba, row, label, step FROM labels JOIN trials ON key = trial
+                   WHERE step > ? ORDER BY step"""
+        return self._run(query, (after_step,)).fetchall()
+
+    def n_labels(self) -> int:
+        return self._run("SELECT count(step) FROM labels").fetchone()[0]
+
+    # Selections and requests.
+
+    def add_selection(self, sitting: int, selection: OpenSelection) -> None:
+        values = (sitting, selection.selection_id, selection.model_dump_json(), selection.label)
+        self._run("REPLACE INTO selections (sitting, id, definition, label) VALUES (?, ?, ?, ?)", values)
+
+    def selection(self, sitting: int, selection_id: str) -> Record | None:
+        return self._run("SELECT * FROM selections WHERE sitting = ? AND id = ?", (sitting, selection_id)).fetchone()
+
+    def selections(self, sitting: int, limit: int) -> list[Record]:
+        query = "SELECT * FROM selections WHERE sitting = ? ORDER BY rowid DESC LIMIT ?"
+        return self._run(query, (sitting, limit)).fetchall()[::-1]
+
+    def update_selection(self, sitting: int, selection_id: str, **columns: Any) -> None:
+        self._update("selections", "sitting = ? AND id = ?", (sitting, selection_id), columns)
+
+    def add_request(self, sitting: int, request: LabelRequest, expires: float) -> None:
+        self._run("DELETE FROM requests WHERE expires < ?", (time.time(),))
+        ids = {"trial_id": request.trial_id, "selection_id": request.selection_id}
+        self._insert("requests", sitting=sitting, expires=expires, body=json.dumps(vars(request)), **ids)
+
+    def close_request(self, sitting: int, trial_id: str | None = None, selection_id: str | None = None) -> None:
+        query = "DELETE FROM requests WHERE sitting = ? AND (trial_id = ? OR selection_id = ?)"
+        self._run(query, (sitting, trial_id, selection_id))
+
+    def open_requests(self, sitting: int) -> list[tuple[LabelRequest, float]]:
+        query = "SELECT body, expires FROM requests WHERE sitting = ? AND expires > ? ORDER BY rowid"
+        return [
+            (LabelRequest(**json.loads(body)), expires) for body, expires in self._run(query, (sitting, time.time()))
+        ]
+
+    def _next_step(self) -> int:
+        step = self.fact("step", 0) + 1
+        self.set_facts(step=step)
+        return step
+
+    def _insert(self, table: str, **columns: Any) -> int:
+        statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        return self._run(statement, tuple(columns.values())).lastrowid or 0
+
+    def _update(self, table: str, where: str, keys: tuple[Any, ...], columns: dict[str, Any]) -> None:
+        assignments = ", ".join(f"{name} = ?" for name in columns)
+        self._run(f"UPDATE {table} SET {assignments} WHERE {where}", (*columns.values(), *keys))

@@ -1,0 +1,64 @@
+"""Trials that were announced and await their signal, and the ids that a sitting has used."""
+
+import heapq
+import itertools
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from bcid.protocol.codec import Refusal
+
+MAX_WAITING = 4096
+REMEMBERED_IDS = 20_000
+SAME_ONSET = 1e-6
+
+
+@dataclass
+class Announced:
+    trial_id: str
+    onset: float
+    start: float
+    """When its window begins."""
+    practice: bool
+    named_by_daemon: bool
+    label: str | None = None
+    selection_id: str | None = None
+    lit: tuple[str, ...] = ()
+    continuous: bool = False
+    overlapping: bool = False
+    """A continuous window that shares samples with a stored one, and so is only predicted."""
+
+
+class Agenda:
+    def __init__(self, onsets: dict[str, float]) -> None:
+        self._onsets = OrderedDict(onsets)
+        self._queue: list[tuple[float, int, Announced]] = []
+        self._order = itertools.count()
+        self.waiting: dict[str, Announced] = {}
+
+    def knows(self, trial_id: str) -> bool:
+        return trial_id in self._onsets
+
+    def is_retry(self, trial_id: str, onset: float | None) -> bool:
+        known = self._onsets.get(trial_id)
+        if known is not None and onset is not None and abs(onset - known) > SAME_ONSET:
+            raise Refusal("duplicate_id", f"trial {trial_id!r} of this sitting has the onset {known:.6f}")
+        return known is not None
+
+    def remember(self, trial_id: str, onset: float) -> None:
+        self._onsets[trial_id] = onset
+        if len(self._onsets) > REMEMBERED_IDS:
+            self._onsets.popitem(last=False)
+
+    def add(self, trial: Announced) -> None:
+        if len(self._queue) >= MAX_WAITING:
+            raise Refusal("busy", f"{MAX_WAITING} trials already await their signal")
+        self.remember(trial.trial_id, trial.onset)
+        self.waiting[trial.trial_id] = trial
+        heapq.heappush(self._queue, (trial.start, next(self._order), trial))
+
+    def first(self) -> Announced | None:
+        """All windows have one length, so the one that starts first is the first that can be complete."""
+        return self._queue[0][2] if self._queue else None
+
+    def pop(self) -> Announced:
+        return self.waiting.pop(heapq.heappop(self._queue)[2].trial_id)

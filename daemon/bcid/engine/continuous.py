@@ -1,0 +1,60 @@
+"""Drives a sitting from a sliding window, with no markers."""
+
+from collections.abc import Callable
+
+from bcid.engine.agenda import Announced
+from bcid.engine.control import Controller
+from bcid.engine.intake import Intake
+from bcid.engine.jobs import SignalPiece, SignalSpan
+from bcid.engine.recipe import Recipe
+from bcid.engine.sitting import Sitting
+from bcid.engine.sliding import SlidingWindows
+from bcid.preprocessing.window import Rejection, Window
+from bcid.protocol.events import ControlCommand, Event
+
+
+class ContinuousControl:
+    def __init__(
+        self, recipe: Recipe, sitting: Sitting, publish: Callable[[Event], None], new_id: Callable[[], str]
+    ) -> None:
+        self._sitting, self._publish, self._new_id = sitting, publish, new_id
+        self._window_start = recipe.config.trial.start
+        self.windows = SlidingWindows(recipe.config.trial)
+        self._controller = Controller(recipe.config.control, recipe.classes)
+        self._latest: tuple[Intake, Window, SignalSpan] | None = None
+
+    def step(self, intake: Intake, now: float) -> bool:
+        """Handles the next window, if it is complete."""
+        if intake.path.latest is None:
+            return False
+        start = self.windows.due(intake.path.latest)
+        window = intake.path.cut(start)
+        if window is None:
+            return False
+        self.windows.advance()
+        sitting, is_tile = self._sitting, self.windows.claim_tile(start)
+        onset, practice = start - self._window_start, sitting.mode == "practice"
+        trial = Announced(self._new_id(), onset, start, practice, True, continuous=True, overlapping=not is_tile)
+        if is_tile:
+            sitting.agenda.remember(trial.trial_id, onset)
+        if isinstance(window, Rejection):
+            sitting.reject(trial, window, now)
+        elif predicted := sitting.predict(trial, window, now, lambda proba: self._controller.smooth(proba, start)):
+            if command := self._controller.command():
+                self._publish(ControlCommand(*command, onset))
+            record = sitting.record(trial, window, predicted[0], intake)
+            self.windows.keep(record)
+            self._latest = intake, window, record.span
+            if is_tile:
+                sitting.digest(trial, window, *predicted, intake, now)
+            return True
+        self._controller.reset()
+        self._latest = None
+        return True
+
+    def signal_since_last_tile(self) -> list[SignalPiece]:
+        """What a labelled window may need that no stored one has brought yet."""
+        if self._latest is None:
+            return []
+        intake, window, span = self._latest
+        return intake.unstored_signal(window, span)

@@ -1,0 +1,40 @@
+"""Continuous control: smoothed probabilities, and the discrete commands that they give."""
+
+import math
+
+from bcid.arrays import Floats
+from bcid.config.sections import ControlSettings
+from bcid.protocol.names import REST
+
+
+class Controller:
+    def __init__(self, settings: ControlSettings, classes: tuple[str, ...]) -> None:
+        self._settings, self._classes = settings, classes
+        self._quiet_until = -math.inf
+        self.reset()
+
+    def reset(self) -> None:
+        """After a rejected window, what came before it is no longer evidence."""
+        self._smoothed: Floats | None = None
+        self._time = self._since = 0.0
+        self._leader: str | None = None
+
+    def smooth(self, proba: Floats, time: float) -> Floats:
+        constant = self._settings.smoothing
+        if self._smoothed is not None and constant:
+            proba = proba + math.exp(-(time - self._time) / constant) * (self._smoothed - proba)
+        self._smoothed, self._time = proba, time
+        return proba
+
+    def command(self) -> tuple[str, float] | None:
+        """The class to act on and its probability, given the last call of `smooth`."""
+        assert self._smoothed is not None
+        settings, best = self._settings, int(self._smoothed.argmax())
+        sure = self._smoothed[best] >= settings.threshold and self._time >= self._quiet_until
+        leader = self._classes[best] if sure and self._classes[best] != REST else None
+        if leader != self._leader:
+            self._leader, self._since = leader, self._time
+        if leader is None or self._time - self._since < settings.dwell - 1e-9:
+            return None
+        self._leader, self._quiet_until = None, self._time + settings.refractory
+        return leader, float(self._smoothed[best])

@@ -1,0 +1,110 @@
+"""What each command does to a sitting. Those that need the store are passed on, and answered from there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bcid.engine import jobs
+from bcid.engine.agenda import Announced
+from bcid.engine.continuous import ContinuousControl
+from bcid.engine.recipe import Recipe
+from bcid.engine.sitting import Sitting
+from bcid.protocol import commands
+from bcid.protocol.codec import Refusal, Reply
+
+MAX_CLOCK_DISTANCE = 120.0
+
+
+@dataclass
+class Desk:
+    recipe: Recipe
+    sitting: Sitting
+    continuous: ContinuousControl | None
+    submit: Callable[[jobs.Job], None]
+    new_id: Callable[[], str]
+
+    def handle(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> Reply | None:
+        """The reply, or `None` if the slow side will give it. Raises `Refusal`."""
+        sitting = self.sitting
+        match command:
+            case commands.AnnounceTrial():
+                return {"trial_id": self._announce(command, now), "session": sitting.name}
+            case commands.OpenSelection():
+                definition = command.model_copy(update={"id": None})
+                if sitting.selections.open(definition):
+                    self.submit(jobs.StoreSelection(definition))
+                return {"selection_id": command.selection_id, "session": sitting.name}
+            case commands.EndSelection():
+                end = sitting.selections.finish if command.type == "finish" else sitting.selections.cancel
+                sitting.conclude(end(command.selection_id))
+                return {}
+            case commands.SetMode():
+                sitting.mode = command.mode
+            case commands.Targeted() if command.session in (None, sitting.name):
+                self._pass_on_targeted(ticket, command, now)
+                return None
+        self.submit(jobs.Perform(ticket, command))
+        return None
+
+    def _announce(self, command: commands.AnnounceTrial, now: float) -> str:
+        config, sitting = self.recipe.config, self.sitting
+        if command.onset is None and config.paradigm == "p300":
+            raise Refusal("onset_required", "a P300 trial needs the onset of its stimulus")
+        if command.label is not None:
+            check_class(command.label, self.recipe.classes)
+            if command.selection_id is not None:
+                raise Refusal("bad_command", "label: a selection's trials are labelled through the selection")
+        if command.trial_id is not None and sitting.agenda.is_retry(command.trial_id, command.onset):
+            return command.trial_id
+        onset = now if command.onset is None else command.onset
+        if abs(onset - now) > MAX_CLOCK_DISTANCE:
+            raise Refusal(
+                "clock",
+                f"onset {onset:.3f} is over {MAX_CLOCK_DISTANCE:g} s from the daemon's clock, which reads {now:.3f}."
+                " Give it in seconds of that clock (pylsl.local_clock(), or see the `clock` command), not in Unix time",
+            )
+        sitting.selections.check_trial(command.selection_id, command.lit)
+        trial = Announced(
+            trial_id=command.trial_id or self.new_id(),
+            onset=onset,
+            start=onset + config.markers.delay + config.trial.start,
+            practice=sitting.mode == "practice",
+            named_by_daemon=command.trial_id is None,
+            label=command.label,
+            selection_id=command.selection_id,
+            lit=command.lit or (),
+        )
+        sitting.agenda.add(trial)
+        sitting.selections.announced(trial)
+        return trial.trial_id
+
+    def _pass_on_targeted(self, ticket: jobs.Ticket, command: commands.Targeted, now: float) -> None:
+        sitting = self.sitting
+        windows: tuple[jobs.TrialRecord, ...] = ()
+        pieces: list[jobs.SignalPiece] = []
+        if waiting := sitting.agenda.waiting.get(command.trial_id or ""):
+            if ticket is None and isinstance(command, commands.Label) and waiting.selection_id is None:
+                # A marker cannot be told to try again.
+                check_class(command.label, self.recipe.classes)
+                waiting.label = waiting.label or command.label
+                return
+            raise Refusal("not_ready", f"trial {command.trial_id!r} has no prediction yet; send this again after it")
+        if command.start is not None and command.stop is not None:
+            if self.continuous is None:
+                raise Refusal("bad_command", "start: spans are for continuous control; set trial.every")
+            if command.stop > now + MAX_CLOCK_DISTANCE:
+                raise Refusal("clock", f"stop is far ahead of the daemon's clock, which reads {now:.3f}")
+            if not self.continuous.windows.has_passed(command.stop, now):
+                raise Refusal("not_ready", "the span's signal has not all arrived; send this again after it")
+        if self.continuous and isinstance(command, commands.Label):
+            windows = self.continuous.windows.meant_by(command)
+            pieces = self.continuous.signal_since_last_tile()
+        known = sitting.agenda.knows(command.trial_id or "") or sitting.selections.knows(command.selection_id or "")
+        if known or windows:
+            # An earlier sitting may have used the same id.
+            command = command.model_copy(update={"session": sitting.name})
+        self.submit(jobs.Perform(ticket, command, windows, pieces))
+
+
+def check_class(label: str, classes: tuple[str, ...]) -> None:
+    if label not in classes:
+        raise Refusal("unknown_class", f"{label!r} is not a class; the classes are {', '.join(classes)}")

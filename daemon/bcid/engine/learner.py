@@ -1,0 +1,86 @@
+"""Labels and unlabelled rows become a model.
+
+The model is a function of the labelled rows, in order, and of the unlabelled rows at the last refresh. Refreshes depend
+on the count of trials alone. So a restart or an undo gives exactly the model that should be.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bcid.arrays import Floats, Ints
+from bcid.config.plugins import build
+from bcid.engine.jobs import Model
+from bcid.features.base import Extractor
+from bcid.heads.snapshot import UniformSnapshot
+
+BACKGROUND_ROWS = 1000
+"""The head's prior is drawn from at most this many of the latest rows."""
+EARLY_TRIALS = 64
+"""A sitting's first rows were made under a poor alignment, so refreshes up to this count derive them again."""
+REFRESH_GROWTH = 10
+"""A refresh comes each time the count has grown by one part in this many."""
+MAX_EXEMPLARS = 64
+
+
+def is_refresh(n_trials: int) -> bool:
+    """Whether the model is built anew once a sitting has had this many trials."""
+    point = 0
+    while point < n_trials:
+        point += max(1, point // REFRESH_GROWTH)
+    return point == n_trials
+
+
+class Learner:
+    """A head that raises loses that label, never the others. `on_error` hears of it."""
+
+    def __init__(self, head: partial[Any], extractor: Extractor, on_error: Callable[[Exception], None]) -> None:
+        self._make_head, self._extractor, self._on_error = head, extractor, on_error
+        self._takes_belief = "belief" in inspect.signature(head).parameters
+        self._classes = np.arange(len(extractor.layout.classes))
+        self._model = Model(UniformSnapshot(self._classes))
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    def refresh(self, background: Floats, rows: Floats, labels: Ints) -> None:
+        try:
+            self._belief = self._extractor.belief(background)
+        except Exception as error:
+            self._on_error(error)
+            self._belief = Extractor.belief(self._extractor, background)
+        self.refit(rows, labels)
+
+    def refit(self, rows: Floats, labels: Ints) -> None:
+        self._start()
+        if not self._learn(rows, labels):
+            self._start()
+            self.add(rows, labels)
+
+    def add(self, rows: Floats, labels: Ints) -> None:
+        for index in range(len(labels)):
+            self._learn(rows[index : index + 1], labels[index : index + 1])
+
+    def _start(self) -> None:
+        self._head = build(self._make_head, belief=self._belief, n_classes=len(self._classes))
+        self._seen: set[int] = set()
+        self._exemplars: list[Floats] = []
+
+    def _learn(self, rows: Floats, labels: Ints) -> bool:
+        try:
+            if len(labels):
+                self._head.partial_fit(rows, labels, classes=self._classes)
+            knows_something = len(labels) or self._seen or self._takes_belief
+            snapshot = self._head.snapshot() if knows_something else UniformSnapshot(self._classes)
+        except Exception as error:
+            self._on_error(error)
+            return False
+        self._seen.update(labels.tolist())
+        self._exemplars = [*self._exemplars, *rows[-MAX_EXEMPLARS:]][-MAX_EXEMPLARS:]
+        lacks_a_class = 0 < len(self._seen) < len(self._classes)
+        self._model = Model(snapshot, np.array(self._exemplars) if lacks_a_class else None)
+        return True

@@ -1,0 +1,43 @@
+"""What a marker asks for: a trial, or any of the commands that stimulus software can put in JSON."""
+
+from collections import deque
+from collections.abc import Mapping
+
+from bcid.preprocessing.markers import marker_key
+from bcid.protocol.codec import Refusal, parse_command, parse_object
+from bcid.protocol.commands import AnnounceTrial, Command
+
+MARKER_COMMANDS = ("trial", "selection", "finish", "cancel", "label")
+"""Anyone on the network can send markers, so they cannot change the sitting or its mode."""
+ECHO_SECONDS = 0.05
+
+
+class Echoes:
+    """Some amplifiers send each event twice: in a trigger channel, and on a marker stream. It is one trial."""
+
+    def __init__(self) -> None:
+        self._recent: dict[bool, deque[tuple[str, float]]] = {source: deque(maxlen=256) for source in (False, True)}
+
+    def is_echo(self, text: str, onset: float, from_trigger: bool) -> bool:
+        others = self._recent[not from_trigger]
+        for earlier in others:
+            if earlier[0] == text and abs(earlier[1] - onset) <= ECHO_SECONDS:
+                others.remove(earlier)
+                return True
+        self._recent[from_trigger].append((text, onset))
+        return False
+
+
+def marker_command(text: str, onset: float, marker_classes: Mapping[str, str | None]) -> Command | None:
+    """`None` for a marker that is meant for other software."""
+    if (key := marker_key(text)) in marker_classes:
+        return AnnounceTrial(onset=onset, label=marker_classes[key])
+    if not text.lstrip().startswith("{"):
+        return None
+    try:
+        body = parse_object(text)
+    except Refusal:
+        return None
+    if body.get("type") not in MARKER_COMMANDS:
+        return None
+    return parse_command({**body, "onset": onset} if body["type"] == "trial" else body)

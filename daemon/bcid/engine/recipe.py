@@ -1,0 +1,120 @@
+"""A configuration with everything that it names resolved: plugins, the prior and the cleaning operators."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bcid.active_learning.gate import Plan, Policy
+from bcid.active_learning.scores import Strategy
+from bcid.arrays import NamedArrays
+from bcid.config.plugins import build
+from bcid.config.schema import Config
+from bcid.errors import ConfigError
+from bcid.features.base import Extractor, TrialLayout
+from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.path import SignalPath
+from bcid.preprocessing.settings import StreamSettings
+
+
+@dataclass(frozen=True)
+class Montage:
+    """What a profile's model is tied to. `electrodes` are the raw inputs, and `channels` the rows of a window."""
+
+    electrodes: tuple[str, ...]
+    channels: tuple[str, ...]
+    rate: float
+
+    @classmethod
+    def of(cls, path: SignalPath) -> "Montage":
+        return cls(tuple(path.electrodes), tuple(path.channels), float(path.rate))
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What other people's recordings taught, and the task that they recorded."""
+
+    extractor: str
+    classes: tuple[str, ...]
+    frequencies: dict[str, float]
+    channels: tuple[str, ...]
+    window: tuple[float, float]
+    arrays: NamedArrays
+
+    def check_task(self, config: Config) -> None:
+        window = (config.trial.start, config.trial.stop)
+        for what, theirs, ours in (
+            ("extractor", self.extractor, config.features.extractor),
+            ("classes, in this order:", self.classes, tuple(config.classes)),
+            ("frequencies", self.frequencies, config.ssvep.frequencies),
+            ("window", self.window, window),
+        ):
+            if theirs != ours:
+                raise ConfigError(
+                    f"model.prior: it was made for the {what} {theirs}, and this configuration has {ours}"
+                )
+
+    def check_channels(self, channels: tuple[str, ...]) -> None:
+        if channels != self.channels:
+            raise ConfigError(
+                f"model.prior: it was made for the channels {', '.join(self.channels)}, and the stream has"
+                f" {', '.join(channels)}. Choose the same, in that order, with stream.channels, or make another prior"
+            )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    config: Config
+    folder: Path
+    """Where the configuration lies."""
+    extractor: partial[Any]
+    head: partial[Any]
+    gate_strategy: Strategy
+    review_strategy: Any
+    stopping_rule: partial[Any] | None
+    cleaning: Any
+    prior: Prior | None
+    signature: str
+    """Changes whenever the same signal would give other feature rows."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.config.classes)
+
+    def signal_path(self, description: StreamDescription, electrodes: tuple[str, ...] | None = None) -> SignalPath:
+        config = self.config
+        return SignalPath(
+            description, config.stream, config.preprocessing, config.trial.duration, self.cleaning, electrodes
+        )
+
+    def stored_signal_path(self, montage: Montage) -> SignalPath:
+        """A path for stored signal, which is already chosen, named and scaled."""
+        config, n = self.config, len(montage.electrodes)
+        description = StreamDescription("stored", montage.rate, montage.electrodes, ("EEG",) * n, ("microvolts",) * n)
+        return SignalPath(
+            description,
+            StreamSettings(),
+            config.preprocessing,
+            config.trial.duration,
+            self.cleaning,
+            montage.electrodes,
+        )
+
+    def make_extractor(self, montage: Montage) -> Extractor:
+        trial = self.config.trial
+        n_samples = round(trial.duration * montage.rate)
+        frequencies = self.config.ssvep.frequencies
+        layout = TrialLayout(montage.channels, montage.rate, n_samples, trial.start, self.classes, frequencies)
+        if self.prior:
+            self.prior.check_channels(montage.channels)
+        try:
+            return build(self.extractor, layout=layout, prior=self.prior.arrays if self.prior else None)
+        except ConfigError:
+            raise
+        except Exception as error:
+            raise ConfigError(f"features.extractor: it cannot serve this stream: {error!r}") from error
+
+    def gate_policy(self, plan: Plan | None = None) -> Policy:
+        gate = self.config.gate
+        threshold = None if plan else gate.threshold
+        return Policy(self.gate_strategy, gate.budget, self.config.stopping.trickle, threshold, plan)

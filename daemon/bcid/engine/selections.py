@@ -1,0 +1,152 @@
+"""A sitting's selections: which are open, and when each ends."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from bcid.arrays import Floats
+from bcid.config.schema import Config
+from bcid.engine.agenda import Announced
+from bcid.engine.decoder import Decoded
+from bcid.engine.evidence import ClassRates, Posterior, check_selection
+from bcid.heads.snapshot import Snapshot
+from bcid.protocol.codec import Refusal
+from bcid.protocol.commands import OpenSelection
+from bcid.protocol.events import SelectionReason
+
+MAX_OPEN = 64
+REMEMBERED = 1000
+
+
+def flash_target(config: Config) -> str | None:
+    return config.selection.target if config.paradigm == "p300" else None
+
+
+@dataclass
+class Selection:
+    definition: OpenSelection
+    posterior: Posterior
+    n_trials: int = 0
+    n_resolved: int = 0
+    n_waiting: int = 0
+    last_trial: float | None = None
+    finishing: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    definition: OpenSelection
+    choice: str | None
+    reason: SelectionReason
+    proba: Floats
+    n_trials: int
+
+
+class Selections:
+    def __init__(self, config: Config, stored: list[tuple[OpenSelection, bool]]) -> None:
+        self._settings, self._classes, self._target = config.selection, tuple(config.classes), flash_target(config)
+        self._known = OrderedDict((definition.selection_id, definition) for definition, _ in stored)
+        self._open = {each.selection_id: self._start(each) for each, ended in stored if not ended}
+        self._rates = ClassRates()
+
+    def knows(self, selection_id: str) -> bool:
+        return selection_id in self._known
+
+    def open(self, definition: OpenSelection) -> bool:
+        """False for a retry."""
+        name = definition.selection_id
+        if name in self._known:
+            if self._known[name] != definition:
+                raise Refusal("duplicate_id", f"this sitting already has another selection {name!r}")
+            return False
+        check_selection(definition, self._classes, self._target)
+        if len(self._open) >= MAX_OPEN:
+            raise Refusal("busy", f"{MAX_OPEN} selections are open; finish or cancel some")
+        self._known[name], self._open[name] = definition, self._start(definition)
+        if len(self._known) > REMEMBERED + MAX_OPEN:
+            del self._known[next(known for known in self._known if known not in self._open)]
+        return True
+
+    def check_trial(self, selection_id: str | None, lit: tuple[str, ...] | None) -> None:
+        if selection_id is None:
+            if lit is not None:
+                raise Refusal("bad_command", "lit: needs a selection_id")
+            return
+        options = self._definition(selection_id).options
+        if (lit is None) != (self._target is None):
+            raise Refusal("bad_command", "lit: every trial of a P300 selection needs it, and no other takes it")
+        if unknown := set(lit or ()).difference(options):
+            raise Refusal("unknown_option", f"lit: {unknown.pop()!r} is not among the options")
+
+    def announced(self, trial: Announced) -> None:
+        if selection := self._open.get(trial.selection_id or ""):
+            selection.n_waiting += 1
+
+    def resolve(
+        self, trial: Announced, now: float, decoded: Decoded | None, snapshot: Snapshot | None
+    ) -> Outcome | None:
+        """A flash still in flight when its selection ended changes nothing. A rejected trial adds no evidence."""
+        selection = self._open.get(trial.selection_id or "")
+        if selection is None:
+            return None
+        selection.n_waiting -= 1
+        selection.n_resolved += 1
+        selection.last_trial = now
+        if decoded and snapshot:
+            selection.n_trials += 1
+            if self._target is None:
+                selection.posterior.add_trial(decoded.proba)
+            else:
+                rates = self._rates.update(snapshot, decoded.row, decoded.proba)
+                selection.posterior.add_flash(decoded.proba, rates, trial.lit)
+        return self._conclude(selection)
+
+    def finish(self, selection_id: str) -> Outcome | None:
+        self._definition(selection_id)
+        if selection := self._open.get(selection_id):
+            selection.finishing = True
+            return self._conclude(selection)
+        return None
+
+    def cancel(self, selection_id: str) -> Outcome | None:
+        self._definition(selection_id)
+        selection = self._open.get(selection_id)
+        return self._end(selection, None, "cancelled") if selection else None
+
+    def cancel_all(self) -> list[Outcome]:
+        return [self._end(selection, None, "cancelled") for selection in list(self._open.values())]
+
+    def next_idle(self, now: float) -> Outcome | None:
+        """Ends one selection whose trials have stopped coming."""
+        for name, each in self._open.items():
+            if (
+                not each.n_waiting
+                and each.last_trial is not None
+                and now - each.last_trial > self._settings.idle_seconds
+            ):
+                return self.finish(name)
+        return None
+
+    def _definition(self, selection_id: str) -> OpenSelection:
+        if selection_id not in self._known:
+            raise Refusal("unknown_selection", f"this sitting has no selection {selection_id!r}")
+        return self._known[selection_id]
+
+    def _start(self, definition: OpenSelection) -> Selection:
+        return Selection(definition, Posterior(definition, self._classes, self._target))
+
+    def _conclude(self, selection: Selection) -> Outcome | None:
+        definition, proba = selection.definition, selection.posterior.proba()
+        best = int(proba.argmax())
+        choice = definition.options[best] if best < len(definition.options) else None
+        if selection.n_trials and proba[best] >= (definition.confidence or self._settings.confidence):
+            return self._end(selection, choice, "confident")
+        at_limit = selection.n_resolved >= (definition.max_trials or self._settings.max_trials)
+        if at_limit or (selection.finishing and not selection.n_waiting):
+            # A speller's best guess can be deleted, whereas a menu's would act.
+            guesses = self._target is not None and selection.n_trials and proba[best] > proba.min()
+            return self._end(selection, choice if guesses else None, "limit")
+        return None
+
+    def _end(self, selection: Selection, choice: str | None, reason: SelectionReason) -> Outcome:
+        del self._open[selection.definition.selection_id]
+        return Outcome(selection.definition, choice, reason, selection.posterior.proba(), selection.n_trials)

@@ -1,0 +1,123 @@
+"""Does one sitting's jobs, in order. What cannot be written waits in memory, and no label is acknowledged past it."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+
+from bcid.adapters.database import StoreError, explained
+from bcid.engine import jobs
+from bcid.errors import ConfigError
+from bcid.profiles.profile import Profile
+from bcid.profiles.review import Reviewer
+from bcid.protocol import commands
+from bcid.protocol.codec import Refusal, Reply, event_fields
+
+MAX_UNWRITTEN = 1000
+"""Past this many waiting writes, further trials are dropped, unless they are cued."""
+MAX_UNWRITTEN_CUED = 4000
+
+log = structlog.get_logger()
+
+
+def unknown_target(command: commands.Targeted) -> Refusal:
+    kind, name = ("trial", command.trial_id) if command.selection_id is None else ("selection", command.selection_id)
+    where = f"sitting {command.session}" if command.session else "this sitting"
+    return Refusal(f"unknown_{kind}", f"{where} has no {kind} {name!r}; for an earlier sitting's, give its `session`")
+
+
+class Clerk:
+    def __init__(
+        self,
+        profile: Profile,
+        emit: Callable[[jobs.Result], None],
+        elsewhere: Callable[[jobs.Perform, commands.Targeted], Reply] | None = None,
+    ) -> None:
+        """`elsewhere` takes a command about an earlier sitting."""
+        self.profile, self._emit, self._elsewhere = profile, emit, elsewhere
+        self._reviewer = Reviewer(profile)
+        self._unwritten: deque[Callable[[], None]] = deque()
+        self.fault: str | None = None
+
+    def handle(self, job: jobs.Job) -> None:
+        profile = self.profile
+        match job:
+            case jobs.StoreTrial():
+                self._write(partial(profile.store_trial, job), MAX_UNWRITTEN_CUED if job.label else MAX_UNWRITTEN)
+            case jobs.StoreRejection():
+                self._write(partial(profile.store_rejection, job), MAX_UNWRITTEN)
+            case jobs.StoreSelection():
+                self._write(partial(profile.store_selection, job))
+            case jobs.CloseSelection():
+                self._write(partial(profile.close_selection, job))
+            case jobs.BindMontage():
+                self._bind(job)
+            case jobs.Perform():
+                try:
+                    with explained(profile.store.location):
+                        reply = {"ok": True, **self._perform(job)}
+                except Refusal as refusal:
+                    reply = refusal.reply()
+                except StoreError as error:
+                    reply = Refusal("storage", f"{error}. Nothing was changed; send it again later").reply()
+                self._emit(jobs.Answer(job.ticket, reply))
+
+    def flush(self) -> bool:
+        """Whether everything has been written."""
+        try:
+            while self._unwritten:
+                self._unwritten[0]()
+                self._unwritten.popleft()
+                if not self._unwritten:
+                    self._set_fault(None)
+        except StoreError as error:
+            self._set_fault(str(error))
+        return not self._unwritten
+
+    def _write(self, write: Callable[[], None], limit: int = MAX_UNWRITTEN_CUED) -> None:
+        if len(self._unwritten) < limit or self.flush():
+            self._unwritten.append(write)
+            self.flush()
+
+    def _set_fault(self, fault: str | None) -> None:
+        if fault != self.fault:
+            self.fault = fault
+            self._emit(jobs.StorageFault(fault))
+            if fault:
+                log.error("cannot write to the store; predictions go on", error=fault)
+            else:
+                log.info("the store can be written again")
+
+    def _bind(self, job: jobs.BindMontage) -> None:
+        try:
+            if self.profile.n_labels or (self.profile.montage and not self.flush()):
+                raise ConfigError("the stream's channels or rate differ from the profile's; start another profile")
+            self.profile.bind(job.montage)
+        except ConfigError as error:
+            self._emit(jobs.MontageRefused(str(error)))
+            return
+        self._emit(jobs.MontageBound(job.montage, self.profile.progress()))
+        self._write(self.profile.save_montage)
+
+    def _perform(self, job: jobs.Perform) -> Reply:
+        profile, command = self.profile, job.command
+        match command:
+            case commands.GetPending():
+                return {"requests": [event_fields(request) for request in profile.open_requests()]}
+            case commands.Suggest():
+                return self._reviewer.suggest(command)
+            case commands.GetReview():
+                return self._reviewer.review()
+            case commands.SetMode():
+                self._write(partial(profile.set_mode, command.mode))
+                return {"mode": command.mode}
+        assert isinstance(command, commands.Targeted)
+        if not self.flush():
+            raise StoreError(self.fault)
+        if command.session in (None, profile.session) and (job.windows or profile.labeller.has_target(command)):
+            profile.perform(job, command, profile.sitting_key)
+            return {"n_labels": profile.n_labels, "profile": profile.name}
+        if self._elsewhere is None or command.session == profile.session:
+            raise unknown_target(command)
+        return self._elsewhere(job, command)

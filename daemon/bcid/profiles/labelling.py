@@ -1,0 +1,134 @@
+"""What `label`, `skip` and `undo` write to a store. Each runs in the caller's transaction, or raises `Refusal`."""
+
+import json
+from dataclasses import dataclass
+
+from bcid.adapters.store import Record, Store
+from bcid.config.schema import Config
+from bcid.engine.desk import check_class
+from bcid.engine.evidence import trial_class
+from bcid.engine.jobs import TrialRecord
+from bcid.engine.selections import flash_target
+from bcid.engine.sliding import SLACK
+from bcid.protocol.codec import Refusal
+from bcid.protocol.commands import Label, OpenSelection, Skip, Targeted
+
+
+@dataclass
+class Labeller:
+    store: Store
+    sitting: int
+    config: Config
+    frozen_at: int | None = None
+    """While the model is frozen, its last step."""
+
+    def has_target(self, command: Targeted, unmistakably: bool = False) -> bool:
+        """Ids count within a sitting, so only one that was asked about or made by the daemon points to an earlier."""
+        if command.selection_id is not None:
+            selection = self.store.selection(self.sitting, command.selection_id)
+            return selection is not None and (not unmistakably or bool(selection["asked"]))
+        if command.trial_id is not None:
+            trial = self.store.trial(self.sitting, command.trial_id)
+            return trial is not None and (not unmistakably or bool(trial["asked"] or trial["named_by_daemon"]))
+        return not unmistakably
+
+    def perform(self, command: Targeted, windows: tuple[TrialRecord, ...] = ()) -> None:
+        if isinstance(command, Label):
+            if command.selection_id is not None:
+                self._label_selection(command.selection_id, command.label)
+            else:
+                check_class(command.label, tuple(self.config.classes))
+                self._label_trials(command, windows)
+        elif isinstance(command, Skip):
+            for trial in self._trials(command):
+                self.store.set_skipped(trial["key"])
+                self.store.close_request(self.sitting, trial["id"])
+        else:
+            self._undo(command)
+        self.store.close_request(self.sitting, command.trial_id, command.selection_id)
+
+    def selection_label(self, trial: TrialRecord) -> str | None:
+        """The class of a new trial whose selection has been answered already."""
+        stored = self.store.selection(self.sitting, trial.selection_id) if trial.selection_id else None
+        if stored is None or stored["label"] is None:
+            return None
+        return self._class_of(OpenSelection.model_validate_json(stored["definition"]), stored["label"], trial.lit)
+
+    def _trials(self, command: Targeted) -> list[Record]:
+        if command.selection_id is not None:
+            return self.store.selection_trials(self.sitting, command.selection_id)
+        if command.start is not None and command.stop is not None:
+            window = self.config.trial
+            onsets = (command.start - window.start - SLACK, command.stop - window.stop + SLACK)
+            return [trial for trial in self.store.continuous_trials(self.sitting, *onsets) if trial["row"]]
+        trial = self.store.trial(self.sitting, command.trial_id or "")
+        return [trial] if trial else []
+
+    def _label_trials(self, command: Label, windows: tuple[TrialRecord, ...]) -> None:
+        for window in windows:
+            is_new = self.store.trial(self.sitting, window.trial_id) is None
+            if is_new and not self._is_covered(window.onset, command):
+                self._add(self.store.add_trial(self.sitting, window), window.trial_id, window.mode, command.label)
+        trials = self._trials(command)
+        if not trials and not windows:
+            raise Refusal("no_window", f"no usable window of {self.config.trial.duration:g} s lies inside the span")
+        for trial in trials:
+            if trial["reason"]:
+                raise Refusal(
+                    "rejected", f"trial {trial['id']!r} was rejected ({trial['reason']}), so it takes no label"
+                )
+            if trial["label"] is not None:
+                _check_agrees(trial, command.label)
+            elif trial["row"] is None:
+                raise Refusal("too_old", f"trial {trial['id']!r} dates from other settings, and its signal is gone")
+            elif trial["continuous"] and self._is_covered(trial["onset"], command):
+                self.store.close_request(self.sitting, trial["id"])
+            else:
+                self._add(trial["key"], trial["id"], trial["mode"], command.label)
+
+    def _is_covered(self, onset: float, command: Label) -> bool:
+        """A window that shares samples with a labelled one is no further label."""
+        reach = self.config.trial.duration - SLACK
+        neighbours = self.store.continuous_trials(self.sitting, onset - reach, onset + reach)
+        labelled = [trial for trial in neighbours if trial["label"] is not None]
+        for trial in labelled:
+            _check_agrees(trial, command.label)
+        return bool(labelled)
+
+    def _add(self, key: int, trial_id: str, mode: str, label: str, by_selection: bool = False) -> None:
+        self.store.add_label(key, mode, label, by_selection)
+        self.store.close_request(self.sitting, trial_id)
+
+    def _label_selection(self, selection_id: str, option: str) -> None:
+        stored = self.store.selection(self.sitting, selection_id)
+        assert stored
+        definition = OpenSelection.model_validate_json(stored["definition"])
+        if option not in definition.options:
+            raise Refusal("unknown_option", f"{option!r} is not among the options of selection {selection_id!r}")
+        if stored["label"] not in (None, option):
+            raise Refusal("conflict", f"selection {selection_id!r} has the label {stored['label']!r}; undo it first")
+        self.store.update_selection(self.sitting, selection_id, label=option)
+        for trial in self.store.selection_trials(self.sitting, selection_id):
+            label = self._class_of(definition, option, tuple(json.loads(trial["lit"])))
+            if trial["label"] is not None:
+                _check_agrees(trial, label)
+            elif trial["row"] is not None:
+                self._add(trial["key"], trial["id"], trial["mode"], label, by_selection=True)
+
+    def _class_of(self, definition: OpenSelection, option: str, lit: tuple[str, ...]) -> str:
+        return trial_class(definition, option, lit, tuple(self.config.classes), flash_target(self.config))
+
+    def _undo(self, command: Targeted) -> None:
+        for trial in self._trials(command):
+            if trial["label"] is None or (command.selection_id is not None and not trial["by_selection"]):
+                continue
+            if self.frozen_at is not None and trial["step"] is not None and trial["step"] <= self.frozen_at:
+                raise Refusal("frozen", "the frozen model has learned this label; set the mode to learn first")
+            self.store.remove_label(trial)
+        if command.selection_id is not None:
+            self.store.update_selection(self.sitting, command.selection_id, label=None)
+
+
+def _check_agrees(trial: Record, label: str) -> None:
+    if trial["label"] != label:
+        raise Refusal("conflict", f"trial {trial['id']!r} has the label {trial['label']!r}; undo it first")

@@ -1,0 +1,255 @@
+"""One open profile during one sitting. Memory changes only after the write that it reflects has been committed."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from bcid.active_learning.gate import Decision
+from bcid.active_learning.watch import Verdict
+from bcid.adapters.database import StoreError
+from bcid.adapters.store import Record, Store, floats, summary_of
+from bcid.arrays import NamedArrays
+from bcid.engine import jobs
+from bcid.engine.agenda import REMEMBERED_IDS
+from bcid.engine.learner import EARLY_TRIALS, is_refresh
+from bcid.engine.recipe import Montage, Recipe
+from bcid.engine.selections import REMEMBERED
+from bcid.profiles.labelling import Labeller
+from bcid.profiles.rebuild import reset_montage
+from bcid.profiles.teaching import Teacher
+from bcid.protocol.commands import OpenSelection, Targeted, Undo
+from bcid.protocol.events import Calibration, LabelRequest, ModelUpdated
+from bcid.protocol.names import Mode
+
+RELEASE_EVERY = 20
+"""Signal that has left the pool is dropped once in this many trials."""
+
+
+class Profile:
+    def __init__(
+        self,
+        name: str,
+        store: Store,
+        recipe: Recipe,
+        sitting: Record,
+        emit: Callable[[jobs.Result], None],
+        clock_epoch: float = 0.0,
+        checkpoints: bool = True,
+    ) -> None:
+        """`clock_epoch` is the Unix time at which the daemon's clock read zero."""
+        self.name, self.store, self.recipe, self._emit = name, store, recipe, emit
+        self._sitting, self.sitting_key, self.session = sitting, sitting["key"], sitting["name"]
+        self._clock_epoch, self._checkpoints = clock_epoch, checkpoints
+        self.labeller = Labeller(store, self.sitting_key, recipe.config, sitting["frozen_at"])
+        self._calibration: str = sitting["calibration"]
+        self._n_adapted = store.n_adapted(self.sitting_key)
+        self._step = self.n_labels = self._n_sitting_labels = self._n_right = 0
+        self.montage = store.montage()
+        self.teacher = Teacher(store, recipe, self.montage, self.sitting_key) if self.montage else None
+        self._relearn(refresh=True, restart_watch=True)
+
+    def opened(self, ticket: jobs.Ticket) -> jobs.SittingOpened:
+        store, sitting, key = self.store, self._sitting, self.sitting_key
+        checkpoint = store.checkpoint_of(sitting)
+        if checkpoint.alignment is None and self.teacher:
+            checkpoint = replace(checkpoint, alignment=self.teacher.extractor.start(self._previous_alignment()))
+        selections = store.selections(key, REMEMBERED)
+        return jobs.SittingOpened(
+            ticket=ticket,
+            profile=self.name,
+            session=self.session,
+            token=sitting["token"],
+            store=store.location,
+            mode=sitting["mode"],
+            idle_seconds=sitting["last_trial"] and time.time() - sitting["last_trial"],
+            n_trials=store.n_trials(),
+            tally=store.tally(key),
+            onsets=store.onsets(key, REMEMBERED_IDS),
+            selections=[(OpenSelection.model_validate_json(s["definition"]), bool(s["ended"])) for s in selections],
+            montage=self.montage,
+            checkpoint=checkpoint,
+            progress=self.progress(),
+        )
+
+    def progress(self, with_model: bool = True) -> jobs.Progress:
+        model = self.teacher.learner.model if self.teacher and with_model else None
+        frozen_at = self.labeller.frozen_at
+        version = self._step if frozen_at is None else frozen_at
+        calibration = self._calibration if self.recipe.stopping_rule else "off"
+        return jobs.Progress(model, version, self.n_labels, self._n_sitting_labels, self._n_right, calibration)
+
+    def bind(self, montage: Montage) -> None:
+        """In memory alone, so that predictions start even on a full disk. `save_montage` follows."""
+        teacher = Teacher(self.store, self.recipe, montage, self.sitting_key)
+        teacher.learner.refresh(teacher.rows([]), teacher.rows([]), teacher.indices([]))
+        self.montage, self.teacher, self._n_adapted = montage, teacher, 0
+
+    def save_montage(self) -> None:
+        with self.store.transaction():
+            reset_montage(self.store, self.montage)
+        self.restart_watch()
+
+    def store_trial(self, job: jobs.StoreTrial) -> None:
+        assert self.teacher
+        store, trial = self.store, job.trial
+        label = job.label or self.labeller.selection_label(trial)
+        n_adapted = self._n_adapted + trial.adapted
+        is_early, refreshes = trial.adapted and n_adapted <= EARLY_TRIALS, trial.adapted and is_refresh(n_adapted)
+        with store.transaction(durable=label is not None):
+            key = store.add_trial(self.sitting_key, trial, job.question is not None, keep_summary=is_early)
+            store.signal.add(job.pieces)
+            self._save_progress(job.checkpoint)
+            request = self._ask(job.question, trial_id=trial.trial_id)
+            if label is not None:
+                store.add_label(key, trial.mode, label, by_selection=job.label is None)
+            if refreshes:
+                store.set_facts(refreshed_through=key)
+            if refreshes and is_early:
+                self._derive_early_rows(job.checkpoint.alignment or {})
+            self._release_signal(key)
+        self._n_adapted = n_adapted
+        if request:
+            self._emit(jobs.Publish(request))
+        verdict = self.teacher.watch_trial(trial.row) if trial.adapted else None
+        if label is not None or refreshes:
+            self._learn(refresh=refreshes)
+        self._announce(verdict)
+
+    def store_rejection(self, job: jobs.StoreRejection) -> None:
+        with self.store.transaction():
+            self.store.add_rejection(self.sitting_key, job.trial_id, job.onset, job.reason)
+            self.store.update_sitting(self.sitting_key, last_trial=time.time())
+
+    def store_selection(self, job: jobs.StoreSelection) -> None:
+        with self.store.transaction(durable=job.selection.label is not None):
+            self.store.add_selection(self.sitting_key, job.selection)
+
+    def close_selection(self, job: jobs.CloseSelection) -> None:
+        stored = self.store.selection(self.sitting_key, job.selection_id)
+        question = job.question if stored and stored["label"] is None else None
+        with self.store.transaction():
+            self.store.update_selection(self.sitting_key, job.selection_id, ended=True, asked=question is not None)
+            self._save_progress(job.checkpoint)
+            request = self._ask(question, selection_id=job.selection_id)
+        if request:
+            self._emit(jobs.Publish(request))
+
+    def set_mode(self, mode: Mode) -> None:
+        before = self.labeller.frozen_at
+        frozen_at = None if mode != "frozen" else self._step if before is None else before
+        with self.store.transaction(durable=True):
+            self.store.update_sitting(self.sitting_key, mode=mode, frozen_at=frozen_at)
+        self.labeller.frozen_at = frozen_at
+        if frozen_at is None and before not in (None, self._step):
+            self._relearn(restart_watch=True)
+            self._announce_model()
+
+    def perform(self, job: jobs.Perform, command: Targeted, sitting: int) -> None:
+        """A label, skip or undo, in this sitting or an earlier one of the profile."""
+        with self.store.transaction(durable=True):
+            self.store.signal.add(job.pieces)
+            replace(self.labeller, sitting=sitting).perform(command, job.windows)
+        if self.store.fact("step", 0) == self._step:
+            return
+        if isinstance(command, Undo):
+            self._relearn(restart_watch=True)
+            self._announce_model()
+        else:
+            self._learn()
+
+    def open_requests(self) -> list[LabelRequest]:
+        stored = self.store.open_requests(self.sitting_key)
+        return [replace(request, expires=expires - self._clock_epoch) for request, expires in stored]
+
+    def restart_watch(self) -> None:
+        if self.teacher:
+            self.teacher.restart_watch(
+                self.recipe, self._learned(self.store.labelled()), self._calibration == "calibrated"
+            )
+
+    def _learn(self, refresh: bool = False) -> None:
+        assert self.teacher
+        fresh, frozen = self.store.labelled(self._step), self.labeller.frozen_at is not None
+        if refresh:
+            self._relearn(refresh=True)
+        else:
+            self._count(fresh)
+            self.teacher.add(self._learned(fresh))
+        if not fresh:
+            self._emit(self.progress(with_model=refresh))
+            return
+        self._announce_model()
+        self._announce(None if frozen else self.teacher.watch_labels(fresh))
+
+    def _relearn(self, refresh: bool = False, restart_watch: bool = False) -> None:
+        labelled = self.store.labelled()
+        self.n_labels = self._n_sitting_labels = self._n_right = 0
+        self._count(labelled)
+        if self.teacher:
+            (self.teacher.refresh if refresh else self.teacher.refit)(self._learned(labelled))
+        if restart_watch:
+            self.restart_watch()
+
+    def _learned(self, labelled: list[Record]) -> list[Record]:
+        frozen_at = self.labeller.frozen_at
+        return labelled if frozen_at is None else [trial for trial in labelled if trial["step"] <= frozen_at]
+
+    def _count(self, labelled: list[Record]) -> None:
+        ours = [trial for trial in labelled if trial["sitting"] == self.sitting_key]
+        self._step = self.store.fact("step", 0)
+        self.n_labels += len(labelled)
+        self._n_sitting_labels += len(ours)
+        self._n_right += sum(self.recipe.classes[floats(trial["proba"]).argmax()] == trial["label"] for trial in ours)
+
+    def _announce_model(self) -> None:
+        is_frozen = self.labeller.frozen_at is not None
+        progress = self.progress(with_model=not is_frozen)
+        self._emit(progress)
+        if not is_frozen:
+            self._emit(jobs.Publish(ModelUpdated(progress.n_labels, progress.model_version)))
+
+    def _announce(self, verdict: Verdict | None) -> None:
+        if verdict is None:
+            return
+        if verdict.state != self._calibration:
+            self._calibration = verdict.state
+            self._emit(self.progress(with_model=False))
+            # Were this lost, a restart would only judge the calibration again.
+            with contextlib.suppress(StoreError), self.store.transaction():
+                self.store.update_sitting(self.sitting_key, calibration=verdict.state)
+        self._emit(jobs.Publish(Calibration(**vars(verdict))))
+
+    def _ask(self, question: Decision | None, **target: str) -> LabelRequest | None:
+        if question is None:
+            return None
+        expires = time.time() + self.recipe.config.gate.request_seconds
+        threshold = question.score if question.threshold is None else question.threshold
+        strategy = self.recipe.gate_strategy.name
+        request = LabelRequest(
+            question.score, threshold, strategy, question.reason, expires - self._clock_epoch, **target
+        )
+        self.store.add_request(self.sitting_key, request, expires)
+        return request
+
+    def _save_progress(self, checkpoint: jobs.Checkpoint) -> None:
+        if self._checkpoints:
+            self.store.set_checkpoint(self.sitting_key, checkpoint)
+            self.store.update_sitting(self.sitting_key, last_trial=time.time())
+
+    def _derive_early_rows(self, alignment: NamedArrays) -> None:
+        assert self.teacher
+        for trial in self.store.early_trials(self.sitting_key):
+            if (row := self.teacher.row(alignment, summary_of(trial))) is not None:
+                self.store.set_row(trial["key"], row)
+
+    def _release_signal(self, key: int) -> None:
+        if self._checkpoints and key % RELEASE_EVERY == 0:
+            released, through = self.store.fact("released_through", 0), key - self.recipe.config.review.pool
+            if through > released:
+                self.store.signal.release(released, through)
+                self.store.set_facts(released_through=through)
+
+    def _previous_alignment(self) -> NamedArrays | None:
+        alignments = (self.store.checkpoint_of(sitting).alignment for sitting in reversed(self.store.sittings()))
+        return next((alignment for alignment in alignments if alignment is not None), None)

@@ -1,0 +1,76 @@
+"""Ranks a sitting's unlabelled trials: on request, and for a queue that refills itself."""
+
+from typing import Any
+
+import numpy as np
+
+from bcid.active_learning import suggest_next_trial
+from bcid.adapters.store import Record, floats
+from bcid.config.plugins import build, resolve
+from bcid.errors import ConfigError
+from bcid.profiles.profile import Profile
+from bcid.protocol.codec import Refusal, Reply
+from bcid.protocol.commands import Suggest
+
+ROUND_POOL = 256
+"""Each refill ranks a fresh random draw of at most this many trials."""
+
+
+class Reviewer:
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._queue: dict[str, float] = {}
+        self._round = 0
+
+    def suggest(self, command: Suggest) -> Reply:
+        ranked = self._rank(self._pool(), self._strategy(command.strategy), command.n)
+        return {"trial_ids": list(ranked), "scores": list(ranked.values())}
+
+    def review(self) -> Reply:
+        recipe = self._profile.recipe
+        settings, pool = recipe.config.review, {trial["id"]: trial for trial in self._pool()}
+        self._queue = {trial_id: score for trial_id, score in self._queue.items() if trial_id in pool}
+        others = [trial for trial_id, trial in pool.items() if trial_id not in self._queue]
+        if len(self._queue) < settings.refill_below and others:
+            self._round += 1
+            drawn = [
+                others[index] for index in np.random.default_rng(self._round).permutation(len(others))[:ROUND_POOL]
+            ]
+            self._queue |= self._rank(drawn, recipe.review_strategy, max(settings.batch, settings.refill_below))
+        return {
+            "round": self._round,
+            "trials": [self._describe(pool[key], score) for key, score in self._queue.items()],
+        }
+
+    def _pool(self) -> list[Record]:
+        profile = self._profile
+        return profile.store.pool(profile.sitting_key, profile.recipe.config.review.pool)
+
+    def _strategy(self, name: str | None) -> Any:
+        recipe = self._profile.recipe
+        if name in (None, recipe.config.review.strategy):
+            return recipe.review_strategy
+        if name == recipe.config.gate.strategy:
+            return recipe.gate_strategy
+        try:
+            if ".py" in str(name):
+                raise ConfigError("only the configuration can name a plugin file")
+            return build(resolve("strategies", str(name).lower(), {}, recipe.folder))
+        except ConfigError as error:
+            raise Refusal("unknown_strategy", str(error)) from None
+
+    def _rank(self, trials: list[Record], strategy: Any, n: int) -> dict[str, float]:
+        teacher = self._profile.teacher
+        if not trials or teacher is None:
+            return {}
+        try:
+            result = suggest_next_trial(
+                teacher.learner.model.snapshot, teacher.rows(trials), strategy, min(n, len(trials))
+            )
+        except Exception as error:
+            raise Refusal("plugin_error", f"ranking raised {error!r}") from error
+        return {trials[index]["id"]: float(result.scores[index]) for index in result.indices}
+
+    def _describe(self, trial: Record, score: float) -> dict[str, Any]:
+        proba = dict(zip(self._profile.recipe.classes, floats(trial["proba"]).tolist(), strict=True))
+        return {"trial_id": trial["id"], "onset": trial["onset"], "score": score, "proba": proba}

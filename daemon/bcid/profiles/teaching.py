@@ -1,0 +1,87 @@
+"""Keeps a model, and the verdict on its calibration, in step with what a store holds."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import structlog
+
+from bcid.active_learning.watch import CalibrationWatch, Verdict
+from bcid.adapters.store import Record, Store, floats, stack
+from bcid.arrays import Floats, Ints, NamedArrays
+from bcid.config.plugins import build
+from bcid.engine.decoder import probe_window
+from bcid.engine.learner import BACKGROUND_ROWS, Learner
+from bcid.engine.recipe import Montage, Recipe
+
+log = structlog.get_logger()
+
+
+class Teacher:
+    def __init__(self, store: Store, recipe: Recipe, montage: Montage, sitting: int) -> None:
+        self._store, self._classes, self._sitting = store, recipe.classes, sitting
+        self.extractor = recipe.make_extractor(montage)
+        try:
+            summary = self.extractor.summarize(probe_window(self.extractor))
+            self.n_features: int | None = len(self.extractor.row(self.extractor.start(None), summary))
+        except Exception:
+            self.n_features = None
+        self.learner = Learner(recipe.head, self.extractor, partial(_report, "head"))
+        self._watch: CalibrationWatch | None = None
+
+    def refresh(self, labelled: Sequence[Record]) -> None:
+        background = self._store.adapted_rows(self._store.fact("refreshed_through", 0), BACKGROUND_ROWS)
+        self.learner.refresh(self.rows(background), self.rows(labelled), self.indices(labelled))
+
+    def refit(self, labelled: Sequence[Record]) -> None:
+        self.learner.refit(self.rows(labelled), self.indices(labelled))
+
+    def add(self, labelled: Sequence[Record]) -> None:
+        self.learner.add(self.rows(labelled), self.indices(labelled))
+
+    def restart_watch(self, recipe: Recipe, labelled: Sequence[Record], calibrated: bool) -> None:
+        self._watch = None
+        if rule := recipe.stopping_rule:
+            n_classes = len(self._classes)
+            self._watch = watch = CalibrationWatch(partial(build, rule, n_classes=n_classes), n_classes)
+            rows = self.rows(self._store.adapted_rows(self._store.last_key(), BACKGROUND_ROWS, self._sitting))
+            ours = [trial for trial in labelled if trial["sitting"] == self._sitting]
+            _guarded(lambda: watch.resume(rows, stack(ours, "proba", n_classes), self.indices(ours), calibrated))
+
+    def watch_trial(self, row: Floats) -> Verdict | None:
+        watch = self._watch
+        return _guarded(lambda: watch.observe(row)) if watch else None
+
+    def watch_labels(self, labelled: Sequence[Record]) -> Verdict | None:
+        verdict, snapshot = None, self.learner.model.snapshot
+        for trial in labelled if self._watch else ():
+            assert self._watch
+            label = self._classes.index(trial["label"])
+            verdict = _guarded(partial(self._watch.labelled, snapshot, floats(trial["proba"]), label)) or verdict
+        return verdict
+
+    def row(self, alignment: NamedArrays, summary: Floats) -> Floats | None:
+        try:
+            row = self.extractor.row(alignment, summary)
+        except Exception as error:
+            _report("extractor", error)
+            return None
+        return row if np.isfinite(row).all() else None
+
+    def rows(self, records: Sequence[Record]) -> Floats:
+        return stack(records, "row", len(floats(records[0]["row"])) if records else self.n_features or 0)
+
+    def indices(self, labelled: Sequence[Record]) -> Ints:
+        return np.array([self._classes.index(trial["label"]) for trial in labelled], dtype=np.intp)
+
+
+def _guarded(call: Callable[[], Verdict | None]) -> Verdict | None:
+    try:
+        return call()
+    except Exception as error:
+        _report("stopping rule", error)
+        return None
+
+
+def _report(part: str, error: Exception) -> None:
+    log.error(f"the {part} raised; its labels are stored all the same", error=repr(error))

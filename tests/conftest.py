@@ -1,0 +1,42 @@
+import itertools
+import os
+from pathlib import Path
+
+import pytest
+
+# Before anything loads liblsl or BLAS. Child processes inherit both.
+os.environ.setdefault("LSLAPICFG", str(Path(__file__).with_name("lsl_api.cfg")))
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def _factory(make, tmp_path):
+    made, numbers = [], itertools.count()
+
+    def create(**settings):
+        folder = tmp_path / f"{make.__name__}{next(numbers)}"
+        folder.mkdir()
+        made.append(make(folder, **settings))
+        return made[-1]
+
+    yield create
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def lab(tmp_path):
+    from support.lab import Lab
+
+    yield from _factory(Lab, tmp_path)
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    from support.live import Daemon
+
+    yield from _factory(Daemon, tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _own_state_directory(tmp_path, monkeypatch):
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "default-state"))

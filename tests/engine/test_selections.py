@@ -1,0 +1,130 @@
+import itertools
+
+import numpy as np
+import pytest
+from bcid.engine.evidence import Posterior
+from bcid.protocol.commands import OpenSelection
+from support.signals import P300, SSVEP
+
+OPTIONS = list("ABCD")
+
+
+def spell(it, name, meant, rounds=6, **fields):
+    """Flashes until the selection ends, and gives its event."""
+    it.ok("selection", selection_id=name, options=OPTIONS, max_trials=4 * rounds, **fields)
+    for option in OPTIONS * rounds:
+        it.trial("target" if option == meant else None, lead_in=0.125, selection_id=name, lit=[option])
+        if ended := [event for event in it.of("selection") if event["selection_id"] == name]:
+            return ended[0]
+    raise AssertionError("the selection did not end")
+
+
+@pytest.fixture
+def speller(lab):
+    it = lab(task=P300)
+    for name, meant in enumerate("BDA"):
+        spell(it, f"copy{name}", meant, label=meant, confidence=1.0, rounds=4)
+    return it
+
+
+def test_the_posterior_is_bayes_rule():
+    rng = np.random.default_rng(0)
+    prior, rate = {"A": 0.5, "B": 0.3}, 0.25
+    posterior = Posterior(OpenSelection(selection_id="s", options=OPTIONS, prior=prior), ("no", "yes"), "yes")
+    joint = np.array([0.5, 0.3, 0.1, 0.1])
+    for lit in itertools.combinations(OPTIONS, 2):
+        x = rng.normal()
+        density = np.exp(-((x - np.array([0, 1])) ** 2) / 2)
+        proba = density * [1 - rate, rate] / (density @ [1 - rate, rate])
+        posterior.add_flash(proba, np.array([1 - rate, rate]), lit)
+        joint *= [density[int(option in lit)] for option in OPTIONS]
+    assert posterior.proba() == pytest.approx(joint / joint.sum())
+
+
+def test_copy_spelling_teaches_and_then_selections_stop_early(speller):
+    assert speller.n_labels == len(speller.of("prediction")) and not speller.of("label_request")
+    for meant in "CA":
+        ended = spell(speller, meant, meant)
+        assert (ended["choice"], ended["reason"]) == (meant, "confident") and ended["n_trials"] <= 12
+
+
+def test_one_answer_labels_every_flash_and_one_undo_takes_it_back(lab):
+    it = lab(task=P300)
+    ended = spell(it, "s", "B", rounds=2, confidence=1.0)
+    assert ended["reason"] == "limit" and ended["should_query"]
+    assert not any(event["should_query"] for event in it.of("prediction"))
+    it.start()
+    (request,) = it.ok("pending")["requests"]
+    assert request["selection_id"] == "s" and "trial_id" not in request
+    assert it.error("label", selection_id="s", label="Z") == "unknown_option"
+    assert [it.ok("label", selection_id="s", label="B")["n_labels"] for _ in range(2)] == [8, 8]
+    assert [trial["label"] for trial in it.keeper.profile.store.labelled()] == [
+        "nontarget",
+        "target",
+        "nontarget",
+        "nontarget",
+    ] * 2
+    assert it.error("label", selection_id="s", label="C") == "conflict"
+    assert it.ok("pending")["requests"] == []
+    assert it.ok("undo", selection_id="s")["n_labels"] == 0
+    assert it.ok("label", selection_id="s", label="C")["n_labels"] == 8
+
+
+def test_a_flash_in_flight_after_the_stop_is_predicted_and_labelled_but_decides_nothing(speller):
+    before, ended = speller.n_labels, spell(speller, "s", "C")
+    speller.ok("label", selection_id="s", label="C")
+    assert speller.trial("target", selection_id="s", lit=["C"])["type"] == "prediction"
+    assert speller.n_labels == before + ended["n_trials"] + 1
+    assert [event for event in speller.of("selection") if event["selection_id"] == "s"] == [ended]
+
+
+def test_cancel_finish_and_silence_each_end_a_selection_once(lab):
+    it = lab(task=P300)
+    for name in ("cancelled", "finished", "forgotten"):
+        it.ok("selection", selection_id=name, options=OPTIONS, confidence=1.0)
+        it.ok("trial", onset=it.now + 1, selection_id=name, lit=["A"])
+    for _ in range(2):
+        it.ok("cancel", selection_id="cancelled")
+        it.ok("finish", selection_id="finished")
+    assert [(event["reason"], event["choice"]) for event in it.of("selection")] == [("cancelled", None)]
+    it.play(None, 3)
+    assert [event["n_trials"] for event in it.of("selection")] == [0, 1]
+    it.wait(11)
+    assert [event["reason"] for event in it.of("selection")] == ["cancelled", "limit", "limit"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "code"),
+    [
+        ({"options": ["A", "A"]}, "bad_command"),
+        ({"options": ["A"]}, "bad_command"),
+        ({"prior": {"Z": 1}}, "unknown_option"),
+        ({"prior": dict.fromkeys(OPTIONS, 0)}, "bad_command"),
+        ({"prior": {"A": -1}}, "bad_command"),
+        ({"label": "Z"}, "unknown_option"),
+    ],
+)
+def test_a_bad_selection_is_refused(lab, fields, code):
+    assert lab(task=P300).error("selection", **{"selection_id": "s", "options": OPTIONS, **fields}) == code
+
+
+def test_a_flash_must_name_known_options_of_a_known_selection(lab):
+    it = lab(task=P300)
+    for _ in range(2):
+        it.ok("selection", selection_id="s", options=OPTIONS)
+    assert it.error("selection", selection_id="s", options=["X", "Y"]) == "duplicate_id"
+    assert it.error("trial", onset=it.now, selection_id="t", lit=["A"]) == "unknown_selection"
+    assert it.error("trial", onset=it.now, selection_id="s", lit=["Z"]) == "unknown_option"
+    assert it.error("trial", onset=it.now, selection_id="s") == "bad_command"
+
+
+def test_an_ssvep_menu_maps_options_to_classes_and_can_end_with_no_choice(lab):
+    it = lab(task=SSVEP)
+    it.teach(["up", "down", "rest"] * 4)
+    for doing in ("down", "rest"):
+        it.ok("selection", selection_id=doing, options=["yes", "no"], classes={"yes": "up", "no": "down"})
+        for _ in range(4):
+            it.trial(doing, selection_id=doing)
+    assert [event["choice"] for event in it.of("selection")] == ["no", None]
+    it.ok("label", selection_id="down", label="no")
+    assert {trial["label"] for trial in it.keeper.profile.store.labelled(12)} == {"down"}

@@ -1,0 +1,19 @@
+"""What several test modules share."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+RECORDINGS = ROOT.parent / "shared" / "eeg"
+needs_recordings = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the public recordings are not in ../shared/eeg")
+
+
+def wait_for(condition, timeout=30.0):
+    """The condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return value

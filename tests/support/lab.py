@@ -1,0 +1,118 @@
+"""The daemon's engine and slow side in one process, on a real store, with time under the test's control."""
+
+import json
+from collections import deque
+
+import numpy as np
+from bcid.adapters.recipes import load_recipe
+from bcid.config.loading import make_config, merge
+from bcid.engine.core import Engine
+from bcid.preprocessing.description import StreamDescription
+from bcid.profiles.keeper import Keeper
+from bcid.protocol.codec import Refusal, encode, event_body, parse_command
+
+from support.signals import CHANNELS, MOTOR, RATE, stretch
+
+
+class Lab:
+    def __init__(self, folder, task=MOTOR, **settings):
+        self.folder, self.table = folder, merge({**task, "state_dir": str(folder / "state")}, settings)
+        self.now, self.n_runs, self.events, self.keeper = 1000.0, 0, [], None
+        self.rate, self.channels = RATE, CHANNELS
+        self.start()
+
+    def start(self, **changes):
+        self.close()
+        self.recipe = load_recipe(make_config(merge(self.table, changes), self.folder), self.folder)
+        self._jobs, self._results, self._replies = deque(), deque(), {}
+        self.keeper = Keeper(self.recipe, self._results.append, 0.0)
+        self.n_runs += 1
+        self.engine = Engine(self.recipe, self, f"run{self.n_runs}", self._results.popleft(), self.now)
+        self.connect()
+
+    def close(self):
+        if self.keeper:
+            self.keeper.close()
+        self.keeper = None
+
+    def connect(self, rate=None, channels=None):
+        self.rate, self.channels = rate or self.rate, channels or self.channels
+        n = len(self.channels)
+        self.engine.disconnect(self.now)
+        self.engine.connect(StreamDescription("amp", self.rate, self.channels, ("EEG",) * n, ("uV",) * n), self.now)
+        self.settle()
+
+    def publish(self, event, envelope):
+        self.events.append(json.loads(encode(event_body(event, envelope))))
+
+    def reply(self, ticket, reply):
+        self._replies[ticket] = json.loads(encode(reply))
+
+    def submit(self, job):
+        self._jobs.append(job)
+
+    def settle(self):
+        while self._jobs or self._results or self.engine.step(self.now):
+            if self._results:
+                self.engine.apply(self._results.popleft(), self.now)
+            elif self._jobs:
+                self.keeper.handle(self._jobs.popleft())
+
+    def ask(self, kind, **fields):
+        try:
+            self.engine.command("test", parse_command({"type": kind, **fields}), self.now)
+        except Refusal as refusal:
+            return refusal.reply()
+        self.settle()
+        return self._replies.pop("test")
+
+    def ok(self, kind, **fields):
+        reply = self.ask(kind, **fields)
+        assert reply["ok"], reply
+        return reply
+
+    def error(self, kind, **fields):
+        reply = self.ask(kind, **fields)
+        assert not reply["ok"], reply
+        return reply["error"]["code"]
+
+    def play(self, label, seconds, seed=None):
+        data = stretch(label, seconds, int(self.now * 100) if seed is None else seed, self.rate, self.channels)
+        self.push(data)
+
+    def push(self, data):
+        for chunk in np.array_split(data, max(1, len(data) * 4 // self.rate)):
+            stamps = self.now + np.arange(len(chunk)) / self.rate
+            self.now += len(chunk) / self.rate
+            self.engine.samples(chunk, stamps, self.now)
+            self.settle()
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.settle()
+
+    def trial(self, doing, seed=None, lead_in=2.0, **fields):
+        """The prediction or rejection of one trial, after enough signal for the filters to forget what came before."""
+        self.play(None, lead_in, seed and (seed, 1))
+        trial_id = self.ok("trial", onset=self.now, **fields)["trial_id"]
+        self.play(doing, 1.0, seed)
+        return self.outcome(trial_id)
+
+    def teach(self, labels, first_seed=1, **fields):
+        return [self.trial(label, first_seed + index, label=label, **fields) for index, label in enumerate(labels)]
+
+    def outcome(self, trial_id):
+        session = self.engine.sitting.name
+        (event,) = [
+            event
+            for event in self.of("prediction", "trial_rejected")
+            if event["trial_id"] == trial_id and event["session"] == session
+        ]
+        return event
+
+    def of(self, *kinds):
+        return [event for event in self.events if event["type"] in kinds]
+
+    @property
+    def n_labels(self):
+        return self.engine.sitting.progress.n_labels
