@@ -1,1 +1,37 @@
-"""The `bcid` command."""
+"""The `bcid` command. Each command imports what it needs when it runs, so that the light ones start quickly."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from bcid.cli import configuring, offline, running, simulating
+from bcid.errors import BcidError
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (BcidError, OSError) as error:
+            click.echo(f"bcid: {error}", err=True)
+            sys.exit(getattr(error, "exit_code", 1))
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="bcid")
+def main() -> None:
+    """A real-time brain-computer interface daemon that asks for few labels."""
+    # Before NumPy loads: on matrices this small, more threads only add jitter.
+    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    os.environ.setdefault("MNE_DONTWRITE_HOME", "true")
+
+
+for module in (configuring, offline, running, simulating):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            main.add_command(command)

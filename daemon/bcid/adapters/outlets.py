@@ -1,0 +1,22 @@
+"""The daemon's own LSL streams, so that LabRecorder can record them beside the EEG."""
+
+from collections.abc import Sequence
+
+from bcid.protocol.events import Calibration, Event, Prediction, Status
+
+
+class Outlets:
+    def __init__(self, classes: Sequence[str], source: str) -> None:
+        import pylsl
+
+        info = pylsl.StreamInfo("bcid-predictions", "Predictions", len(classes), 0, "float32", f"{source}/predictions")
+        info.set_channel_labels(list(classes))
+        self._predictions = pylsl.StreamOutlet(info)
+        # Not of type Markers, or a daemon that looks for the one marker stream would find its own.
+        self._events = pylsl.StreamOutlet(pylsl.StreamInfo("bcid-events", "Events", 1, 0, "string", f"{source}/events"))
+
+    def push(self, event: Event, body: bytes, time: float) -> None:
+        if isinstance(event, Prediction):
+            self._predictions.push_sample(list(event.proba.values()), time)
+        if not isinstance(event, Status | Calibration):
+            self._events.push_sample([body.decode()], time)

@@ -1,0 +1,95 @@
+"""The daemon's ZeroMQ sockets. Each is used by one thread at a time."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import zmq
+import zmq.auth
+
+from bcid.config.sections import ZmqSettings
+from bcid.errors import BcidError, ConfigError
+
+HARD_LIMIT_BYTES = 1 << 20
+"""A peer that sends a larger frame is disconnected."""
+QUEUED_COMMANDS = 64
+QUEUED_MESSAGES = 4000
+"""A peer that stops reading misses what comes after this many."""
+PARTING_MS = 200
+
+
+@dataclass(frozen=True)
+class Sockets:
+    commands: zmq.Socket[bytes]
+    events: zmq.Socket[bytes]
+    replies_in: zmq.Socket[bytes]
+    """Other threads reach `commands` through here, and its thread reads `replies_out`."""
+    replies_out: zmq.Socket[bytes]
+
+
+@dataclass(frozen=True)
+class Keys:
+    public: bytes
+    secret: bytes
+    allowed: frozenset[bytes]
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        return key in self.allowed or key == self.public
+
+
+def read_keys(settings: ZmqSettings) -> Keys | None:
+    if settings.secret_key is None:
+        return None
+    public, secret = _read_key("zmq.secret_key", settings.secret_key)
+    if secret is None:
+        raise ConfigError(f"zmq.secret_key: {settings.secret_key} holds no secret key; name the .key_secret file")
+    return Keys(public, secret, frozenset(_read_key("zmq.allowed_keys", path)[0] for path in settings.allowed_keys))
+
+
+@contextmanager
+def bound_sockets(settings: ZmqSettings) -> Iterator[Sockets]:
+    keys = read_keys(settings)
+    with zmq.Context() as context, ExitStack() as stack:
+        if keys:
+            from zmq.auth.thread import ThreadAuthenticator
+
+            # Without a running authenticator, CURVE would admit anyone who knows the public key.
+            authenticator = ThreadAuthenticator(context)
+            authenticator.start()
+            stack.callback(authenticator.stop)
+            authenticator.configure_curve_callback(credentials_provider=keys)
+        kinds = (zmq.ROUTER, zmq.XPUB, zmq.PUSH, zmq.PULL)
+        sockets = Sockets(*(stack.enter_context(context.socket(kind)) for kind in kinds))
+        sockets.commands.router_handover = True
+        sockets.events.xpub_verbose = True
+        for key, socket in (("commands", sockets.commands), ("events", sockets.events)):
+            socket.linger, socket.maxmsgsize = PARTING_MS, HARD_LIMIT_BYTES
+            socket.rcvhwm, socket.sndhwm = QUEUED_COMMANDS, QUEUED_MESSAGES
+            if keys:
+                socket.curve_server, socket.curve_publickey, socket.curve_secretkey = True, keys.public, keys.secret
+            _bind(socket, key, getattr(settings, key))
+        for socket in (sockets.replies_in, sockets.replies_out):
+            socket.linger = socket.hwm = 0
+        sockets.replies_out.bind("inproc://replies")
+        sockets.replies_in.connect("inproc://replies")
+        yield sockets
+
+
+def _bind(socket: zmq.Socket[bytes], key: str, endpoint: str) -> None:
+    try:
+        socket.ipv6 = "[" in endpoint
+        socket.bind(endpoint)
+    except zmq.ZMQError as error:
+        hint = " Is another bcid running?" if error.errno == zmq.EADDRINUSE else ""
+        raise BcidError(f"zmq.{key}: cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}.{hint}") from None
+
+
+def _read_key(key: str, path: Path) -> tuple[bytes, bytes | None]:
+    try:
+        public, secret = zmq.auth.load_certificate(path)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{key}: {path} is not a readable key from `bcid keygen`: {error}") from None
+    if any(len(part) != 40 for part in (public, secret or public)):
+        raise ConfigError(f"{key}: {path} is damaged: a key has 40 characters")
+    return public, secret

@@ -1,0 +1,72 @@
+"""An evaluation as tables in the terminal."""
+
+from itertools import pairwise
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from bcid.offline.evaluate import Evaluation
+from bcid.offline.passes import Chooser, Pass
+from bcid.offline.scoring import Score, accuracy, log_loss, metric_name, score, tabulate
+
+HEADINGS: dict[Chooser, str] = {"gate": "gate", "random": "random", "first": "first N"}
+STRETCHES = 6
+
+
+def plain_table(*headings: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in headings:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def with_error(result: Score | None) -> str:
+    return f"{result.value:.3f} ± {result.error:.3f}" if result else "-"
+
+
+def print_evaluation(console: Console, evaluation: Evaluation) -> None:
+    first = evaluation.passes[0]["gate"]
+    metric, n_scored = metric_name(len(evaluation.classes)), len(evaluation.scored(first)[1])
+    scope = f"the last {n_scored} trials, never labelled" if evaluation.holdout else "all trials, each before its label"
+    console.print(f"Against labels: {metric} ± standard error, on {scope}")
+    console.print(_against_labels(evaluation))
+    longest = max(evaluation.passes, key=lambda group: (len(group), group["gate"].n_labels))
+    console.print(f"\nAgainst trials, with {longest['gate'].n_labels} labels: {metric} (labels so far)")
+    console.print(_against_trials(evaluation, longest))
+    _print_selections(console, evaluation, longest["gate"])
+    examples = {each.rejection.reason: each.rejection.message for each in first.outcomes if each.rejection}
+    for reason, count in first.rejections().most_common():
+        console.print(f"Rejected {count} of {len(first.outcomes)} trials ({reason}): {examples[reason]}")
+
+
+def _against_labels(evaluation: Evaluation) -> Table:
+    table = plain_table("labels", *HEADINGS.values(), "accuracy", "log loss")
+    for group in evaluation.passes:
+        scores = [with_error(score(*evaluation.scored(group[key]))) if key in group else "" for key in HEADINGS]
+        proba, y = evaluation.scored(group["gate"])
+        table.add_row(str(group["gate"].n_labels), *scores, f"{accuracy(proba, y):.3f}", f"{log_loss(proba, y):.3f}")
+    return table
+
+
+def _against_trials(evaluation: Evaluation, group: dict[Chooser, Pass]) -> Table:
+    table = plain_table("trials", *(HEADINGS[key] for key in group))
+    n_trials = len(group["gate"].outcomes)
+    edges = np.linspace(0, n_trials, max(1, min(STRETCHES, n_trials // 10)) + 1).astype(int)
+    for first, stop in pairwise(edges):
+        cells = []
+        for one in group.values():
+            result = score(*tabulate(one.outcomes[first:stop], evaluation.classes))
+            n_labels = max(outcome.n_labels for outcome in one.outcomes[:stop])
+            cells.append(f"{f'{result.value:.3f}' if result else '-'} ({n_labels})")
+        table.add_row(f"{first + 1}-{stop}", *cells)
+    return table
+
+
+def _print_selections(console: Console, evaluation: Evaluation, one: Pass) -> None:
+    answers = evaluation.script.answers
+    if known := [each for each in one.selections if each.selection_id in answers]:
+        n_right = sum(each.choice == answers[each.selection_id].label for each in known)
+        mean_trials = np.mean([each.n_trials for each in known])
+        console.print(f"Selections: {n_right} of {len(known)} right, after {mean_trials:.1f} trials each")

@@ -1,0 +1,83 @@
+"""Arguments that several commands share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from bcid.config.schema import Config
+    from bcid.engine.recipe import Recipe
+
+PATH = click.Path(path_type=Path)
+OUTPUT = click.Path(path_type=Path, dir_okay=False, writable=True)
+Decorated = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A configuration file and its overrides, not yet read."""
+
+    path: Path
+    overrides: tuple[str, ...]
+
+    @property
+    def folder(self) -> Path:
+        return self.path.resolve().parent
+
+    def config(self, *more: str) -> "Config":
+        from bcid.config.loading import load_config
+
+        return load_config(self.path, (*self.overrides, *more))
+
+    def recipe(self, *more: str) -> "Recipe":
+        from bcid.adapters.logs import configure_logging
+        from bcid.adapters.recipes import load_recipe
+
+        config = self.config(*more)
+        configure_logging(config.log.level)
+        return load_recipe(config, self.folder)
+
+
+def _with_source(declare: Callable[[Decorated], Decorated]) -> Callable[[Decorated], Decorated]:
+    def decorate(command: Decorated) -> Decorated:
+        @declare
+        @click.option(
+            "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a setting, as section.key=VALUE."
+        )
+        @functools.wraps(command)
+        def with_source(config: Path | None, overrides: tuple[str, ...], **others: Any) -> Any:
+            if overrides and config is None:
+                raise click.UsageError("--set needs a configuration")
+            return command(Source(config, overrides) if config else None, **others)
+
+        return with_source
+
+    return decorate
+
+
+config_argument = _with_source(click.argument("config", type=PATH))
+"""Adds CONFIG and --set, and passes the command a `Source` first."""
+optional_config_argument = _with_source(click.argument("config", type=PATH, required=False))
+config_option = _with_source(click.option("--config", type=PATH, help="A configuration file."))
+files_argument = click.argument("files", nargs=-1, required=True, type=PATH)
+
+
+def console(stderr: bool = False) -> "Console":
+    """Markup is off, so that names stay the text that they are."""
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False, stderr=stderr)
+
+
+def check_output(path: Path | None, inputs: tuple[Path, ...] = ()) -> None:
+    """Before the work, not after it."""
+    if path and not path.resolve().parent.is_dir():
+        raise click.UsageError(f"cannot write {path}: its folder does not exist")
+    if path and path.resolve() in {each.resolve() for each in inputs}:
+        raise click.UsageError(f"cannot write {path}: it is one of the inputs")

@@ -1,0 +1,50 @@
+"""Commands that stand in for an amplifier and for stimulus software."""
+
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from bcid.cli.options import Source, config_option, files_argument
+
+
+@click.command()
+@click.option("--trials", type=click.IntRange(1, 10_000), default=24, show_default=True)
+def demo(trials: int) -> None:
+    """Run the whole loop on a simulated person."""
+    from bcid.adapters.lsl import load_pylsl
+    from bcid.simulation.demo import run_demo
+
+    load_pylsl()
+    # So that the daemon and its folder are cleared away in this case too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    run_demo(trials, click.echo)
+
+
+@click.command()
+@config_option
+@files_argument
+@click.option("--name", help="The EEG stream's name. [default: the configuration's, or the recording's]")
+@click.option("--loop", is_flag=True, help="Play again and again. Not with --config.")
+def replay(source: Source | None, files: tuple[Path, ...], name: str | None, loop: bool) -> None:
+    """Play recordings on LSL in real time. With --config, also announce the trials and answer label requests."""
+    from bcid.adapters.lsl import configure_lsl, local_clock
+    from bcid.adapters.recordings import read_recording
+    from bcid.cli.connection import Connection
+    from bcid.offline.script import read_script
+    from bcid.preprocessing.settings import StreamSettings
+    from bcid.simulation import replay as player
+    from bcid.simulation.sandbox import START_SECONDS
+
+    if source is None:
+        player.play(files, [read_recording(path, StreamSettings()) for path in files], name, loop, click.echo)
+        return
+    if loop:
+        raise click.UsageError("--loop would teach the same trials again, so it does not go with --config")
+    config = source.config()
+    script = read_script(config, files, needs_classes=False)
+    configure_lsl(config.stream)
+    markers = (config.markers.name or "bcid-replay-markers") if config.markers.enabled else None
+    with Connection.of(source).client(clock=local_clock, timeout=START_SECONDS) as client:
+        player.play_as_stimulus_app(script, name or config.stream.name, markers, client, click.echo)

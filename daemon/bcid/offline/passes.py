@@ -1,0 +1,90 @@
+"""One pass over a person's recordings, with a budget of labels and a way of spending it."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from bcid.active_learning.gate import Plan
+from bcid.engine.recipe import Recipe
+from bcid.offline.rig import Rig
+from bcid.offline.script import Script, Trial
+from bcid.protocol.events import Event, LabelRequest, Prediction, SelectionEnded, TrialRejected
+
+Budget = int | Literal["all", "gate"]
+"""A number of labels, every one allowed, or as many as the configured gate and stopping rule ask for."""
+Chooser = Literal["gate", "random", "first"]
+
+
+@dataclass
+class Outcome:
+    trial: Trial
+    proba: dict[str, float] | None = None
+    rejection: TrialRejected | None = None
+    queried: bool = False
+    n_labels: int = 0
+    """How many answers the model had when it predicted."""
+
+
+@dataclass
+class Pass:
+    budget: Budget
+    chooser: Chooser
+    outcomes: list[Outcome]
+    selections: list[SelectionEnded] = field(default_factory=list)
+    n_labels: int = 0
+
+    def rejections(self) -> Counter[str]:
+        return Counter(outcome.rejection.reason for outcome in self.outcomes if outcome.rejection)
+
+
+def held_out(script: Script, holdout: float) -> list[Trial]:
+    known = [trial for trial in script.trials if trial.label is not None]
+    return known[len(known) - round(holdout * len(known)) :]
+
+
+def answerable(script: Script, holdout: float) -> list[str]:
+    """The trials and selections that may be labelled, in order."""
+    forbidden = {name for trial in held_out(script, holdout) for name in (trial.trial_id, trial.selection_id)}
+    return [name for name in script.answers if name not in forbidden]
+
+
+def run_pass(recipe: Recipe, script: Script, holdout: float, budget: Budget, chooser: Chooser = "gate") -> Pass:
+    allowed = answerable(script, holdout)
+    limit = budget if isinstance(budget, int) else len(allowed)
+    by_gate = chooser == "gate" and budget != "all"
+    if chooser == "random":
+        allowed = np.random.default_rng(limit).permutation(allowed)[:limit].tolist()
+    plan = None if budget == "gate" else Plan(limit if by_gate else 0, len(allowed))
+    result = Pass(budget, chooser, [Outcome(trial) for trial in script.trials])
+    outcomes, may_answer = {outcome.trial.trial_id: outcome for outcome in result.outcomes}, set(allowed)
+    answered: set[str] = set()
+    with closing(Rig(recipe if budget == "gate" else replace(recipe, stopping_rule=None), plan=plan)) as rig:
+        for event in rig.play(script):
+            if isinstance(event, Prediction) and event.trial_id in outcomes:
+                outcomes[event.trial_id].proba, outcomes[event.trial_id].n_labels = event.proba, len(answered)
+            elif isinstance(event, TrialRejected) and event.trial_id in outcomes:
+                outcomes[event.trial_id].rejection = event
+            elif isinstance(event, SelectionEnded):
+                result.selections.append(event)
+            name = asks_about(event) if by_gate else resolves(event)
+            if name in may_answer and len(answered) < limit and rig.command(script.answers[name])["ok"]:
+                answered.add(name)
+    for outcome in result.outcomes:
+        trial = outcome.trial
+        outcome.queried = outcome.proba is not None and not answered.isdisjoint((trial.trial_id, trial.selection_id))
+    result.n_labels = len(answered)
+    return result
+
+
+def asks_about(event: Event) -> str:
+    return event.trial_id or event.selection_id or "" if isinstance(event, LabelRequest) else ""
+
+
+def resolves(event: Event) -> str:
+    """The trial or selection that can be labelled after this event."""
+    if isinstance(event, SelectionEnded):
+        return event.selection_id
+    return event.trial_id if isinstance(event, Prediction) else ""

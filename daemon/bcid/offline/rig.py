@@ -1,0 +1,122 @@
+"""The engine and its slow side in one process, fed from recordings. Every job is done before the next trial."""
+
+import secrets
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from bcid.active_learning.gate import Plan
+from bcid.adapters.database import in_memory
+from bcid.adapters.recordings import Recording
+from bcid.adapters.store import Store
+from bcid.engine import jobs
+from bcid.engine.core import PATIENCE, Engine
+from bcid.engine.recipe import Recipe
+from bcid.errors import BcidError, ConfigError, InputError
+from bcid.offline.script import Cue, Script
+from bcid.profiles.clerk import Clerk
+from bcid.profiles.keeper import begin_sitting
+from bcid.profiles.profile import Profile
+from bcid.profiles.rebuild import reconcile
+from bcid.protocol.codec import Reply
+from bcid.protocol.commands import AnnounceTrial, Command
+from bcid.protocol.events import Envelope, Event
+
+CHUNK_SECONDS = 1.0
+PAUSE_BETWEEN_FILES = 100.0
+
+
+class Rig:
+    def __init__(
+        self,
+        recipe: Recipe,
+        store: Store | None = None,
+        name: str = "offline",
+        plan: Plan | None = None,
+        lasting: bool = False,
+    ) -> None:
+        """Begins a sitting in `store`, by default an empty one. A `lasting` one gets signal and checkpoints."""
+        store = store or Store(in_memory(), "memory")
+        reconcile(store, recipe, name)
+        self._jobs: deque[jobs.Job] = deque()
+        self._results: deque[jobs.Result] = deque()
+        self._events: deque[Event] = deque()
+        self._last_reply: Reply = {}
+        self.profile = Profile(name, store, recipe, begin_sitting(store), self._results.append, checkpoints=lasting)
+        self._clerk = Clerk(self.profile, self._results.append)
+        self.now = self.file_start = 0.0
+        """The time, and the time at which the current file began."""
+        self.file = 0
+        self.on_job: Callable[[jobs.Job], None] | None = None
+        self.engine = Engine(recipe, self, secrets.token_hex(4), self.profile.opened(None), self.now, plan, lasting)
+
+    def publish(self, event: Event, envelope: Envelope) -> None:
+        self._events.append(event)
+
+    def reply(self, ticket: jobs.Ticket, reply: Reply) -> None:
+        self._last_reply = reply
+
+    def submit(self, job: jobs.Job) -> None:
+        self._jobs.append(job)
+
+    def command(self, command: Command) -> Reply:
+        """Takes effect at once, also between two events of `play`."""
+        self.engine.command("offline", command, self.now)
+        self._settle()
+        return self._last_reply
+
+    def play(self, script: Script) -> Iterator[Event]:
+        for index, (path, recording, cues) in enumerate(zip(script.paths, script.recordings, script.cues, strict=True)):
+            self.file = index
+            self.engine.connect(recording.description, self.now)
+            self._settle()
+            if self.engine.refusal:
+                raise (InputError if index else ConfigError)(f"{path}: {self.engine.refusal}")
+            yield from self._play_file(recording, deque(cues))
+
+    def advance(self) -> Iterator[Event]:
+        """Resolves every trial that can be."""
+        while True:
+            while self._events:
+                yield self._events.popleft()
+            if not self.engine.step(self.now):
+                return
+            self._settle()
+
+    def close(self) -> None:
+        self.profile.store.close()
+
+    def _play_file(self, recording: Recording, cues: deque[Cue]) -> Iterator[Event]:
+        self.file_start, trial = self.now, self.engine.recipe.config.trial
+        stamps = recording.stamps + self.file_start
+        size = max(1, round(CHUNK_SECONDS * recording.description.rate))
+        firsts = range(0, len(stamps), size)
+        for first, arrival in zip(firsts, np.maximum.reduceat(stamps, firsts).tolist(), strict=True):
+            self._announce(cues, arrival)
+            self.now = max(self.now, arrival)
+            self.engine.samples(recording.data[first : first + size], stamps[first : first + size], self.now)
+            yield from self.advance()
+        self.engine.disconnect(self.now)
+        self._announce(cues, np.inf)
+        self.now += max(trial.stop, 0) + PATIENCE + PAUSE_BETWEEN_FILES
+        yield from self.advance()
+
+    def _announce(self, cues: deque[Cue], until: float) -> None:
+        while cues and (time := cues[0].time + self.file_start) <= until:
+            command = cues.popleft().command
+            if isinstance(command, AnnounceTrial):
+                command = command.model_copy(update={"onset": time})
+            self.engine.command(None, command, time)
+            self._settle()
+
+    def _settle(self) -> None:
+        while self._jobs:
+            job = self._jobs.popleft()
+            if self.on_job:
+                self.on_job(job)
+            self._clerk.handle(job)
+            if self._clerk.fault:
+                raise BcidError(self._clerk.fault)
+            while self._results:
+                self.engine.apply(self._results.popleft(), self.now)

@@ -1,0 +1,74 @@
+"""Scores with their uncertainty. A rejected trial counts as a guess at the class rates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bcid.arrays import Floats, Ints
+from bcid.offline.passes import Outcome
+
+
+@dataclass(frozen=True)
+class Score:
+    """The mean over classes of the mean of one value a trial, which is what makes its error easy to state."""
+
+    values: Floats
+    y: Ints
+    leverage: float = 1.0
+    """AUC is the mean of either class's values alone, so each class moves it twice as much as this form implies."""
+
+    @property
+    def value(self) -> float:
+        return float(np.mean([group.mean() for group in self._groups()]))
+
+    @property
+    def error(self) -> float:
+        """The standard error; for AUC, DeLong's."""
+        groups = self._groups()
+        variance = sum(group.var(ddof=1) / len(group) if len(group) > 1 else 0.25 for group in groups)
+        return float(self.leverage * np.sqrt(variance) / len(groups))
+
+    def __sub__(self, other: "Score") -> "Score":
+        """The paired difference on the same trials."""
+        return Score(self.values - other.values, self.y, self.leverage)
+
+    def _groups(self) -> list[Floats]:
+        return [self.values[self.y == label] for label in np.unique(self.y)]
+
+
+def tabulate(outcomes: Sequence[Outcome], classes: Sequence[str]) -> tuple[Floats, Ints]:
+    """Probabilities and true classes of the trials whose class is known."""
+    known = [outcome for outcome in outcomes if outcome.trial.label is not None]
+    y = np.array([classes.index(outcome.trial.label) for outcome in known], dtype=np.intp)
+    rates = np.bincount(y, minlength=len(classes)) / max(len(y), 1)
+    proba = [[outcome.proba[name] for name in classes] if outcome.proba else rates for outcome in known]
+    return np.array(proba).reshape(len(y), len(classes)), y
+
+
+def metric_name(n_classes: int) -> str:
+    return "ROC AUC" if n_classes == 2 else "balanced accuracy"
+
+
+def score(proba: Floats, y: Ints) -> Score | None:
+    """ROC AUC for two classes and balanced accuracy for more. `None` unless two classes occur."""
+    if len(np.unique(y)) < 2:
+        return None
+    if proba.shape[1] > 2:
+        winners = proba == proba.max(1, keepdims=True)
+        return Score(winners[np.arange(len(y)), y] / winners.sum(1), y)
+    placements = np.empty(len(y))
+    for label, sign in ((0, -1), (1, 1)):
+        ours, theirs = sign * proba[y == label, 1], np.sort(sign * proba[y != label, 1])
+        placements[y == label] = (theirs.searchsorted(ours, "left") + theirs.searchsorted(ours, "right")) / (
+            2 * len(theirs)
+        )
+    return Score(placements, y, leverage=2.0)
+
+
+def accuracy(proba: Floats, y: Ints) -> float:
+    return float(np.mean(proba.argmax(1) == y))
+
+
+def log_loss(proba: Floats, y: Ints) -> float:
+    return float(-np.log(np.maximum(proba[np.arange(len(y)), y], 1e-15)).mean())

@@ -1,0 +1,118 @@
+"""Recordings as stimulus software would announce them: trials without their classes, and the answers kept apart."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from bcid.adapters.recordings import Recording, read_recording
+from bcid.config.schema import Config
+from bcid.engine.evidence import check_selection, trial_class
+from bcid.engine.markers import marker_command
+from bcid.engine.selections import flash_target
+from bcid.errors import InputError
+from bcid.protocol.codec import Refusal
+from bcid.protocol.commands import AnnounceTrial, Command, Label, OpenSelection
+
+LISTED_MARKERS = 20
+
+
+@dataclass(frozen=True)
+class Cue:
+    time: float
+    """Seconds from the start of its file."""
+    command: Command
+
+
+@dataclass(frozen=True)
+class Trial:
+    trial_id: str
+    file: int
+    onset: float
+    label: str | None
+    selection_id: str | None
+
+
+@dataclass
+class Script:
+    paths: list[Path]
+    recordings: list[Recording]
+    cues: list[list[Cue]] = field(default_factory=list)
+    """One list a file."""
+    trials: list[Trial] = field(default_factory=list)
+    answers: dict[str, Label] = field(default_factory=dict)
+    """By trial or selection id, in order of time. A selection's trials have none of their own."""
+
+    def only(self, files: Sequence[int]) -> "Script":
+        paths, recordings = [self.paths[i] for i in files], [self.recordings[i] for i in files]
+        return replace(self, paths=paths, recordings=recordings, cues=[self.cues[i] for i in files])
+
+    @property
+    def seconds(self) -> float:
+        return sum(len(recording.stamps) / recording.description.rate for recording in self.recordings)
+
+
+def read_script(config: Config, paths: Sequence[Path], needs_classes: bool = True) -> Script:
+    meanings = config.marker_classes
+
+    def is_ours(text: str) -> bool:
+        try:
+            return marker_command(text, 0.0, meanings) is not None
+        except Refusal:
+            return True
+
+    script = Script(list(paths), [read_recording(path, config.stream, config.markers.name, is_ours) for path in paths])
+    for file, (path, recording) in enumerate(zip(paths, script.recordings, strict=True)):
+        try:
+            _add_file(script, config, file, recording)
+        except Refusal as refusal:
+            raise InputError(f"{path}: a JSON marker is invalid: {refusal.message}") from None
+    if not (script.answers if needs_classes else script.trials or config.trial.every):
+        raise InputError(_no_match(script, config))
+    return script
+
+
+def _add_file(script: Script, config: Config, file: int, recording: Recording) -> None:
+    """Ids get the file's number in front, as each file may start counting anew."""
+    cues: list[Cue] = []
+    meant: dict[str, str] = {}
+    selections: dict[str, OpenSelection] = {}
+    trials: dict[str, AnnounceTrial] = {}
+    meanings, classes, target = config.marker_classes, tuple(config.classes), flash_target(config)
+    for index, (onset, text) in enumerate(recording.markers):
+        if (command := marker_command(text, onset, meanings)) is None:
+            continue
+        given = {kind: getattr(command, kind, None) for kind in ("trial_id", "selection_id")}
+        ids = {kind: f"{file}:{kind[0]}:{name}" for kind, name in given.items() if name is not None}
+        if isinstance(command, AnnounceTrial):
+            ids.setdefault("trial_id", f"{file}:{index}")
+        if label := getattr(command, "label", None):
+            meant[ids.get("trial_id") or ids.get("selection_id", "")] = label
+        if isinstance(command, Label):
+            continue
+        command = command.model_copy(update={**ids, **({"label": None} if label else {})})
+        if isinstance(command, OpenSelection):
+            check_selection(command, classes, target)
+            selections[command.selection_id] = command
+        elif isinstance(command, AnnounceTrial):
+            trials.setdefault(ids["trial_id"], command)
+        cues.append(Cue(onset, command))
+    for trial_id, trial in trials.items():
+        label, selection = meant.get(trial_id), selections.get(trial.selection_id or "")
+        if selection and (option := meant.get(selection.selection_id)):
+            script.answers[selection.selection_id] = Label(selection_id=selection.selection_id, label=option)
+            label = trial_class(selection, option, trial.lit or (), classes, target)
+        elif label is not None:
+            script.answers[trial_id] = Label(trial_id=trial_id, label=label)
+        if label is not None and label not in classes:
+            raise Refusal("unknown_class", f"{label!r} is not among the classes {', '.join(classes)}")
+        script.trials.append(Trial(trial_id, file, trial.onset or 0.0, label, trial.selection_id))
+    script.cues.append(cues)
+
+
+def _no_match(script: Script, config: Config) -> str:
+    found = Counter(text for recording in script.recordings for _, text in recording.markers)
+    listed = ", ".join(f"{text[:60]!r} x {count}" for text, count in found.most_common(LISTED_MARKERS))
+    wanted = ", ".join(repr(marker) for markers in config.classes.values() for marker in markers)
+    files = ", ".join(map(str, script.paths))
+    return f"{files}: no marker matches [classes], which has {wanted}. The markers there: {listed or 'none'}"

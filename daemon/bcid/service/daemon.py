@@ -1,0 +1,121 @@
+"""`bcid run`: starting, reloading and stopping."""
+
+import gc
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import structlog
+
+from bcid.adapters.logs import configure_logging
+from bcid.adapters.lsl import EegSource, MarkerSource, configure_lsl, local_clock
+from bcid.adapters.notify import Notifier
+from bcid.adapters.recipes import TUNABLE, load_recipe, retune
+from bcid.adapters.sockets import bound_sockets, read_keys
+from bcid.config.schema import Config
+from bcid.errors import BcidError
+from bcid.preprocessing.path import warm_up
+from bcid.service.loop import Loop
+from bcid.service.worker import Worker
+
+SWITCH_INTERVAL = 0.0002
+"""How long another thread may keep the interpreter from the per-trial path. The default is 5 ms."""
+
+log = structlog.get_logger()
+
+
+class Daemon:
+    def __init__(self, read_config: Callable[[], Config], folder: Path) -> None:
+        self._read_config, self._folder = read_config, folder
+        self._notifier = Notifier()
+        self._stopping, self._hung_up = threading.Event(), threading.Event()
+        self._failure: BaseException | None = None
+
+    def run(self) -> None:
+        """Returns after SIGTERM or SIGINT."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self._stopping.set())
+        signal.signal(signal.SIGHUP, lambda *_: self._hung_up.set())
+        config = self._read_config()
+        configure_logging(config.log.level)
+        recipe = load_recipe(config, self._folder)
+        read_keys(config.zmq)
+        configure_lsl(config.stream)
+        with ExitStack() as stack:
+            worker = stack.enter_context(closing(Worker(config, self._folder, time.time() - local_clock())))
+            eeg = stack.enter_context(closing(EegSource(config.stream)))
+            markers = None
+            if config.markers.enabled:
+                markers = stack.enter_context(closing(MarkerSource(config.markers.name, config.stream)))
+            warm_up()
+            while (opened := worker.opened(0.2)) is None:
+                if self._stopping.is_set():
+                    worker.abort()
+                    return
+                self._notifier.still_starting(30)
+            eeg.host = opened.checkpoint.host or None
+            sockets = stack.enter_context(bound_sockets(config.zmq))
+            self._serve(Loop(recipe, opened, worker, sockets, eeg, markers, self._notifier, self._stopping), worker)
+        if self._failure:
+            raise self._failure
+        log.info("stopped")
+
+    def _serve(self, loop: Loop, worker: Worker) -> None:
+        gc.freeze()
+        sys.setswitchinterval(SWITCH_INTERVAL)
+        inputs = [self._thread(lambda: loop.reception.serve(self._stopping)), self._thread(loop.read_markers)]
+        results = self._thread(loop.read_results)
+        self._thread(lambda: self._reload_on_hangup(loop, worker))
+        addresses = loop.engine.recipe.config.zmq
+        log.info("ready", commands=addresses.commands, events=addresses.events)
+        self._notifier.ready(loop.summary())
+        try:
+            loop.read_eeg()
+        finally:
+            self._stopping.set()
+            self._notifier.stopping()
+            for thread in inputs:
+                thread.join()
+            loop.part()
+            worker.close()
+            results.join()
+            loop.reception.send_replies()
+
+    def _thread(self, work: Callable[[], None]) -> threading.Thread:
+        """A thread that fails stops the daemon, so that systemd can start it again."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self._failure = self._failure or error
+                self._stopping.set()
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def _reload_on_hangup(self, loop: Loop, worker: Worker) -> None:
+        while self._hung_up.wait():
+            self._hung_up.clear()
+            self._notifier.reloading()
+            try:
+                config = self._read_config()
+                load_recipe(config, self._folder)
+                recipe = retune(loop.engine.recipe, config)
+            except BcidError as error:
+                log.error("the configuration is invalid, so the old settings stay in force", error=str(error))
+                self._notifier.ready(f"The old settings stay in force: {error}")
+                continue
+            configure_logging(config.log.level)
+            with loop.turn():
+                loop.engine.reconfigure(recipe)
+                worker.submit(config)
+            log.info("reloaded", applied=TUNABLE)
+            if waiting := [name for name, value in config if value != getattr(recipe.config, name)]:
+                log.warning("these changes take a restart", settings=waiting)
+            self._notifier.ready(loop.summary())

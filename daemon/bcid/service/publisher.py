@@ -1,0 +1,75 @@
+"""Where the engine's outputs go in the live daemon. Called with the engine's lock held."""
+
+from collections import deque
+from collections.abc import Callable
+
+import structlog
+import zmq
+
+from bcid.adapters.outlets import Outlets
+from bcid.engine import jobs
+from bcid.protocol import events
+from bcid.protocol.codec import Reply, encode, event_body
+
+LATENCIES_KEPT = 200
+QUIET_SECONDS = 5.0
+"""A complaint is logged at most this often, as a dead electrode could repeat it 25 times a second."""
+
+log = structlog.get_logger()
+
+
+class LiveOutputs:
+    def __init__(
+        self,
+        socket: zmq.Socket[bytes],
+        outlets: Outlets | None,
+        clock: Callable[[], float],
+        submit: Callable[[jobs.Job], None],
+        reply: Callable[[jobs.Ticket, Reply], None],
+    ) -> None:
+        self._socket, self._outlets, self._clock, self._reply = socket, outlets, clock, reply
+        self._submit = submit
+        self._complained: dict[str, float] = {}
+        self.latencies: deque[float] = deque(maxlen=LATENCIES_KEPT)
+        self.chunk_arrival: float | None = None
+
+    def publish(self, event: events.Event, envelope: events.Envelope) -> None:
+        body = encode(event_body(event, envelope))
+        self._socket.send(event.type.encode(), zmq.SNDMORE)
+        self._socket.send(body)
+        if self.chunk_arrival is not None and isinstance(event, events.Prediction):
+            self.latencies.append(self._clock() - self.chunk_arrival)
+        if self._outlets:
+            self._outlets.push(event, body, envelope.time)
+        self._log(event)
+
+    def reply(self, ticket: jobs.Ticket, reply: Reply) -> None:
+        if ticket is not None:
+            self._reply(ticket, reply)
+        elif not reply["ok"]:
+            self._complain(reply["error"]["code"], "a marker or an automatic command was refused", **reply["error"])
+
+    def submit(self, job: jobs.Job) -> None:
+        self._submit(job)
+
+    def has_new_subscriber(self) -> bool:
+        found = False
+        for _ in range(100):
+            if not self._socket.poll(0):
+                break
+            message = self._socket.recv()
+            found |= message[:1] == b"\x01" and b"status".startswith(message[1:])
+        return found
+
+    def _log(self, event: events.Event) -> None:
+        match event:
+            case events.Prediction():
+                log.debug("prediction", trial_id=event.trial_id, label=event.label, entropy=event.entropy)
+            case events.TrialRejected():
+                self._complain(event.reason, "trial rejected", reason=event.reason, message=event.message)
+
+    def _complain(self, kind: str, what: str, **details: str) -> None:
+        now = self._clock()
+        if now >= self._complained.get(kind, now):
+            self._complained[kind] = now + QUIET_SECONDS
+            log.warning(what, **details)

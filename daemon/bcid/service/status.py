@@ -1,0 +1,73 @@
+"""What the daemon says about itself: its status, and a look at the signal."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from bcid.adapters.lsl import EegSource, MarkerSource
+from bcid.engine.core import Engine
+from bcid.protocol import PROTOCOL_VERSION
+from bcid.protocol.codec import Refusal
+from bcid.protocol.events import Latency, Status
+
+DISPLAY_RATE = 125.0
+
+
+def diagnose(engine: Engine, eeg: EegSource, markers: MarkerSource | None) -> tuple[str | None, str]:
+    """The gravest fault's code, if there is one, and a sentence for the operator."""
+    if engine.refusal:
+        return "stream_mismatch", f"The EEG stream cannot be used: {engine.refusal}"
+    for source in (eeg, markers):
+        if source and source.fault:
+            return source.fault, source.message
+    if engine.storage_fault:
+        return "storage", f"Labels cannot be stored: {engine.storage_fault}"
+    if eeg.state == "live" and markers and markers.state != "live":
+        return None, markers.message
+    return None, eeg.message
+
+
+def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, latencies: Sequence[float]) -> Status:
+    sitting, config, path = engine.sitting, engine.recipe.config, engine.intake.path if engine.intake else None
+    fault, message = diagnose(engine, eeg, markers)
+    ranked = sorted(latencies)
+    return Status(
+        protocol=PROTOCOL_VERSION,
+        stream="waiting" if engine.refusal or not engine.is_attached else eeg.state,
+        markers=markers.state if markers else "off",
+        message=message,
+        fault=fault,
+        paradigm=config.paradigm,
+        classes=list(config.classes),
+        window=(config.trial.start, config.trial.stop),
+        mode=sitting.mode,
+        n_trials=sitting.n_trials,
+        n_labels=sitting.progress.n_labels,
+        model_version=sitting.progress.model_version,
+        sitting=replace(sitting.tally),
+        calibration=sitting.progress.calibration,
+        strategy=engine.recipe.gate_strategy.name,
+        budget=config.gate.budget,
+        channels=list(path.channels) if path else [],
+        rate=path.rate if path else None,
+        measured_rate=path.measured_rate if path else None,
+        latency=Latency(*(1e3 * ranked[int(share * len(ranked))] for share in (0.5, 0.99))) if ranked else None,
+        store=sitting.store,
+    )
+
+
+def signal_of(engine: Engine, seconds: float) -> dict[str, Any]:
+    path = engine.intake.path if engine.intake else None
+    if path is None or path.latest is None:
+        raise Refusal("no_signal", "no EEG has arrived")
+    end, data = path.recent(seconds)
+    stride = max(1, int(path.rate / DISPLAY_RATE))
+    return {
+        "end": end,
+        "rate": path.rate / stride,
+        "channels": list(path.electrodes),
+        "microvolts": np.round(data[:, ::-stride][:, ::-1], 1).tolist(),
+        "health": {name: asdict(health) for name, health in path.health().items()},
+    }

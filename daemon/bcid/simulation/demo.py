@@ -1,0 +1,47 @@
+"""`bcid demo`: a simulated person on a real LSL outlet, the real daemon, and a real client."""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from bcid.adapters.lsl import local_clock
+from bcid.simulation.amplifier import Amplifier
+from bcid.simulation.eeg import SimulatedEeg
+from bcid.simulation.sandbox import await_stream, sandbox
+from bcid.simulation.scorecard import Scorecard
+
+CLASSES = ("left", "right")
+WINDOW = (0.2, 1.2)
+TRIAL_SECONDS = 1.4
+SETTINGS = {
+    "paradigm": "motor_imagery",
+    "classes": {name: name for name in CLASSES},
+    "trial": {"start": WINDOW[0], "stop": WINDOW[1]},
+    "gate": {"budget": 0.2},
+}
+
+
+def run_demo(n_trials: int, say: Callable[[str], None]) -> None:
+    say("The EEG in this demo is simulated: a 1/f background, a mu rhythm, mains hum and blinks.")
+    say("The daemon, the LSL stream and the ZeroMQ client are the real ones. Starting them...")
+    person = SimulatedEeg()
+    with (
+        sandbox(SETTINGS) as daemon,
+        Amplifier(person, daemon.stream) as amplifier,
+        daemon.client(clock=local_clock) as client,
+    ):
+        await_stream(client)
+        card = Scorecard(client, say)
+        start = amplifier.now() + 1.0
+        sides = np.random.default_rng(0).permutation(list(itertools.islice(itertools.cycle(CLASSES), n_trials)))
+        for index, side in enumerate(sides.tolist()):
+            onset = start + index * TRIAL_SECONDS
+            card.follow(onset - 0.3 - amplifier.now())
+            person.imagine(side, onset, WINDOW[1])
+            card.expect(client.trial(amplifier.lsl_time(onset)), side, answer=side)
+        card.finish()
+        card.summarize()
+        if latency := client.status()["latency"]:
+            say(f"From a trial's last chunk to its prediction, the daemon took a median of {latency['p50_ms']:.2f} ms.")
+    say("The signal was simulated, and nothing was kept. For your own amplifier: bcid init motor_imagery")

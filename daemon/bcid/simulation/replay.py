@@ -1,0 +1,80 @@
+"""`bcid replay`: recordings played as an amplifier would, and optionally announced as stimulus software would."""
+
+import itertools
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bcid.adapters.recordings import Recording
+from bcid.client import Client
+from bcid.errors import InputError
+from bcid.offline.script import Script
+from bcid.preprocessing.channels import SPENT_TRIGGER
+from bcid.protocol.commands import AnnounceTrial, OpenSelection
+from bcid.simulation.amplifier import Amplifier
+from bcid.simulation.sandbox import await_stream
+from bcid.simulation.scorecard import Scorecard
+
+LISTENER_SECONDS = 5.0
+"""Playing starts when someone listens, or after this long."""
+
+
+def play(
+    paths: Sequence[Path], recordings: Sequence[Recording], name: str | None, loop: bool, say: Callable[[str], None]
+) -> None:
+    _check_alike(paths, recordings)
+    first = recordings[0]
+    types = tuple("stim" if kind == SPENT_TRIGGER else kind for kind in first.description.types)
+    first = replace(first, description=replace(first.description, types=types))
+    name = name or first.description.name
+    with Amplifier(first, name, marker_name=f"{name}-markers", autostart=False) as amplifier:
+        say(f"EEG stream {name!r}, marker stream {amplifier.marker_name!r}")
+        amplifier.wait_for_consumers(LISTENER_SECONDS)
+        files = zip(paths, recordings, strict=True)
+        for path, recording in itertools.cycle(files) if loop else files:
+            say(f"Playing {path} ({recording.stamps.max():.0f} s)")
+            amplifier.start(recording)
+            amplifier.wait()
+
+
+def play_as_stimulus_app(
+    script: Script, name: str | None, marker_name: str | None, client: Client, say: Callable[[str], None]
+) -> None:
+    """The marker outlet stays silent, because a class marker would give the answer away."""
+    _check_alike(script.paths, script.recordings)
+    card, truth = Scorecard(client, say), {trial.trial_id: trial.label for trial in script.trials}
+    # The same recording can be played twice in one sitting.
+    prefix = secrets.token_hex(3)
+    with Amplifier(script.recordings[0], name, marker_name=marker_name, autostart=False) as amplifier:
+        await_stream(client)
+        amplifier.wait_for_consumers(LISTENER_SECONDS)
+        for path, recording, cues in zip(script.paths, script.recordings, script.cues, strict=True):
+            say(f"Playing {path} ({recording.stamps.max():.0f} s)")
+            amplifier.start(replace(recording, markers=[]))
+            for cue in cues:
+                card.follow(cue.time - amplifier.now())
+                fields = cue.command.model_dump(exclude_none=True, exclude={"id"})
+                own_id = fields.get("trial_id") or fields["selection_id"]
+                fields |= {key: f"{prefix}:{fields[key]}" for key in ("trial_id", "selection_id") if key in fields}
+                answer = script.answers[own_id].label if own_id in script.answers else None
+                if isinstance(cue.command, AnnounceTrial):
+                    fields["onset"] = amplifier.lsl_time(cue.time)
+                    card.expect(fields["trial_id"], truth[own_id], answer)
+                elif isinstance(cue.command, OpenSelection):
+                    card.offer(fields["selection_id"], answer)
+                client.send(fields.pop("type"), **fields)
+            while amplifier.playing:
+                card.follow(0.05)
+            amplifier.wait()
+        card.finish()
+    card.summarize()
+
+
+def _check_alike(paths: Sequence[Path], recordings: Sequence[Recording]) -> None:
+    first = recordings[0].description
+    for path, recording in zip(paths, recordings, strict=True):
+        if (recording.description.labels, recording.description.rate) != (first.labels, first.rate):
+            raise InputError(
+                f"{path}: its channels or rate differ from those of {paths[0]}, so one amplifier cannot play both"
+            )

@@ -1,0 +1,78 @@
+"""A daemon of one's own for a demonstration: free ports, a private stream name, and a store that is thrown away."""
+
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from bcid.client import Client
+from bcid.config.loading import merge
+from bcid.errors import BcidError
+
+START_SECONDS = 40.0
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    stream: str
+    """The name of the EEG stream that the daemon waits for."""
+    config: Path
+    commands: str
+    events: str
+    process: subprocess.Popen[bytes]
+
+    def client(self, **options: Any) -> Client:
+        """Waits for the daemon to answer."""
+        deadline = time.monotonic() + START_SECONDS
+        while self.process.poll() is None and time.monotonic() < deadline:
+            try:
+                client = Client(self.commands, self.events, timeout=1.0, **options)
+            except TimeoutError:
+                continue
+            client.timeout = 10.0
+            return client
+        raise BcidError(f"the daemon did not start:\n{self.config.with_suffix('.log').read_text()}")
+
+
+def free_endpoints() -> tuple[str, str]:
+    with ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
+        first, second = (f"tcp://127.0.0.1:{server.getsockname()[1]}" for server in servers)
+    return first, second
+
+
+@contextmanager
+def sandbox(settings: dict[str, Any]) -> Iterator[Sandbox]:
+    """Runs `bcid run` on these settings, as a process of its own."""
+    stream, (commands, events) = f"bcid-simulated-{secrets.token_hex(4)}", free_endpoints()
+    with tempfile.TemporaryDirectory(prefix="bcid-") as folder:
+        config = Path(folder, "bcid.toml")
+        private = {"state_dir": folder, "stream": {"name": stream}, "zmq": {"commands": commands, "events": events}}
+        config.write_text(tomli_w.dumps(merge(private, settings)), encoding="utf-8")
+        command = [sys.executable, "-m", "bcid", "run", str(config)]
+        with config.with_suffix(".log").open("wb") as log, subprocess.Popen(command, stderr=log) as process:
+            try:
+                yield Sandbox(stream, config, commands, events, process)
+            finally:
+                process.terminate()
+
+
+def await_stream(client: Client) -> None:
+    message = "it is silent"
+    for event in client.listen(START_SECONDS):
+        if event["type"] == "status":
+            if event["stream"] != "waiting":
+                return
+            message = event["message"]
+            if event["fault"] == "stream_mismatch":
+                break
+    raise BcidError(f"the daemon did not take up the stream: {message}")
