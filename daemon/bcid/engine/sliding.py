@@ -47,7 +47,9 @@ class SlidingWindows:
 
     def has_passed(self, time: float, now: float) -> bool:
         """Whether every window that ends by `time` has been handled, or never will be."""
-        return now > time + MAX_LAG or (self._next is not None and self._next + self._duration > time + SLACK)
+        if self._next is None:
+            return now > time
+        return now > time + MAX_LAG or self._next + self._duration > time + SLACK
 
     def meant_by(self, label: Label) -> tuple[TrialRecord, ...]:
         """The recent window that it names, or as many as fit in its span without overlap."""
