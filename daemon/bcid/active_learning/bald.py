@@ -27,7 +27,7 @@ class Bald:
     def rank(
         self, snapshot: Snapshot, X: Floats, n: int, n_samples: int, rng: np.random.Generator
     ) -> tuple[Ints, Floats]:
-        blocks = logit_blocks(snapshot, X, n_samples, rng)
+        blocks = logit_blocks(snapshot, X, n_samples, rng, self.joint)
         if not self.joint or n == 1:
             scores = np.concatenate([information(softmax(logits)) for logits in blocks])
             return best_first(scores, n), scores

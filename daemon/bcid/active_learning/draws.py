@@ -24,13 +24,19 @@ class PoolStrategy(Protocol):
         """The n rows to label, best first, and every row's score as a single pick."""
 
 
-def logit_blocks(snapshot: Snapshot, X: Floats, n_samples: int, rng: np.random.Generator) -> Iterator[Floats]:
-    """The same draws over successive blocks of rows, so that memory stays bounded and the work stays in cache."""
+def logit_blocks(
+    snapshot: Snapshot, X: Floats, n_samples: int, rng: np.random.Generator, joint: bool = True
+) -> Iterator[Floats]:
+    """Draws over successive blocks of rows, which keeps the work in cache.
+
+    Scores that take each row alone need not be `joint`. Blocks may then differ in their draws, which bounds memory.
+    """
     if not hasattr(snapshot, "sample_logits"):
         raise TypeError(f"{type(snapshot).__name__} has no posterior draws. Use entropy, margin or least_confidence.")
     seed = rng.integers(2**63)
     per_row = n_samples * len(snapshot.classes_)
-    drawn, cached = max(_VALUES_DRAWN // per_row, 1), max(_VALUES_IN_CACHE // per_row, 1)
+    drawn = len(X) if joint else max(_VALUES_DRAWN // per_row, 1)
+    cached = max(_VALUES_IN_CACHE // per_row, 1)
     for start in range(0, len(X), drawn):
         logits = snapshot.sample_logits(X[start : start + drawn], n_samples, np.random.default_rng(seed))
         for first in range(0, logits.shape[1], cached):
@@ -61,7 +67,7 @@ def pick_jointly(scores: Floats, latent: Floats, n: int, gains_after: Callable[[
     if n == 1:
         return np.array(picks)
     directions = latent - latent.mean(axis=0)
-    directions /= np.maximum(np.linalg.norm(directions, axis=0), 1e-300)
+    directions /= np.maximum(np.sqrt(np.einsum("sn,sn->n", directions, directions)), 1e-300)
     is_open, is_distinct = np.ones(len(scores), bool), np.ones(len(scores), bool)
     while len(picks) < n:
         is_open[picks[-1]] = False

@@ -18,7 +18,8 @@ class PosteriorStd:
     def rank(
         self, snapshot: Snapshot, X: Floats, n: int, n_samples: int, rng: np.random.Generator
     ) -> tuple[Ints, Floats]:
-        scores = np.concatenate([latent_scores(each).std(axis=0) for each in logit_blocks(snapshot, X, n_samples, rng)])
+        blocks = logit_blocks(snapshot, X, n_samples, rng, joint=False)
+        scores = np.concatenate([latent_scores(each).std(axis=0) for each in blocks])
         return best_first(scores, n), scores
 
 
@@ -38,12 +39,14 @@ class UpperConfidenceBound:
         latent = np.hstack([latent_scores(each) for each in logit_blocks(snapshot, X, n_samples, rng)])
         mean = latent.mean(axis=0)
         scores = mean + math.sqrt(self.beta) * latent.std(axis=0)
-        bounds = mean + math.sqrt(self.beta * math.pi / 2) * np.abs(latent - mean)
+        bounds = np.abs(latent - mean)
+        bounds *= math.sqrt(self.beta * math.pi / 2)
+        bounds += mean
         reached = np.full((n_samples, 1), -np.inf)
 
         def gains_after(row: int) -> Floats:
             np.maximum(reached, bounds[:, row, None], out=reached)
-            return np.maximum(bounds - reached, 0).mean(axis=0)
+            return np.maximum(bounds, reached).mean(axis=0)
 
         return pick_jointly(scores, latent, n, gains_after), scores
 
@@ -77,30 +80,38 @@ class IntegratedVariance:
     def rank(
         self, snapshot: Snapshot, X: Floats, n: int, n_samples: int, rng: np.random.Generator
     ) -> tuple[Ints, Floats]:
-        blocks = [(latent_scores(each), *_label_moments(each)) for each in logit_blocks(snapshot, X, n_samples, rng)]
-        latent = np.hstack([block[0] for block in blocks])
-        loadings, label_covariance = (np.concatenate([block[part] for block in blocks]) for part in (1, 2))
-        del blocks
+        n_labels = len(snapshot.classes_) - 1
+        latent, loadings = np.empty((n_samples, len(X))), np.empty((len(X), n_labels, n_samples))
+        label_covariance = np.empty((len(X), n_labels, n_labels))
+        rows = slice(0, 0)
+        for logits in logit_blocks(snapshot, X, n_samples, rng):
+            rows = slice(rows.stop, rows.stop + logits.shape[1])
+            latent[:, rows] = latent_scores(logits)
+            loadings[rows], label_covariance[rows] = _label_moments(logits)
+        del logits
+        latent -= latent.mean(axis=0)
         targets = latent[:, self.thin(X, rng)]
-        targets -= targets.mean(axis=0)
         # In the space of the draws, a vector v explains v' gram v of the mean latent variance.
         gram = targets @ targets.T / targets.size
-        weighted = (loadings.reshape(-1, n_samples) @ gram).reshape(loadings.shape)
+        del targets
+        flat = loadings.reshape(-1, n_samples)
+        explained = (flat @ gram).reshape(loadings.shape) @ loadings.transpose(0, 2, 1)
 
         def reductions() -> Floats:
-            explained = np.einsum("nas,nbs->nab", weighted, loadings)
             return np.trace(np.linalg.solve(label_covariance, explained), axis1=1, axis2=2)
 
         scores = reductions() - np.trace(gram)
-        original = loadings.copy() if n > 1 else loadings
+        unknown = np.eye(n_samples)
 
         def gains_after(row: int) -> Floats:
-            nonlocal loadings, weighted, label_covariance
-            learned = np.linalg.solve(np.linalg.cholesky(label_covariance[row]), loadings[row])
-            shared = (original.reshape(-1, n_samples) @ learned.T).reshape(label_covariance.shape)
-            label_covariance -= shared @ shared.transpose(0, 2, 1)
-            loadings -= np.tensordot(shared, learned, 1)
-            weighted -= np.tensordot(shared, learned @ gram, 1)
+            """A Kalman update, which turns every row's loadings L into L @ unknown."""
+            nonlocal unknown, explained, label_covariance
+            learned = np.linalg.solve(np.linalg.cholesky(label_covariance[row]), loadings[row] @ unknown)
+            shared = (flat @ learned.T).reshape(explained.shape)
+            overlap = (flat @ (unknown @ (gram @ learned.T))).reshape(explained.shape) @ shared.mT
+            explained += shared @ (learned @ gram @ learned.T) @ shared.mT - overlap - overlap.mT
+            label_covariance -= shared @ shared.mT
+            unknown -= learned.T @ learned
             return reductions()
 
         return pick_jointly(scores, latent, n, gains_after), scores
@@ -121,7 +132,7 @@ def _label_moments(logits: Floats) -> tuple[Floats, Floats]:
     mean = proba.mean(axis=0)
     identity = np.eye(mean.shape[1])
     covariance = mean[:, :, None] * (identity - mean[:, None, :]) + 1e-10 * identity
-    return np.ascontiguousarray((proba - mean).transpose(1, 2, 0)) / np.sqrt(len(proba)), covariance
+    return (proba - mean).transpose(1, 2, 0) / np.sqrt(len(proba)), covariance
 
 
 def _farthest_points(X: Floats, n_points: int) -> Ints:

@@ -26,7 +26,7 @@ PROVEN_SKILL = 3.5
 """In standard deviations. It is high because the test is repeated after every label."""
 SOME_SKILL = 2.0
 PATIENCE = 30
-"""Labels before a model can be said not to learn."""
+"""Labels before a model can be said not to learn. Twice as many while some class has had few."""
 LEAST_CLAIM = 0.05
 """Bits about the class, below which a model itself says that it knows next to nothing."""
 DRIFT_ROWS, DRIFT_STRIDE = 32, 8
@@ -67,7 +67,7 @@ class CalibrationWatch:
         self._reference: DriftReference | None = None
         self._signal: float | None = None
         self._run: list[int] = []
-        self._calibrated = False
+        self._calibrated = self._is_stuck = False
         self._doubt = 0.0
         self._n_since_reference = 0
 
@@ -125,23 +125,30 @@ class CalibrationWatch:
         self._run = [*self._run[-HISTORY:], y] if status.is_sufficient else []
 
     def _assess(self, on_set: Floats) -> Verdict:
-        shown, rates = self._skill(), on_set.mean(axis=0)
-        discriminates = _discriminates(on_set)
+        shown = self._skill()
         is_steady = len(self._run) >= RUN and len(set(self._run)) > 1
-        if is_steady and discriminates and shown > PROVEN_SKILL and self._counts.min() >= LABELS_PER_CLASS:
+        if is_steady and _discriminates(on_set) and shown > PROVEN_SKILL and self._counts.min() >= LABELS_PER_CLASS:
             self._calibrated = True
             self._fix_reference()
             return self._verdict("calibrated")
-        if len(self._labels) < PATIENCE or shown > SOME_SKILL:
-            return self._verdict("calibrating")
+        has_had_time = len(self._labels) >= PATIENCE * (1 if self._counts.min() >= PATIENCE / 6 else 2)
+        # The margin keeps the verdict from flickering.
+        margin = 0.5 if self._is_stuck else 0.0
+        self._is_stuck = (
+            has_had_time
+            and shown <= SOME_SKILL + margin
+            and ((self._is_stuck and shown < 1) or self._looks_blind(on_set))
+        )
+        return self._verdict("not_learning" if self._is_stuck else "calibrating")
+
+    def _looks_blind(self, on_set: Floats) -> bool:
         # A sound model also does badly on the doubtful trials that it asks about. It differs from one at chance in
         # claiming to know the other trials, and in labels not refuting that.
-        claim = entropy_bits(rates) - entropy_bits(on_set).mean()
+        claim = entropy_bits(on_set.mean(axis=0)) - entropy_bits(on_set).mean()
         labels = np.array(self._labels)
         label_rates = np.bincount(labels, minlength=self._n_classes) / len(labels)
         is_refuted = evidence_against(np.array(self._proba), labels, label_rates).sum() > SPOT_CHECK_LIMIT
-        is_stuck = not discriminates or claim < LEAST_CLAIM or is_refuted or len(labels) == HISTORY
-        return self._verdict("not_learning" if is_stuck else "calibrating")
+        return bool(not _discriminates(on_set) or claim < LEAST_CLAIM or is_refuted or len(labels) == HISTORY)
 
     def _spot_check(self, on_set: Floats) -> Verdict:
         against = evidence_against(self._proba[-1][None], np.array([self._labels[-1]]), on_set.mean(axis=0))

@@ -16,17 +16,17 @@ _DENSE_FROM = 0.25
 
 
 class Whitener(Protocol):
-    """A matrix T for which T T' is the inverse of some positive definite matrix."""
+    """A matrix T for which T T' is the inverse of ridge * I + a scatter."""
+
+    @property
+    def ridge(self) -> float: ...
 
     @property
     def log_det(self) -> float:
-        """Of that matrix."""
+        """Of that sum."""
 
     def whiten(self, rows: Floats) -> Floats:
         """rows @ T."""
-
-    def pull_back(self, weights: Floats) -> Floats:
-        """weights @ T': the weights on rows that equal these weights on whitened rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +40,21 @@ class Scatter:
     def of(cls, rows: Floats, matrix: Floats | None = None) -> "Scatter":
         if matrix is None and len(rows) <= _DENSE_FROM * rows.shape[1]:
             return cls(rows)
+        if not len(rows):
+            return cls(rows, matrix)
         total = np.dot(rows.T, rows) if matrix is None else blas.dgemm(1, rows, rows, 1, matrix.T, trans_a=True).T
         return cls(np.empty((0, rows.shape[1])), total)
 
     def plus_rows(self, rows: Floats) -> "Scatter":
         return Scatter.of(np.concatenate([self.rows, rows]), self.matrix)
 
-    def plus(self, other: "Scatter") -> "Scatter":
-        matrices = [each for each in (self.matrix, other.matrix) if each is not None]
-        return Scatter.of(np.concatenate([self.rows, other.rows]), sum(matrices[1:], matrices[0]) if matrices else None)
+    def plus(self, other: "Scatter", weight: float = 1) -> "Scatter":
+        matrix = self.matrix
+        if other.matrix is not None:
+            matrix = weight * other.matrix
+            if self.matrix is not None:
+                matrix += self.matrix
+        return Scatter.of(np.concatenate([self.rows, np.sqrt(weight) * other.rows]), matrix)
 
     def scaled(self, gains: Floats) -> "Scatter":
         """The scatter of the same rows, each multiplied by `gains`."""
@@ -70,60 +76,54 @@ class Scatter:
         if self.matrix is None:
             return LowRankWhitener.of(self.rows, ridge)
         factor = _cholesky(self.matrix.copy(), ridge)
-        return _DenseWhitener(factor, 2 * float(np.log(factor.diagonal()).sum()))
+        return _DenseWhitener(factor, ridge, 2 * float(np.log(factor.diagonal()).sum()))
 
 
 @dataclass(frozen=True, eq=False)
 class LowRankWhitener:
-    """T = (I - left' right) * scale."""
+    """T = (I - left' right) / sqrt(ridge)."""
 
     left: Floats
     right: Floats
-    scale: float
+    ridge: float
     log_det: float
 
     @classmethod
     def of(cls, rows: Floats, ridge: float) -> "LowRankWhitener":
         """With R = rows / sqrt(ridge) and L L' = I + R R': left = inv(L) R and right = inv(L + I) R."""
         n_rows, n_features = rows.shape
-        scale = ridge**-0.5
         if n_rows == 0:
-            return cls(rows, rows, scale, n_features * np.log(ridge))
-        rows = rows * scale
+            return cls(rows, rows, ridge, n_features * np.log(ridge))
+        rows = rows * ridge**-0.5
         factor = _cholesky(rows @ rows.T, 1)
         log_det = n_features * np.log(ridge) + 2 * np.log(factor.diagonal()).sum()
         left, right = (lapack.dtrtri(each, lower=True)[0] @ rows for each in (factor, factor + np.eye(n_rows)))
-        return cls(left, right, scale, float(log_det))
+        return cls(left, right, ridge, float(log_det))
 
     def whiten(self, rows: Floats) -> Floats:
-        return self._apply(rows, self.left, self.right)
-
-    def pull_back(self, weights: Floats) -> Floats:
-        return self._apply(weights, self.right, self.left)
-
-    def _apply(self, rows: Floats, first: Floats, second: Floats) -> Floats:
-        result = rows @ first.T @ second
-        result -= rows
-        result *= -self.scale
-        return result
+        white = rows @ self.left.T @ self.right
+        white -= rows
+        white *= -(self.ridge**-0.5)
+        return white
 
 
 @dataclass(frozen=True, eq=False)
 class _DenseWhitener:
     factor: Floats
+    ridge: float
     log_det: float
 
     def whiten(self, rows: Floats) -> Floats:
-        return self._solve(rows, transposed=False)
-
-    def pull_back(self, weights: Floats) -> Floats:
-        return self._solve(weights, transposed=True)
-
-    def _solve(self, rows: Floats, transposed: bool) -> Floats:
         # The matrix routine first copies the whole factor, which is most of its time on a row or two.
         if 0 < len(rows) <= 3:
-            return np.array([blas.dtrsv(self.factor, row, lower=True, trans=transposed) for row in rows])
-        return blas.dtrsm(1, self.factor, rows.T, lower=True, trans_a=transposed).T
+            return np.array([blas.dtrsv(self.factor, row, lower=True) for row in rows])
+        return blas.dtrsm(1, self.factor, rows.T, lower=True).T
+
+
+def gram_root(gram: Floats) -> Floats:
+    """R, with as many columns as `gram` has rank, for which R R' = gram. It may be singular."""
+    factor, pivots, rank, _ = lapack.dpstrf(gram, lower=True)
+    return np.tril(factor)[np.argsort(pivots), : max(rank, 1)] * (rank > 0)
 
 
 def _cholesky(symmetric: Floats, ridge: float) -> Floats:

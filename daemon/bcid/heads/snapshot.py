@@ -7,6 +7,9 @@ import numpy as np
 
 from bcid.arrays import Floats
 
+ROWS_AT_ONCE = 512
+"""Snapshots work through more rows than this in blocks, which bounds their memory."""
+
 
 @runtime_checkable
 class Snapshot(Protocol):
@@ -24,8 +27,8 @@ class Snapshot(Protocol):
     def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
         """Class scores under posterior draws, of shape (n_samples, rows, classes); their softmax is a probability.
 
-        One draw serves every row, and the draws depend on `rng` and not on `X`. BALD and the latent moments behind
-        pstd, ucb and nipv all come from these. A constant added to all of a row's classes has no effect.
+        One draw serves every row of a call. BALD and the latent moments behind pstd, ucb and nipv all come from
+        these. A constant added to all of a row's classes has no effect.
         """
 
 
@@ -66,15 +69,3 @@ def softmax(logits: Floats) -> Floats:
 def moderation(variance: Floats) -> Floats:
     """The factor t for which E[sigmoid(f)] is close to sigmoid(t E[f]), for Gaussian f of this variance."""
     return (1 + np.pi / 8 * variance) ** -0.5
-
-
-def linear_draws(X: Floats, weights: Floats) -> Floats:
-    """Scores of shape (samples, rows, classes) from weights of shape (classes, samples, features).
-
-    Classes are outermost in memory, which makes sums over them many times faster.
-    """
-    n_classes, n_samples, n_features = weights.shape
-    scores = np.zeros((n_classes, n_samples, len(X)))
-    relative = (weights[1:] - weights[0]).reshape((n_classes - 1) * n_samples, n_features)
-    np.matmul(relative, X.T, out=scores[1:].reshape(len(relative), len(X)))
-    return scores.transpose(1, 2, 0)

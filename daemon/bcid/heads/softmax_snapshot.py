@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.heads.snapshot import linear_draws, moderation, softmax
+from bcid.heads.scatter import gram_root
+from bcid.heads.snapshot import ROWS_AT_ONCE, moderation, softmax
 from bcid.heads.weights import GaussianWeights, contrasts, latent_covariance
-
-_VALUES_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +42,9 @@ class SoftmaxSnapshot:
         """Each pair of classes' log odds is moderated by its own variance; see `moderation`."""
         mean, covariance = self.weights
         n_contrasts = len(mean)
-        n_parts = min(len(X), len(X) * mean.size * n_contrasts // _VALUES_AT_ONCE + 1)
-        if n_parts > 1:
-            return np.concatenate([self.predict_proba(part) for part in np.array_split(X, n_parts)])
+        step = max(ROWS_AT_ONCE // n_contrasts, 1)
+        if len(X) > step:
+            return np.vstack([self.predict_proba(X[start : start + step]) for start in range(0, len(X), step)])
         rows = self.design(X)
         basis = contrasts(n_contrasts + 1)
         logits = rows @ mean.T @ basis
@@ -58,6 +57,20 @@ class SoftmaxSnapshot:
 
     def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
         mean, covariance = self.weights
-        noise = rng.standard_normal((n_samples, mean.size)) @ np.linalg.cholesky(covariance).T
-        draws = mean + noise.reshape(n_samples, *mean.shape)
-        return linear_draws(self.design(X), np.tensordot(contrasts(len(self.classes_)), draws, axes=(0, 1)))
+        n_contrasts, n_features = mean.shape
+        basis = contrasts(n_contrasts + 1)
+        if len(X) < min(n_features, ROWS_AT_ONCE):
+            # Few rows' scores are cheaper to draw than the weights behind them.
+            rows = self.design(X)
+            gain = (rows @ covariance.reshape(n_contrasts, n_features, mean.size)).reshape(-1, n_features)
+            root = gram_root((gain @ rows.T).reshape(n_contrasts * len(X), -1))
+            scores = rng.standard_normal((n_samples, root.shape[1])) @ root.T + (mean @ rows.T).ravel()
+            return np.tensordot(basis, scores.reshape(n_samples, n_contrasts, len(X)), (0, 1)).transpose(1, 2, 0)
+        root = gram_root(covariance)
+        draws = mean + (rng.standard_normal((n_samples, root.shape[1])) @ root.T).reshape(n_samples, *mean.shape)
+        relative = np.tensordot(basis[:, 1:] - basis[:, :1], draws, (0, 1))
+        # Classes are outermost in memory, which makes sums over them many times faster.
+        logits = np.zeros((n_contrasts + 1, n_samples, len(X)))
+        for start in range(0, len(X), ROWS_AT_ONCE):
+            logits[1:, :, start : start + ROWS_AT_ONCE] = relative @ self.design(X[start : start + ROWS_AT_ONCE]).T
+        return logits.transpose(1, 2, 0)

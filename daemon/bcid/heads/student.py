@@ -7,10 +7,11 @@ from scipy.special import gammaln
 
 from bcid.arrays import Floats
 from bcid.heads.conjugate import ClassMoments, PooledPosterior
-from bcid.heads.scatter import Whitener
-from bcid.heads.snapshot import linear_draws, moderation, softmax
+from bcid.heads.scatter import Whitener, gram_root
+from bcid.heads.snapshot import ROWS_AT_ONCE, moderation, softmax
 
-_VALUES_AT_ONCE = 2**20
+_MIN_DRAWS = 64
+"""The centring rests on the draws' own mean and variance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,9 @@ class StudentSnapshot:
         return len(self.centre)
 
     def predict_proba(self, X: Floats) -> Floats:
-        return softmax(self._scores(X))
+        if len(X) > ROWS_AT_ONCE:
+            return np.vstack([self.predict_proba(X[at : at + ROWS_AT_ONCE]) for at in range(0, len(X), ROWS_AT_ONCE)])
+        return softmax(self._scores(self._distances(self._whiten(X))))
 
     def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
         """The predictive's scores, plus the first-order effect of drawn shares, means and covariances.
@@ -41,26 +44,34 @@ class StudentSnapshot:
         Parameters drawn without regard to a row overstate what the row's label can teach, by far when features
         outnumber labels. So the draws are centred where their probabilities average to the predictive.
         """
-        shares = np.log(rng.standard_gamma(self.counts + 1, (n_samples, len(self.counts))))
-        draws = self._perturbations(X, n_samples, rng)
-        draws += shares[:, None, :]
-        draws -= draws.mean(axis=0)
-        by_class = np.einsum("snk,snk->n", draws, draws)
-        in_common = np.square(draws.sum(axis=2)).sum(axis=0) / len(self.counts)
-        odds_variance = 2 * (by_class - in_common) / (n_samples * (len(self.counts) - 1))
-        draws += np.asfortranarray(self._scores(X) / moderation(odds_variance)[:, None])
-        return draws
+        if n_samples < _MIN_DRAWS:
+            return self.sample_logits(X, _MIN_DRAWS, rng)[:n_samples]
+        n_classes = len(self.counts)
+        shares = np.log(rng.standard_gamma(self.counts[:, None, None] + 1, (n_classes, n_samples, 1)))
+        seed, is_few = rng.integers(2**63), len(X) < min(X.shape[1], ROWS_AT_ONCE)
+        logits = np.empty((n_classes, n_samples, len(X)))
+        for start in range(0, len(X), ROWS_AT_ONCE):
+            white = self._whiten(X[start : start + ROWS_AT_ONCE])
+            draws = self._perturbations(white, is_few, n_samples, np.random.default_rng(seed))
+            draws += shares
+            draws -= draws.mean(axis=1, keepdims=True)
+            draws -= draws.mean(axis=0)
+            odds_variance = 2 * np.einsum("ksn,ksn->n", draws, draws) / (n_samples * (n_classes - 1))
+            centres = np.ascontiguousarray(self._scores(self._distances(white)).T / moderation(odds_variance))
+            np.add(draws, centres[:, None, :], out=logits[:, :, start : start + ROWS_AT_ONCE])
+        return logits.transpose(1, 2, 0)
 
-    def _scores(self, X: Floats) -> Floats:
-        step = max(_VALUES_AT_ONCE // X.shape[1], 1)
-        if len(X) > step:
-            return np.concatenate([self._scores(X[start : start + step]) for start in range(0, len(X), step)])
-        return self.offset - self.power * np.log1p(self._distances((X - self.centre) * self.gains) / self.spread)
+    def _scores(self, distances: Floats) -> Floats:
+        return self.offset - self.power * np.log1p(distances / self.spread)
 
-    def _distances(self, scaled: Floats) -> Floats:
+    def _whiten(self, X: Floats) -> Floats:
         raise NotImplementedError
 
-    def _perturbations(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
+    def _distances(self, white: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _perturbations(self, white: Floats, is_few: bool, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Of shape (classes, samples, rows). The noise is spherical, so few rows can be taken in their own span."""
         raise NotImplementedError
 
 
@@ -91,32 +102,35 @@ class LdaSnapshot(StudentSnapshot):
             degrees=posterior.degrees,
         )
 
-    def _distances(self, scaled: Floats) -> Floats:
-        white = self.between.whiten(self.within.whiten(scaled))
+    def _whiten(self, X: Floats) -> Floats:
+        scaled = X - self.centre
+        scaled *= self.gains
+        return self.between.whiten(self.within.whiten(scaled))
+
+    def _distances(self, white: Floats) -> Floats:
         return np.vecdot(white, white)[:, None] - 2 * (white @ self.means.T) + np.vecdot(self.means, self.means)
 
-    def _perturbations(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
+    def _perturbations(self, white: Floats, is_few: bool, n_samples: int, rng: np.random.Generator) -> Floats:
         """Scores relative to the first class are linear in the row, so each draw is a set of weights."""
-        n_classes, n_features = self.means.shape
-        unit = np.sqrt(self.degrees)
-        means = self.means * unit
+        means, n_classes, unit = self.means, len(self.means), np.sqrt(self.degrees)
+        if is_few:
+            together = np.vstack([means, white])
+            means, white = np.split(gram_root(together @ together.T), [n_classes])
+        means = means * unit
         relative = np.eye(n_classes)[1:] - np.eye(n_classes)[0]
         differences = relative @ means
         # A weight varies with the means, and with the precision, which is I + E / sqrt(degrees) for symmetric noise E.
         covariance = relative @ self.mean_covariance @ relative.T + differences @ differences.T / self.degrees
-        noise = np.linalg.cholesky(covariance) @ rng.standard_normal((n_classes - 1, n_samples * n_features))
-        weights = noise.reshape(n_classes - 1, n_samples, n_features)
+        noise = rng.standard_normal((n_classes - 1, n_samples, means.shape[1]))
+        weights = np.einsum("ab,bsf->asf", np.linalg.cholesky(covariance), noise)
         # E's symmetry doubles the variance along the differences themselves.
-        weights += rng.standard_normal((n_samples, 1)) * differences[:, None, :] / unit
-        midpoints = (means[1:] + means[0]) / 2
-        intercepts = -np.vecdot(weights, midpoints[:, None, :])
-        # The midpoints move with the means as well.
+        weights += rng.standard_normal((n_samples, 1)) / unit * differences[:, None, :]
+        intercepts = -np.vecdot(weights, (means[1:] + means[0])[:, None, :] / 2)
+        # The midpoints between the means move as well.
         moved = np.linalg.cholesky(self.mean_covariance) @ rng.standard_normal((n_classes, n_samples))
         intercepts -= (moved[1:] + moved[0]) / 2 * np.linalg.norm(differences, axis=1, keepdims=True)
-        pulled = self.within.pull_back(self.between.pull_back(weights.reshape(-1, n_features))) * (unit * self.gains)
-        raw = np.concatenate([np.zeros((n_samples, n_features)), pulled]).reshape(n_classes, n_samples, n_features)
-        draws = linear_draws(X, raw)
-        draws[:, :, 1:] += (intercepts - raw[1:] @ self.centre).T[:, None, :]
+        draws = np.zeros((n_classes, n_samples, len(white)))
+        np.add(weights * unit @ white.T, intercepts[:, :, None], out=draws[1:])
         return draws
 
 
@@ -131,7 +145,7 @@ class QdaSnapshot(StudentSnapshot):
         cls, classes: np.ndarray, pooled: PooledPosterior, moments: ClassMoments, pooling: float | None
     ) -> "QdaSnapshot":
         """Each class is normal-inverse-Wishart, with `pooling` imagined rows of the pooled covariance as its prior."""
-        counts, d, kappa = pooled.counts, pooled.n_varying, pooled.mean_strength
+        counts, d = pooled.counts, pooled.n_varying
         # A class's own covariance adds noise of about d sqrt(n) / (n + pooling) nats to its score: here, under 1.
         pooling = pooling or d * (d + 1) / 2 + 2
         total = pooled.within.plus_rows(pooled.between)
@@ -143,38 +157,39 @@ class QdaSnapshot(StudentSnapshot):
             weight = (pooling + count) / (pooled.degrees - 2)
             left = weight - count / counts.sum()
             ridge = max(weight * pooled.ridge + min(left, 0) * mean_diagonal, pooling / pooled.degrees * pooled.ridge)
-            prior = total.scaled(np.full(len(pooled.gains), np.sqrt(max(left, 0))))
-            whiteners.append(prior.plus(own.scaled(pooled.gains)).plus_rows(between[None]).whitener(ridge))
-        degrees, spread = pooling + counts + 2, 1 + 1 / (kappa + counts)
+            added = own.scaled(pooled.gains).plus_rows(between[None])
+            whiteners.append(added.plus(total, max(left, 0)).whitener(ridge))
+        degrees, spread = pooling + counts + 2, 1 + 1 / (pooled.mean_strength + counts)
+        power = (degrees + d) / 2
         log_dets = np.array([each.log_det for each in whiteners]) + d * np.log(spread)
-        offset = np.log(counts + 1) + gammaln((degrees + d) / 2) - gammaln(degrees / 2) - log_dets / 2
+        # Each constant feature has put the class's own ridge into the determinant.
+        log_dets -= (len(pooled.gains) - d) * np.log([each.ridge for each in whiteners])
+        offset = np.log(counts + 1) + gammaln(power) - gammaln(degrees / 2) - log_dets / 2
         return cls(
-            classes,
-            counts,
-            pooled.centre,
-            pooled.gains,
-            offset,
-            (degrees + d) / 2,
-            spread,
-            tuple(whiteners),
-            pooled.means,
-            degrees,
+            classes, counts, pooled.centre, pooled.gains, offset, power, spread, (*whiteners,), pooled.means, degrees
         )
 
-    def _distances(self, scaled: Floats) -> Floats:
-        white = (whitener.whiten(scaled - mean) for whitener, mean in zip(self.whiteners, self.means, strict=True))
-        return np.column_stack([np.vecdot(each, each) for each in white])
+    def _whiten(self, X: Floats) -> Floats:
+        """Of shape (classes, rows, features)."""
+        scaled = (X - self.centre) * self.gains
+        white = np.empty((len(self.means), *X.shape))
+        for index, whitener in enumerate(self.whiteners):
+            white[index] = whitener.whiten(scaled - self.means[index])
+        return white
 
-    def _perturbations(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
+    def _distances(self, white: Floats) -> Floats:
+        return np.vecdot(white, white).T
+
+    def _perturbations(self, white: Floats, is_few: bool, n_samples: int, rng: np.random.Generator) -> Floats:
         """A noise matrix for each draw would cost too much. The product of two vectors has the same covariance."""
-        draws = np.empty((len(self.means), n_samples, len(X)))
+        draws = np.empty((len(white), n_samples, white.shape[1]))
         varies = self.gains > 0
-        for index, (whitener, mean, degrees) in enumerate(zip(self.whiteners, self.means, self.degrees, strict=True)):
-            noise = rng.standard_normal((3 * n_samples, len(mean))) * varies
-            weights = whitener.pull_back(noise) * np.sqrt(degrees)
-            projected = (weights * self.gains) @ X.T
-            projected -= (weights @ (self.centre * self.gains + mean))[:, None]
-            of_mean, first, second = np.split(projected, 3)
-            quadratic = first * second - np.vecdot(*np.split(noise, 3)[1:])[:, None]
-            draws[index] = np.sqrt(self.spread[index] - 1) * of_mean + quadratic / np.sqrt(2 * degrees)
-        return draws.transpose(1, 2, 0)
+        for index, degrees in enumerate(self.degrees):
+            rows = gram_root(white[index] @ white[index].T) if is_few else white[index][:, varies]
+            noise = rng.standard_normal((3, n_samples, rows.shape[1]))
+            of_mean, first, second = noise @ (rows.T * np.sqrt(degrees))
+            outside = np.sqrt(max(varies.sum() - rows.shape[1], 0)) * rng.standard_normal(n_samples)
+            first *= second
+            first -= (np.vecdot(noise[1], noise[2]) + outside)[:, None]
+            draws[index] = np.sqrt(self.spread[index] - 1) * of_mean + first / np.sqrt(2 * degrees)
+        return draws
