@@ -27,6 +27,7 @@ class Source:
         self._pylsl = load_pylsl()
         self._sought, self._section, self._matches, self._stream = sought, section, matches, stream
         self._host: str | None = None
+        self._heard = self._failed_at = 0.0
         self._connection: Connection | None = None
         self._offered: Connection | None = None
         self._retired: list[Connection] = []
@@ -80,6 +81,7 @@ class Source:
             self._offered = None
             return None
         self._connection, self._offered = connection, None
+        self._heard = self._pylsl.local_clock()
         self._report_live(connection)
         return connection
 
@@ -99,26 +101,40 @@ class Source:
     def _search(self, silent: Connection | None) -> None:
         """Find a stream or, while the open one is silent, find out whether it still exists."""
         resolver = self._pylsl.ContinuousResolver(forget_after=FORGET_SECONDS)
-        began = time.monotonic()
+        began, tried = time.monotonic(), False
         while not self._closed.wait(POLL_SECONDS) and self._searching.is_set():
             self._retired.clear()
             if self._offered:
                 continue
-            if self._connection is not silent:
-                return
+            if tried or self._connection is not silent:
+                return  # The next search starts afresh, as this resolver may remember an outlet that has gone.
             if silent is None:
-                self._connect(resolver)
+                tried = self._connect(resolver)
             elif time.monotonic() - began > FORGET_SECONDS:
-                silent.abandoned |= silent.uid not in [info.uid() for info in resolver.results()]
+                self._check(silent, [info.uid() for info in self._matching(resolver.results())])
 
-    def _connect(self, resolver: Any) -> None:
+    def _check(self, silent: Connection, in_sight: list[str]) -> None:
+        """A computer that lost power never closes its connection. Its stream is given up once another is there."""
+        if in_sight and silent.uid not in in_sight:
+            silent.abandoned = True
+        elif in_sight and self.state == "live":
+            self._searching.clear()
+            if self._connection is not silent:
+                self._searching.set()
+
+    def _matching(self, visible: list[Any]) -> list[Any]:
+        return [info for info in visible if self._matches(info) and self._allows(info.hostname())]
+
+    def _connect(self, resolver: Any) -> bool:
+        """Whether a stream was offered to `pull`, or could not be opened."""
         found = self._only_match(resolver)
         if found is None:
-            return
+            return False
         seen = time.monotonic()
         try:
             connection = Connection(found)
         except (RuntimeError, ValueError) as error:
+            self._failed_at = time.monotonic()
             self._report(
                 "waiting",
                 f"Found {found.name()!r} on {found.hostname()}, but cannot open it ({str(error).rstrip('.')})."
@@ -126,23 +142,26 @@ class Source:
                 "unreachable" if isinstance(error, self._pylsl.util.TimeoutError) else None,
             )
             self._closed.wait(WAVE_SECONDS)
-            return
+            return True
         # A second match may only answer the next round of questions.
         self._closed.wait(seen + WAVE_SECONDS - time.monotonic())
-        if (again := self._only_match(resolver)) and again.uid() == connection.uid:
-            self._offered = connection
-            self._arrived.set()
+        again = self._only_match(resolver)
+        if again is None or again.uid() != connection.uid:
+            return False
+        self._offered = connection
+        self._arrived.set()
+        return True
 
     def _only_match(self, resolver: Any) -> Any:
         visible = resolver.results()
-        matching = [info for info in visible if self._matches(info) and self._allows(info.hostname())]
+        matching = self._matching(visible)
         if len(matching) == 1:
             return matching[0]
         if matching:
             keys = "stream.name or stream.host" if self._section == "stream" else "markers.name"
             message = f"Several streams could be {self._sought}: {_listing(matching)}. Stop all but one, or set {keys}."
             self._report("waiting", message, "ambiguous")
-        else:
+        elif self.fault != "unreachable" or time.monotonic() > self._failed_at + FORGET_SECONDS:
             self._report("waiting", self._waiting_message(visible))
         return None
 

@@ -11,6 +11,8 @@ from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.settings import StreamSettings
 
 STALL_SECONDS = 2.0
+MARKER_SILENCE_SECONDS = 10.0
+"""After this long without a marker, discovery checks that the stream is still there."""
 MAX_CHUNK = 1024
 
 
@@ -37,7 +39,6 @@ class EegSource(Source):
 
         sought = f"the EEG stream {stream.name!r}" if stream.name else "a stream of type EEG"
         self._buffer: np.ndarray = np.empty(0)
-        self._heard = 0.0
         super().__init__(sought + (f" on {stream.host}" if stream.host else ""), "stream", matches, stream)
 
     def pull(self, timeout: float) -> Connected | Chunk | Lost | None:
@@ -76,7 +77,6 @@ class EegSource(Source):
         if connection is None:
             return None
         self._buffer = np.empty((MAX_CHUNK, len(connection.description.labels)), connection.inlet.np_dtype)
-        self._heard = self._pylsl.local_clock()
         return Connected(connection.description)
 
 
@@ -108,6 +108,11 @@ class MarkerSource(Source):
             self._drop(connection)
             return []
         now = self._pylsl.local_clock()
+        if markers:
+            self._heard = now
+        elif now - self._heard > MARKER_SILENCE_SECONDS:
+            self._heard = now
+            self._searching.set()
         timely = [marker for marker in markers if abs(marker[0] - now) < MAX_CLOCK_ERROR]
         if len(timely) < len(markers):
             self._report_clock(connection, max((onset - now for onset, _ in markers), key=abs))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bcid.adapters.recordings_csv import read_csv
 from bcid.arrays import Floats
 from bcid.errors import BcidError, InputError
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
@@ -15,6 +16,7 @@ from bcid.preprocessing.markers import marker_key
 from bcid.preprocessing.path import stream_rate
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.triggers import TriggerReader
+from bcid.preprocessing.units import MICROVOLTS_PER, Scale
 
 Markers = list[tuple[float, str]]
 
@@ -46,7 +48,7 @@ def read_recording(
 
             parts = read_xdf(path, stream, marker_stream, wanted)
         else:
-            parts = _read_csv(path) if path.suffix.lower() == ".csv" else _read_with_mne(path, stream)
+            parts = read_csv(path) if path.suffix.lower() == ".csv" else _read_with_mne(path, stream)
     except BcidError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # The readers raise all kinds on a damaged file.
@@ -96,13 +98,18 @@ def _read_with_mne(path: Path, stream: StreamSettings) -> tuple[StreamDescriptio
     raw = mne.io.read_raw(path, verbose="error")
     types = tuple(raw.get_channel_types())
     data = np.empty((raw.n_times, len(types)), np.float32)
-    # MNE holds volts. Where the configuration says that the numbers are something else, they are left as they are.
-    factors = np.array([1.0 if kind == "stim" or stream.units else 1e6 for kind in types])
+    is_voltage = np.array(types) != "stim"
+    factors = np.where(is_voltage, 1e6, 1.0)
     step = max(1, 2**23 // len(types))
     for first in range(0, raw.n_times, step):
         data[first : first + step] = raw.get_data(start=first, stop=first + step, verbose="error").T * factors
-    units = tuple("" if factor == 1 else "microvolts" for factor in factors)
     rate = float(raw.info["sfreq"])
+    if stream.units:
+        # MNE has already converted the file's numbers, so they are put into the unit that the path will assume.
+        scale = Scale([""] * is_voltage.sum(), None, rate)
+        scale.observe(data[: round(60 * rate), is_voltage])
+        data[:, is_voltage] *= scale.correction / MICROVOLTS_PER.get(stream.units, 1.0)
+    units = tuple((stream.units or "microvolts") if voltage else "" for voltage in is_voltage)
     description = StreamDescription(path.stem, rate, tuple(raw.ch_names), types, units)
     # A file has no stamps of its own, so a rate that is overridden stretches its whole time axis.
     stretch = rate / (stream.rate or rate)
@@ -116,30 +123,3 @@ def _read_with_mne(path: Path, stream: StreamSettings) -> tuple[StreamDescriptio
     if not kept.all():
         data, stamps = data[kept], stamps[kept]
     return description, data, stamps, list(zip(onsets.tolist(), map(str, notes.description), strict=True))
-
-
-def _read_csv(path: Path) -> tuple[StreamDescription, np.ndarray, Floats, Markers]:
-    header, *lines = path.read_text(encoding="utf-8-sig").splitlines() or [""]
-    names = [name.strip(' "') for name in header.split(",")]
-    if names[0].lower() not in ("timestamps", "timestamp", "time") or len(names) < 2:
-        raise InputError("a CSV recording needs muse-lsl's layout: `timestamps`, then a column for each channel")
-    lines = [line for line in lines if line.strip()]
-    if lines and (lines[-1].count(",") < len(names) - 1 or lines[-1].endswith((",", "-"))):
-        lines.pop()  # Cut off in mid-line.
-    if len(lines) < 2:
-        raise InputError("holds no signal")
-    table = np.loadtxt(lines, delimiter=",", quotechar='"', ndmin=2)
-    if table.shape[1] != len(names):
-        raise InputError(f"has {len(names)} column names and {table.shape[1]} columns")
-    stamps = table[:, 0] - table[0, 0]
-    blank = ("",) * (len(names) - 1)
-    return StreamDescription(path.stem, _rate_of(stamps), tuple(names[1:]), blank, blank), table[:, 1:], stamps, []
-
-
-def _rate_of(stamps: Floats) -> float:
-    """A whole number, so that every file from one headset gives the same. Gaps spoil few of the spans measured."""
-    lag = max(1, min(len(stamps) // 8, 2048))
-    span = np.median(stamps[lag:] - stamps[:-lag])
-    if not span > 0:
-        raise InputError("its time stamps do not advance")
-    return float(round(lag / span))

@@ -1,5 +1,6 @@
 """XDF files, as LabRecorder writes them."""
 
+import gzip
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -25,8 +26,9 @@ logging.getLogger("pyxdf").propagate = False
 def read_xdf(
     path: Path, settings: StreamSettings, marker_stream: str | None, wanted: Wanted
 ) -> tuple[StreamDescription, np.ndarray, Floats, list[tuple[float, str]]]:
-    # pyxdf's dejittering would spread lost samples over the whole recording.
-    streams, _ = pyxdf.load_xdf(path, dejitter_timestamps=False)
+    with path.open("rb") if path.suffix.lower() == ".xdf" else gzip.open(path) as file:
+        # pyxdf's dejittering would spread lost samples over the whole recording.
+        streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False)
     eeg = _eeg_stream(streams, settings)
     start = eeg["time_stamps"][0]
     others = [stream for stream in streams if stream is not eeg]

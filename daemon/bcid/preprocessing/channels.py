@@ -12,7 +12,9 @@ SPENT_TRIGGER = "trigger, already read"
 """The type of a trigger channel whose events are among a recording's markers."""
 
 _TRIGGER_TYPES = {"stim", "trigger", "triggers", "trig", "trg", "marker", "markers", "event", "events"}
-_TRIGGER_NAME = re.compile(r"(status|sti|stim|trg|trig|triggers?|markers?|events?)[\s_-]*\d*", re.IGNORECASE)
+_TRIGGER_NAME = re.compile(
+    r"(status|sti|stim|trg|trig|triggers?|markers?|markervalue|events?)[\s_-]*\d*", re.IGNORECASE
+)
 _OTHER_NAME = re.compile(
     r"(ex|exg|erg|gsr|bip)[\s_-]*\d+|(time|sample|packet|package|index|seq)[\s_-]*(stamps?|index|num\w*|id)?"
     r"|(acc|gyr|mag|batt|temp|resp|ppg|plet|interpolate|valid|marker|impedance|cq[\s_.]|raw_cq).*"
@@ -41,7 +43,9 @@ class ChannelTable:
         if self._stream.trigger is not None:
             return [self._index(self._stream.trigger, "stream.trigger")]
         chosen = {self._index(channel, "stream.channels") for channel in self._stream.channels or ()}
-        return [index for index in range(len(self.names)) if self._is_trigger(index) and index not in chosen]
+        found = [index for index in range(len(self.names)) if self._is_trigger(index) and index not in chosen]
+        # Beside its codes, an amplifier may send their running number, which is a marker by type alone.
+        return sorted(found, key=lambda index: not _TRIGGER_NAME.fullmatch(self.names[index]))
 
     def electrodes(self, reference: Sequence[str], required: Sequence[str] | None) -> list[int]:
         """The chosen channels and the reference's, or those that a profile requires, in its order."""

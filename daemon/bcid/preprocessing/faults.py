@@ -41,7 +41,7 @@ def clipped(raw: np.ndarray, factors: Floats) -> np.ndarray:
 def counting(raw: np.ndarray) -> np.ndarray:
     """Rising in equal steps, as a sample counter without a label does, but for one wrap."""
     head = raw[:PROBES]
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         steps = head[1:] - head[:-1]
     return ((steps[1:] == steps[:-1]) & (steps[1:] > 0)).sum(axis=0) >= len(steps) - 3
 

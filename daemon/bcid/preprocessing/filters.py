@@ -11,6 +11,9 @@ from bcid.errors import ConfigError
 HIGHEST_EDGE = 0.48
 """As a share of the rate. The amplifier's own anti-aliasing filter stands in for a higher edge."""
 NOTCH_HALF_WIDTH = 2.0
+LARGEST_SAMPLE = 1e10
+"""No converter gives more, in any unit. The filter would ring for a long time after such a value."""
+PREVIEW_SAMPLES = 64
 SETTLED = 1e-3
 MAX_LEAD_IN_SECONDS = 20.0
 
@@ -54,6 +57,12 @@ class CausalFilter:
         self._at_rest = sosfilt_zi(sections)[:, None, :]
         self._state: Floats | None = None
         self._last: np.ndarray = np.empty(0)
+        # The filter is linear, so its answer to each unit state and each unit sample gives it as a matrix.
+        n_states = 2 * len(sections)
+        units = np.eye(n_states + PREVIEW_SAMPLES)
+        states = units[:, :n_states].reshape(len(units), -1, 2).transpose(1, 0, 2)
+        self._response = sosfilt(sections, units[:, n_states:], zi=states)[0].T.copy()
+        self._state_rows: Floats = np.empty(0)
 
     def reset(self) -> None:
         self._state = None
@@ -61,15 +70,26 @@ class CausalFilter:
     def __call__(self, raw: np.ndarray) -> Floats:
         """(samples, electrodes) in and out."""
         if self._state is None:
-            self._last = np.where(np.isfinite(raw[0]), raw[0], 0)
+            self._last = np.where(np.abs(raw[0]) < LARGEST_SAMPLE, raw[0], 0)
             self._state = self._at_rest * self._last[:, None]
-        finite = np.isfinite(raw)
+        finite = np.abs(raw) < LARGEST_SAMPLE
         whole = np.count_nonzero(finite) == finite.size
         if not whole:
             latest = np.maximum.accumulate(finite * np.arange(1, len(raw) + 1)[:, None])
             raw = np.take_along_axis(np.vstack((self._last, raw)), latest, axis=0)
         self._last = raw[-1].copy()
         filtered, self._state = self._run(self._sections, raw.T, zi=self._state)
+        self._state_rows = self._state.transpose(0, 2, 1).reshape(-1, len(filtered))
         if not whole:
             filtered[~finite.T] = np.nan
         return filtered.T
+
+    def preview(self, raw: np.ndarray) -> Floats | None:
+        """What a call would give for the next few samples, without moving on; None if they need a real call.
+
+        One small product takes a sixth of the time that `sosfilt` spends on its arguments.
+        """
+        if self._state is None or len(raw) > PREVIEW_SAMPLES or not np.abs(raw).max() < LARGEST_SAMPLE:
+            return None
+        inputs = np.concatenate((self._state_rows, raw))
+        return self._response[: len(raw), : len(inputs)] @ inputs

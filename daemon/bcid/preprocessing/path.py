@@ -67,6 +67,7 @@ class SignalPath:
 
         self._sections = filters.design(rate, preprocessing.band, preprocessing.notch)
         self._filter = filters.CausalFilter(self._sections)
+        self._excerpt_filter = filters.CausalFilter(self._sections)
         self._lead_in = filters.lead_in(self._sections, rate)
         self._block = round(rate)
         self._reach = self.n_samples + round((LATE_SECONDS + SPARE_SECONDS) * rate)
@@ -138,18 +139,19 @@ class SignalPath:
         stop = first + self.n_samples
         if first < clock.count - self._reach:
             return TOO_OLD
-        self._filter_settled()
         if stop > clock.settled:
             self._imminent = True
+            self._filter_settled()
             if stop - self._block // 4 <= clock.settled:
                 self._baseline(stop)
             return None
 
+        self._filter_up_to(stop, segment)
         raw, filtered = self._raw.read(first, stop), self._filtered.read(first, stop)
-        baseline = self._baseline(stop)
         if not self._scale.decided:
+            self._assess(clock.settled // self._block)
             self._scale.observe(raw)
-        repaired = self._quality.judge(raw, filtered, baseline)
+        repaired = self._quality.judge(raw, filtered, self._baseline(stop))
         if isinstance(repaired, Rejection):
             return repaired
         data = self._spatial(self._microvolts(filtered), repaired)
@@ -170,7 +172,8 @@ class SignalPath:
 
     def refilter(self, raw: np.ndarray, offset: int, repaired: Sequence[str] = ()) -> Floats:
         """The window that starts `offset` samples into an excerpt from `raw`, under this path's settings."""
-        filtered = filters.CausalFilter(self._sections)(raw[: offset + self.n_samples])[offset:]
+        self._excerpt_filter.reset()
+        filtered = self._excerpt_filter(raw[: offset + self.n_samples])[offset:]
         rows = self._spatial.bads | {self.electrodes.index(name) for name in repaired}
         # An electrode that was only marked as bad may hold anything.
         rows |= set(np.flatnonzero(np.isnan(filtered).any(axis=0)).tolist())
@@ -225,6 +228,16 @@ class SignalPath:
             first, stop = block * self._block, (block + 1) * self._block
             self._quality.add_block(self._raw.read(first, stop), self._filtered.read(first, stop))
 
+    def _filter_up_to(self, stop: int, segment: Segment) -> None:
+        first = self._n_filtered
+        if first >= stop:
+            return
+        tail = self._filter.preview(self._raw.read(first, stop)) if first > segment.start else None
+        if tail is None:
+            self._filter_settled()
+        else:
+            self._filtered.write(first, tail)
+
     def _filter_settled(self) -> None:
         clock = self._clock
         while (first := self._n_filtered) < clock.settled:
@@ -244,5 +257,7 @@ def warm_up() -> None:
     labels, rate = ("C3", "Cz", "C4", "Fz", "Pz"), 100
     description = StreamDescription("warm-up", rate, labels, ("",) * 5, ("",) * 5)
     path = SignalPath(description, StreamSettings(), PreprocessingSettings(band=(8, 30), bads=("Cz",)), 1.0)
-    path.push(np.random.default_rng(0).normal(0, 10, (3 * rate, 5)), np.arange(3 * rate) / rate)
-    path.cut(1.5)
+    rng = np.random.default_rng(0)
+    for first in range(0, 2 * rate, 10):
+        path.push(rng.normal(0, 10, (10, 5)), np.arange(first, first + 10) / rate)
+        path.cut(0.75)

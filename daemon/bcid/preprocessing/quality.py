@@ -17,7 +17,7 @@ BASELINE_BLOCKS = 30
 LASTING_BLOCKS, RECENT_BLOCKS = 3, 10
 ARTIFACT_FLOOR = 100.0
 """Microvolts. A brain rhythm can reach this, however quiet the signal was before."""
-FLAT_SHARE = 0.01
+FLAT_SHARE, FLAT_MICROVOLTS = 0.01, 0.005
 NOISY_FACTOR = 20.0
 
 DROPOUT, CLIPPED, COUNTER, BRIDGED = range(4)
@@ -70,7 +70,7 @@ class Quality:
         peaks = np.abs(filtered).max(axis=0)
         sizes = np.fmax(peaks, 0) * self._scale.factors
         signs = np.empty((1, 4, len(peaks)), np.bool_)
-        signs[0, DROPOUT] = sizes <= FLAT_SHARE * np.sort(sizes)[(len(sizes) - 1) // 2]
+        signs[0, DROPOUT] = sizes <= max(FLAT_SHARE * np.sort(sizes)[(len(sizes) - 1) // 2], FLAT_MICROVOLTS)
         signs[0, DROPOUT, list(faults.stuck(raw, self._rate))] = True
         signs[0, CLIPPED] = faults.clipped(raw, self._scale.factors)
         signs[0, COUNTER] = faults.counting(raw)
@@ -137,7 +137,8 @@ class Quality:
             unusable = dict.fromkeys(noisy.nonzero()[0].tolist(), "noisy") | unusable
         dropping_out = signs[:, DROPOUT].sum(axis=0) >= min(LASTING_BLOCKS, n_blocks)
         quiet = np.sort(peaks[-1] * factors)[(n - 1) // 2]
-        return Baseline(FLAT_SHARE * min(common, quiet) / factors, high / factors, dropping_out, unusable)
+        low = max(FLAT_SHARE * min(common, quiet), FLAT_MICROVOLTS)
+        return Baseline(low / factors, high / factors, dropping_out, unusable)
 
     def _rejection(self, found: dict[int, str], more: str = "") -> Rejection:
         reason = next(state for state in ADVICE if state in found.values())

@@ -10,12 +10,15 @@ from bcid.arrays import Floats
 
 REMEMBERED_BLOCKS = 60
 MIN_TOLERANCE, MAX_TOLERANCE = 0.005, 0.5
+ERRATIC_FACTOR = 3
 MIN_SLOPES = 4
 
-# Standard deviations. Crystals are off by parts in a million, and cheap oscillators by parts in a thousand.
-RATE_DOUBT = 3e-3
+# Standard deviations. Crystals are off by parts in a million, and cheap oscillators by up to a percent.
+RATE_DOUBT = 1e-2
 RATE_WANDER = 1e-5
 STAMP_NOISE = 2e-4
+ERRATIC_JITTER, ERRATIC_RATE_DOUBT = 0.05, 2e-3
+"""Beyond this jitter, a few seconds of lateness say little about the rate."""
 
 
 class Line(NamedTuple):
@@ -51,8 +54,11 @@ class Rhythm:
         """One block: its largest fall in lateness, and when its middle sample was stamped."""
         self._falls.append(fall)
         self._marks.append((index, time))
-        self.jitter = min(median_low(self._falls), MAX_TOLERANCE)
-        self.tolerance = max(self._floor, self.jitter)
+        falls = sorted(self._falls)
+        self.jitter = min(falls[(len(falls) - 1) // 2], MAX_TOLERANCE)
+        # An erratic stream is allowed its worse moments. A steady one gains nothing from a few late bursts.
+        worse = min(falls[19 * (len(falls) - 1) // 20], ERRATIC_FACTOR * self.jitter, MAX_TOLERANCE)
+        self.tolerance = max(self._floor, worse)
 
     def forget_times(self) -> None:
         self._marks.clear()
@@ -82,11 +88,14 @@ class LineFit:
 
     def __init__(self, period: float) -> None:
         self._time_var = self._cov = 0.0
+        self._period = period
         self._period_var = (RATE_DOUBT * period) ** 2
 
     def restart(self, jitter: float) -> None:
         """A new segment has a new time, but the amplifier's rate is as well known as before."""
         self._time_var, self._cov = jitter**2 + STAMP_NOISE**2, 0.0
+        if jitter > ERRATIC_JITTER:
+            self._period_var = min(self._period_var, (ERRATIC_RATE_DOUBT * self._period) ** 2)
 
     def update(self, line: Line, index: int, lateness: float, jitter: float) -> Line:
         step, noise = index - line.anchor, (jitter / 2) ** 2 + STAMP_NOISE**2

@@ -38,10 +38,11 @@ class Scale:
         """`raw` is (samples, electrodes), in the stream's own numbers."""
         if self.decided and self.correction == 1:
             return
-        probes = raw[:: self._lag, np.isfinite(raw).all(axis=0)].astype(np.float64)
+        finite = np.isfinite(raw).all(axis=0)
+        probes = raw[:: self._lag, finite].astype(np.float64)
         if len(probes) < 3:
             return
-        steps = np.median(np.abs(np.diff(probes, axis=0)), axis=0) * self._declared[np.isfinite(raw).all(axis=0)]
+        steps = np.median(np.abs(np.diff(probes, axis=0)), axis=0) * self._declared[finite]
         if not steps.any():
             return
         step = np.median(steps[steps > 0])

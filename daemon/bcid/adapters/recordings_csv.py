@@ -1,0 +1,46 @@
+"""muse-lsl's CSV: a column of stamps, a column for each channel, and marker columns that are mostly zero."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from bcid.arrays import Floats
+from bcid.errors import InputError
+from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.markers import marker_key
+
+USUAL_RATES = (128, 200, 220, 250, 256, 300, 500, 512, 1000, 1024)
+
+
+def read_csv(path: Path) -> tuple[StreamDescription, np.ndarray, Floats, list[tuple[float, str]]]:
+    header, *lines = [line for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()] or [""]
+    names = [name.strip(' "') for name in header.split(",")]
+    signal = [index for index, name in enumerate(names) if not name.lower().startswith("marker")]
+    if names[0].lower() not in ("timestamps", "timestamp", "time") or len(signal) < 2:
+        raise InputError("a CSV recording needs muse-lsl's layout: `timestamps`, then a column for each channel")
+    if lines and (lines[-1].count(",") < len(names) - 1 or lines[-1].endswith((",", "-"))):
+        lines.pop()  # Cut off in mid-line.
+    if len(lines) < 2:
+        raise InputError("holds no signal")
+    table = np.loadtxt(lines, delimiter=",", quotechar='"', comments=None, usecols=signal)
+    stamps = table[:, 0] - table[0, 0]
+    marker_columns = [index for index in range(len(names)) if index not in signal]
+    markers = []
+    for row, (stamp, cells) in enumerate(zip(stamps.tolist(), csv.reader(lines), strict=True)):
+        if len(cells) != len(names):
+            raise InputError(f"row {row + 1} has {len(cells)} values for {len(names)} columns")
+        markers += [(stamp, cells[index]) for index in marker_columns if marker_key(cells[index]) not in ("0", "")]
+    labels = tuple(names[index] for index in signal[1:])
+    blank = ("",) * len(labels)
+    return StreamDescription(path.stem, _rate_of(stamps), labels, blank, blank), table[:, 1:], stamps, markers
+
+
+def _rate_of(stamps: Floats) -> float:
+    """The rate that the headset would declare, so that all its files agree. Gaps spoil few of the spans measured."""
+    lag = max(1, min(len(stamps) // 8, 2048))
+    span = np.median(stamps[lag:] - stamps[:-lag])
+    if not span > 0:
+        raise InputError("its time stamps do not advance")
+    measured = lag / span
+    return float(next((rate for rate in USUAL_RATES if abs(measured / rate - 1) < 0.01), round(measured)))
