@@ -22,9 +22,9 @@ BCID = [sys.executable, "-m", "bcid"]
 
 
 class Outlet:
-    """Pushes faster than real time, with stamps that start in the past."""
+    """Pushes faster than real time, so its stamps run ahead of the clock, by two minutes at most."""
 
-    def __init__(self, name, channels=CHANNELS, rate=RATE, source_id="amp", head_start=60.0):
+    def __init__(self, name, channels=CHANNELS, rate=RATE, source_id="amp", head_start=0.0):
         info = pylsl.StreamInfo(name, "EEG", len(channels), rate, "float32", source_id)
         info.set_channel_labels(list(channels))
         self.outlet, self.rate, self.channels = pylsl.StreamOutlet(info), rate, channels

@@ -64,10 +64,23 @@ def parse_override(text: str) -> Table:
     try:
         parsed = tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
+        parsed = None
+    # A name such as 1.10 or 2027-01-02 stays as typed. Where a number is meant, its text is read as one.
+    if not isinstance(parsed, str | list | dict) and (parsed is None or not _takes_only_values(key)):
         parsed = value.strip()
     for part in reversed(key.split(".")):
         parsed = {part.strip(): parsed}
     return parsed
+
+
+def _takes_only_values(key: str) -> bool:
+    """Channels are told from their indices by type, and a plugin's settings may be anything."""
+    return ".settings." in key or key.strip() in (
+        "stream.channels",
+        "stream.trigger",
+        "preprocessing.bads",
+        "preprocessing.reference",
+    )
 
 
 def merge(base: Table, changes: Table) -> Table:

@@ -15,7 +15,7 @@ Paradigm = Literal["motor_imagery", "p300", "ssvep"]
 
 class Config(Section):
     paradigm: Paradigm
-    """Supplies every default that is not given here."""
+    """`motor_imagery`, `p300` or `ssvep`. It supplies the defaults."""
     profile: ProfileName | None = None
     """Whose model this is. Left out, each sitting gets a fresh, dated profile."""
     state_dir: Path | None = None

@@ -10,6 +10,10 @@ from bcid.protocol.codec import Refusal
 MAX_WAITING = 4096
 REMEMBERED_IDS = 20_000
 SAME_ONSET = 1e-6
+PATIENCE = 4.0
+"""Seconds past a window's end for which its signal is awaited."""
+LEAST_PATIENCE = 0.9
+"""The same from its announcement, for a stream that runs behind."""
 
 
 @dataclass
@@ -18,6 +22,8 @@ class Announced:
     onset: float
     start: float
     """When its window begins."""
+    deadline: float
+    """When it is rejected if its signal has not come."""
     practice: bool
     named_by_daemon: bool
     label: str | None = None

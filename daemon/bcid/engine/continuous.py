@@ -34,7 +34,7 @@ class ContinuousControl:
         self.windows.advance()
         sitting, is_tile = self._sitting, self.windows.claim_tile(start)
         onset, practice = start - self._window_start, sitting.mode == "practice"
-        trial = Announced(self._new_id(), onset, start, practice, True, continuous=True, overlapping=not is_tile)
+        trial = Announced(self._new_id(), onset, start, now, practice, True, continuous=True, overlapping=not is_tile)
         if is_tile:
             sitting.agenda.remember(trial.trial_id, onset)
         if isinstance(window, Rejection):

@@ -22,8 +22,6 @@ from bcid.protocol import commands
 from bcid.protocol.codec import Refusal, Reply
 from bcid.protocol.events import Envelope, Event, TrialRejected
 
-PATIENCE = 4.0
-"""Seconds past a window's end after which its trial is rejected for want of signal."""
 MAX_DEFERRED = 4096
 NO_SIGNAL = Rejection("no_signal", "no EEG came for this window; check the amplifier")
 
@@ -144,7 +142,7 @@ class Engine:
             intake = None
         if trial := sitting.agenda.first():
             window = intake.path.cut(trial.start) if intake else None
-            if window is None and now > trial.start + self.recipe.config.trial.duration + PATIENCE:
+            if window is None and now > trial.deadline:
                 window = Rejection("stream_mismatch", self.refusal) if self.refusal else self.silence
             if isinstance(window, Rejection):
                 sitting.reject(sitting.agenda.pop(), window, now)

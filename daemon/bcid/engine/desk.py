@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bcid.engine import jobs
-from bcid.engine.agenda import Announced
+from bcid.engine.agenda import LEAST_PATIENCE, PATIENCE, Announced
 from bcid.engine.continuous import ContinuousControl
 from bcid.engine.recipe import Recipe
 from bcid.engine.sitting import Sitting
@@ -67,6 +67,7 @@ class Desk:
             trial_id=command.trial_id or self.new_id(),
             onset=onset,
             start=onset + config.markers.delay + config.trial.start,
+            deadline=max(onset + config.markers.delay + config.trial.stop + PATIENCE, now + LEAST_PATIENCE),
             practice=sitting.mode == "practice",
             named_by_daemon=command.trial_id is None,
             label=command.label,

@@ -11,7 +11,7 @@ from bcid.adapters.database import in_memory
 from bcid.adapters.recordings import Recording
 from bcid.adapters.store import Store
 from bcid.engine import jobs
-from bcid.engine.core import PATIENCE, Engine
+from bcid.engine.core import Engine
 from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError, ConfigError, InputError
 from bcid.offline.script import Cue, Script
@@ -99,7 +99,7 @@ class Rig:
             yield from self.advance()
         self.engine.disconnect(self.now)
         self._announce(cues, np.inf)
-        self.now += max(trial.stop, 0) + PATIENCE + PAUSE_BETWEEN_FILES
+        self.now += max(trial.stop, 0) + PAUSE_BETWEEN_FILES
         yield from self.advance()
 
     def _announce(self, cues: deque[Cue], until: float) -> None:

@@ -1,0 +1,74 @@
+"""The configuration's reference page, made from the models: `python -m bcid.config.reference`."""
+
+import json
+import tomllib
+from typing import Any, get_args
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from bcid.config.schema import Config, Paradigm
+from bcid.resources import read_resource
+
+INTRODUCTION = """\
+# Configuration
+
+<!-- Made from the models in daemon/bcid/config by `make docs`. -->
+
+One TOML file, in UTF-8. Only `paradigm` and `[classes]` are required, and unknown keys are errors.
+
+```toml
+paradigm = "motor_imagery"
+
+[classes]
+left = "T1"
+right = ["T2", 4]
+```
+
+- `bcid init PARADIGM` prints a starting file, and `bcid check FILE` prints every setting in effect.
+- Every command that takes a configuration takes `--set section.key=VALUE`.
+- Paths count from the file's folder, and those in `--set` from the working directory.
+- Markers that are numbers match by value: `"2"`, `2` and `"2.000"` are one marker.
+- A window is `round((stop - start) * rate)` samples, from the sample nearest `onset + markers.delay + start`.
+- A change of `[preprocessing]`, `[features]` or `[model]`, or a shorter window, rebuilds a profile from its stored
+  signal. A longer window, other classes or other frequencies need a new profile.
+- Exit codes: 0 done, 2 usage, 65 unusable input file, 78 bad configuration, 1 anything else.
+"""
+
+
+def reference() -> str:
+    presets = {name: tomllib.loads(read_resource(f"configs/{name}.toml")) for name in get_args(Paradigm)}
+    tables = {
+        name: field.annotation
+        for name, field in Config.model_fields.items()
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
+    }
+    top = {name: field for name, field in Config.model_fields.items() if name not in tables}
+    parts = [INTRODUCTION, f"## Top level\n\n{_table(top, {})}"]
+    for name, model in tables.items():
+        given = {paradigm: preset.get(name, {}) for paradigm, preset in presets.items() if name != "ssvep"}
+        parts.append(f"## `[{name}]`\n\n{model.__doc__}\n\n{_table(model.model_fields, given)}")
+    return "\n".join(parts)
+
+
+def _table(fields: dict[str, FieldInfo], presets: dict[str, dict[str, Any]]) -> str:
+    rows = [
+        f"| `{name}` | {_default(name, field, presets)} | {' '.join((field.description or '').split())} |\n"
+        for name, field in fields.items()
+    ]
+    return "| Key | Default | Meaning |\n|---|---|---|\n" + "".join(rows)
+
+
+def _default(name: str, field: FieldInfo, presets: dict[str, dict[str, Any]]) -> str:
+    own = None if field.is_required() else field.get_default(call_default_factory=True)
+    values = {paradigm: json.dumps(preset.get(name, own)) for paradigm, preset in presets.items()}
+    if len(set(values.values())) > 1:
+        return "<br>".join(f"{paradigm}: `{value}`" for paradigm, value in values.items())
+    if field.is_required() and not values:
+        return "required"
+    value = next(iter(values.values()), json.dumps(own))
+    return "" if value in ("null", "[]", "{}") else f"`{value}`"
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
