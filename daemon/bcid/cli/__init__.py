@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from bcid.cli import configuring, offline, running, simulating
+from bcid.cli import configuring, installing, offline, profiles, running, simulating
 from bcid.errors import BcidError
 
 
@@ -31,7 +31,8 @@ def main() -> None:
     os.environ.setdefault("MNE_DONTWRITE_HOME", "true")
 
 
-for module in (configuring, offline, running, simulating):
+main.add_command(profiles.profile)
+for module in (configuring, installing, offline, running, simulating):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             main.add_command(command)

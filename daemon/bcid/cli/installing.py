@@ -1,0 +1,116 @@
+"""Commands that set a machine up: the service, and keys for other machines."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from bcid.cli.options import PATH
+from bcid.errors import BcidError
+
+
+@click.command()
+@click.argument("name", type=PATH, default="bcid")
+def keygen(name: Path) -> None:
+    """Make a CURVE key pair, NAME.key and NAME.key_secret, for a daemon or a client."""
+    import zmq.auth
+
+    from bcid.adapters.places import give_to_folders_owner
+
+    if not name.name or name.is_dir():
+        raise click.UsageError(f"{name} is a folder; name the pair too, as in {name / 'daemon'}")
+    public, secret = Path(f"{name}.key"), Path(f"{name}.key_secret")
+    if taken := [path for path in (public, secret) if os.path.lexists(path)]:
+        raise BcidError(f"{taken[0]} exists, and a key is never overwritten; choose another name")
+    with tempfile.TemporaryDirectory() as private:
+        made = zmq.auth.create_certificates(private, "new")
+        for source, path, mode in zip(made, (public, secret), (0o644, 0o600), strict=True):
+            path.touch(mode, exist_ok=False)
+            shutil.copyfile(source, path)
+            give_to_folders_owner(path)
+    click.echo(f"Wrote {public}, to hand to the other side, and {secret}, to keep on this machine.")
+    click.echo(f"Public key: {zmq.auth.load_certificate(public)[0].decode()}")
+
+
+@click.command()
+@click.option("--user", "for_user", is_flag=True, help="For your own service manager, which needs no root.")
+@click.option("--account", help="Whom the system service runs as. [default: who called sudo, else `bcid`]")
+@click.option(
+    "--share",
+    multiple=True,
+    type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
+    help="A further folder that the system service may read and write.",
+)
+@click.option("--print", "only_print", is_flag=True, help="Print the unit, and change nothing.")
+def install_service(for_user: bool, account: str | None, share: tuple[Path, ...], only_print: bool) -> None:
+    """Install the systemd unit bcid@.service for this Python environment."""
+    from platformdirs import user_config_path, user_state_path
+
+    from bcid.adapters import places
+    from bcid.adapters.unit_file import system_unit, user_unit
+
+    if for_user:
+        if account or share:
+            raise click.UsageError("--account and --share are for the system service; a user's has your own rights")
+        units, configs, state = places.user_units(), user_config_path("bcid"), user_state_path("bcid")
+        text = user_unit(configs, state)
+    else:
+        units, configs, state = places.SYSTEM_UNITS, places.SYSTEM_CONFIGS, places.SYSTEM_STATE
+        account = account or _default_account(state)
+        if not re.fullmatch(r"\w[\w.@-]*", account):
+            raise click.UsageError(f"{account!r} is not an account's name")
+        text = system_unit(configs, account, share)
+    if only_print:
+        click.echo(text, nl=False)
+        return
+    if sys.platform != "linux":
+        raise BcidError("systemd exists only on Linux; start the daemon with `bcid run CONFIG`")
+    if account:
+        _prepare_system(account, configs, state)
+    else:
+        configs.mkdir(parents=True, exist_ok=True)
+    units.mkdir(parents=True, exist_ok=True)
+    (units / places.UNIT).write_text(text, encoding="utf-8")
+    (units / places.UNIT).chmod(0o644)
+    systemctl = "systemctl --user" if for_user else "sudo systemctl"
+    click.echo(
+        f"Wrote {units / places.UNIT}" + (f", to run as {account}" if account else "") + ".\n"
+        f"The service and your commands keep profiles in {state}. Next:\n\n"
+        f"  bcid init motor_imagery > {shlex.quote(str(configs / 'amp.toml'))}   # then edit it\n"
+        f"  {systemctl} daemon-reload\n"
+        f"  {systemctl} enable --now bcid@amp"
+    )
+    if account and any((earlier := Path(f"~{account}/.local/state/bcid").expanduser()).glob("profiles/*.sqlite")):
+        click.echo(f"\nEarlier profiles stay in {earlier}. Bring one over: bcid profile import {earlier}/profiles/FILE")
+
+
+def _default_account(state: Path) -> str:
+    """Installing again, as after a move of the environment, leaves the profiles with their owner."""
+    candidates = (state.owner() if state.is_dir() else None, os.environ.get("SUDO_USER"))
+    return next((name for name in candidates if name and name != "root"), "bcid")
+
+
+def _prepare_system(account: str, configs: Path, state: Path) -> None:
+    import pwd
+
+    if os.geteuid():
+        command = shlex.join(["sudo", sys.executable, "-m", "bcid", "install-service"])
+        raise BcidError(f"the system service needs root: run `{command}`, or add --user")
+    if account == "bcid":
+        line = f'u bcid - "bcid daemon" {state}'
+        if subprocess.run(["systemd-sysusers", "--inline", line], check=False).returncode:
+            raise BcidError("the account `bcid` could not be made; name another with --account")
+    try:
+        owner = pwd.getpwnam(account)
+    except KeyError:
+        raise BcidError(f"there is no account {account!r}") from None
+    for folder, mode in ((configs, 0o755), (state, 0o700)):
+        folder.mkdir(mode, exist_ok=True)
+        for path in (folder, *folder.rglob("*")):
+            os.chown(path, owner.pw_uid, owner.pw_gid, follow_symlinks=False)

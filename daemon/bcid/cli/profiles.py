@@ -1,0 +1,125 @@
+"""`bcid profile`: each person's stored trials and labels."""
+
+import functools
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bcid.cli.options import PATH, Decorated, Source, check_output, config_option
+from bcid.errors import BcidError
+from bcid.protocol.names import check_profile_name
+
+if TYPE_CHECKING:
+    from bcid.profiles.directory import Directory
+
+
+@click.group()
+def profile() -> None:
+    """List, show, export, import and delete profiles."""
+
+
+def _in_directory(command: Decorated) -> Decorated:
+    """Passes the command the state directory first, and says which it is."""
+
+    @config_option
+    @click.option("--state-dir", type=PATH, help="Where the profiles are. [default: where the daemon keeps them]")
+    @functools.wraps(command)
+    def with_directory(source: Source | None, state_dir: Path | None, **others: Any) -> None:
+        from bcid.profiles.directory import Directory
+
+        configured = source.config().state_dir if source else None
+        directory = Directory(state_dir.absolute() if state_dir else configured)
+        click.echo(f"# Store: {directory.root}")
+        command(directory, **others)
+
+    return with_directory
+
+
+def _date(moment: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment)) if moment else "never"
+
+
+@profile.command("list")
+@_in_directory
+def list_profiles(directory: "Directory") -> None:
+    """List the profiles."""
+    from bcid.profiles.inspection import summarize
+
+    if not (names := directory.profiles()):
+        click.echo("There are no profiles.")
+        return
+    width = max(map(len, ["profile", *names]))
+    click.echo(f"{'profile':{width}}  {'paradigm':13}  labels  trials  sittings       MB  last trial")
+    for name in names:
+        try:
+            it = summarize(directory.path(name))
+        except BcidError as error:
+            click.echo(f"{name:{width}}  {error}")
+            continue
+        counts = f"{sum(it.labels.values()):6}  {it.n_trials:6}  {it.n_sittings:8}  {it.n_bytes / 1e6:7.1f}"
+        click.echo(f"{name:{width}}  {it.settings.get('paradigm', '-'):13}  {counts}  {_date(it.last_trial)}")
+
+
+@profile.command()
+@click.argument("name", type=check_profile_name)
+@_in_directory
+def show(directory: "Directory", name: str) -> None:
+    """Describe a profile, and print the settings that its model was built with, as a configuration."""
+    import tomli_w
+
+    from bcid.profiles.inspection import summarize
+
+    it = summarize(path := directory.existing(name), check=True)
+    classes = ", ".join(f"{label} {count}" for label, count in it.labels.items())
+    facts = {
+        "File": f"{path}, {it.n_bytes / 1e6:.1f} MB",
+        "Labels": f"{sum(it.labels.values())}" + (f" ({classes})" if classes else ""),
+        "Trials": f"{it.n_trials} in {it.n_sittings} sittings",
+        "Last trial": _date(it.last_trial),
+        "Electrodes": f"{', '.join(it.montage.electrodes)} at {it.montage.rate:g} Hz" if it.montage else "none yet",
+    }
+    for title, text in facts.items():
+        click.echo(f"# {title}: {' '.join(text.splitlines())}")
+    click.echo("\n" + tomli_w.dumps({**it.settings, "profile": name}), nl=False)
+
+
+@profile.command()
+@click.argument("name", type=check_profile_name)
+@click.argument("file", type=PATH)
+@_in_directory
+def export(directory: "Directory", name: str, file: Path) -> None:
+    """Copy a profile, with its EEG, to a new FILE. The daemon may be using it."""
+    from bcid.profiles.transfer import export_profile
+
+    check_output(file)
+    click.echo(f"Wrote {file}, with {export_profile(directory, name, file)} labels.")
+
+
+@profile.command("import")
+@click.argument("file", type=PATH)
+@click.argument("name", type=check_profile_name, required=False)
+@_in_directory
+def import_(directory: "Directory", file: Path, name: str | None) -> None:
+    """Check an exported FILE and add it as a new profile, by default named after the file."""
+    from bcid.profiles.transfer import import_profile
+
+    try:
+        name = name or check_profile_name(file.stem)
+    except ValueError as error:
+        raise click.UsageError(f"give a NAME, as the file's cannot serve: {error}") from None
+    click.echo(f"Imported {name}, with {import_profile(directory, name, file)} labels.")
+
+
+@profile.command()
+@click.argument("name", type=check_profile_name)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@_in_directory
+def delete(directory: "Directory", name: str, yes: bool) -> None:
+    """Delete a profile, with its labels and EEG."""
+    path = directory.existing(name)
+    if not yes:
+        click.confirm(f"Delete {path}, with all its labels and EEG, for good?", abort=True)
+    directory.delete(name)
+    click.echo(f"Deleted {name}.")
