@@ -22,7 +22,7 @@ BCID = [sys.executable, "-m", "bcid"]
 
 
 class Outlet:
-    """Pushes faster than real time, so its stamps run ahead of the clock, by two minutes at most."""
+    """Pushes faster than real time, so its stamps run ahead of the clock, by a minute at most."""
 
     def __init__(self, name, channels=CHANNELS, rate=RATE, source_id="amp", head_start=0.0):
         info = pylsl.StreamInfo(name, "EEG", len(channels), rate, "float32", source_id)

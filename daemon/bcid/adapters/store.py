@@ -33,7 +33,9 @@ def stack(records: Sequence[Record], column: str, width: int) -> Floats:
 
 
 def summary_of(trial: Record) -> Floats:
-    return np.load(io.BytesIO(trial["summary"]), allow_pickle=False)
+    values = floats(trial["summary"])
+    header = 1 + int(values[0])
+    return values[header:].reshape(values[1:header].astype(int)).copy()
 
 
 def _blob(array: Floats | None) -> bytes | None:
@@ -41,11 +43,8 @@ def _blob(array: Floats | None) -> bytes | None:
 
 
 def _shaped_blob(array: Floats | None) -> bytes | None:
-    if array is None:
-        return None
-    buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
-    return buffer.getvalue()
+    """The number of axes, their lengths, then the values. `.npy` is far slower to read."""
+    return None if array is None else _blob(np.concatenate([[array.ndim, *array.shape], array.ravel()]))
 
 
 class Store:

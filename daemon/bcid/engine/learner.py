@@ -7,6 +7,7 @@ on the count of trials alone. So a restart or an undo gives exactly the model th
 import inspect
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,12 @@ EARLY_TRIALS = 64
 REFRESH_GROWTH = 10
 """A refresh comes each time the count has grown by one part in this many."""
 MAX_EXEMPLARS = 64
+_REFRESHES = frozenset(accumulate(range(300), lambda point, _: point + max(1, point // REFRESH_GROWTH)))
 
 
 def is_refresh(n_trials: int) -> bool:
     """Whether the model is built anew once a sitting has had this many trials."""
-    point = 0
-    while point < n_trials:
-        point += max(1, point // REFRESH_GROWTH)
-    return point == n_trials
+    return n_trials in _REFRESHES
 
 
 class Learner:
