@@ -202,6 +202,29 @@ def test_an_amplifier_that_vanishes_without_closing_gives_way_to_its_successor(n
             assert pull(eeg, Connected).description.labels == LABELS
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs a way to freeze a process")
+def test_so_does_a_marker_stream(name, markers, monkeypatch):
+    monkeypatch.setattr("bcid.adapters.lsl_sources.MARKER_SILENCE_SECONDS", 0.2)
+    with sender(f"{name} markers", 0) as frozen:
+        pull_until(markers, bool)
+        frozen.send_signal(signal.SIGSTOP)
+        successor = outlet(f"{name} markers")
+        pull_until(markers, lambda found: successor.push_sample(["new"]) or "new" in dict(found).values())
+
+
+def test_a_drifting_clock_is_followed_and_one_bad_measurement_is_not(name, monkeypatch):
+    offsets = iter([5.0, 5.001, 5.002, 9.0, *np.arange(5.004, 50, 0.001)])
+    monkeypatch.setattr(lsl.load_pylsl().StreamInlet, "time_correction", lambda *_: next(offsets))
+    monkeypatch.setattr("bcid.adapters.lsl_connection.OFFSET_EVERY", 0.0)
+    stimulus, now, applied = outlet(name), lsl.local_clock(), []
+    with closing(MarkerSource(name, StreamSettings())) as markers:
+        pull_until(markers, lambda _: markers.state == "live")
+        for _ in range(20):
+            stimulus.push_sample(["a"], now)
+            applied.append(pull_until(markers, bool)[0][0] - now)
+    assert applied[-1] > 5.015 and 0 <= np.diff(applied).min() <= np.diff(applied).max() < 1
+
+
 def test_scope_and_peers_reach_the_library_unless_a_file_is_named(monkeypatch, tmp_path):
     wide = StreamSettings(name="a", scope="link", peers=["amplifier-pc"])
     monkeypatch.delenv("LSLAPICFG", raising=False)

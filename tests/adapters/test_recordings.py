@@ -42,8 +42,9 @@ def test_files_as_their_software_wrote_them(name):
     assert {text: counts[text] for text in MARKERS[name]} == MARKERS[name] and "ping" not in counts
     assert recording.stamps[0] == 0 and recording.markers == sorted(recording.markers, key=lambda marker: marker[0])
     if "lossy" not in name:
-        assert {verdict(outcome) for outcome in found} == {"ok"}
-        assert 0.5 < np.median([window.data.std() for window in found]) < 100
+        verdicts = Counter(verdict(outcome) for outcome in found)
+        assert verdicts["ok"] + verdicts["artifact"] == len(found) and verdicts["artifact"] <= 1
+        assert 0.5 < np.median([window.data.std() for window in found if isinstance(window, Window)]) < 100
 
 
 @needs_recordings

@@ -91,6 +91,14 @@ def test_the_limit_is_a_setting_and_follows_a_lasting_change():
     assert verdicts(data, stamps, [31], artifact_limit=30) == ["ok"]
 
 
+def test_a_cap_that_came_off_never_becomes_the_norm_but_raw_counts_are_usable():
+    data, stamps = noise(60)
+    data *= 200
+    assert set(verdicts(data, stamps, np.arange(58))) == {"ok"}
+    data[at(0, 5)] /= 200
+    assert set(verdicts(data, stamps, np.arange(6, 58))) == {"artifact"}
+
+
 def test_coarse_quiet_samples_are_not_flat():
     data, stamps = noise(60)
     assert set(verdicts(np.round(data / 8), stamps, np.arange(58))) == {"ok"}

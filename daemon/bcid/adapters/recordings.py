@@ -30,6 +30,8 @@ class Recording:
     """Seconds from the first sample, as recorded."""
     markers: Markers
     """(onset, `marker_key`) in order of time, a trigger channel's events included."""
+    marker_streams: tuple[str, ...] = ()
+    """The names of the LSL streams that the markers came from."""
 
 
 def read_recording(
@@ -42,11 +44,12 @@ def read_recording(
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path}: no such file")
+    marker_streams: tuple[str, ...] = ()
     try:
         if path.name.lower().endswith((".xdf", ".xdfz", ".xdf.gz")):
             from bcid.adapters.recordings_xdf import read_xdf
 
-            parts = read_xdf(path, stream, marker_stream, wanted)
+            parts, marker_streams = read_xdf(path, stream, marker_stream, wanted)
         else:
             parts = read_csv(path) if path.suffix.lower() == ".csv" else _read_with_mne(path, stream)
     except BcidError as error:
@@ -58,7 +61,8 @@ def read_recording(
     if len(stamps) < 2:
         raise InputError(f"{path}: holds no signal")
     markers = [(onset, marker_key(text)) for onset, text in markers]
-    recording = _with_trigger_events(Recording(description, data, stamps, markers), stream, wanted or bool)
+    recording = Recording(description, data, stamps, markers, marker_streams)
+    recording = _with_trigger_events(recording, stream, wanted or bool)
     recording.markers.sort(key=lambda marker: marker[0])
     return recording
 

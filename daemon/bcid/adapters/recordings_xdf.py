@@ -25,15 +25,17 @@ logging.getLogger("pyxdf").propagate = False
 
 def read_xdf(
     path: Path, settings: StreamSettings, marker_stream: str | None, wanted: Wanted
-) -> tuple[StreamDescription, np.ndarray, Floats, list[tuple[float, str]]]:
+) -> tuple[tuple[StreamDescription, np.ndarray, Floats, list[tuple[float, str]]], tuple[str, ...]]:
+    """The recording's parts, and the names of the streams that its markers came from."""
     with path.open("rb") if path.suffix.lower() == ".xdf" else gzip.open(path) as file:
         # pyxdf's dejittering would spread lost samples over the whole recording.
         streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False)
     eeg = _eeg_stream(streams, settings)
     start = eeg["time_stamps"][0]
     others = [stream for stream in streams if stream is not eeg]
-    markers = [(float(time - start), text) for time, text in _chosen_markers(others, marker_stream, wanted)]
-    return _describe(eeg), eeg["time_series"], eeg["time_stamps"] - start, markers
+    sources = _chosen_markers(others, marker_stream, wanted)
+    markers = [(float(time - start), text) for source in sources.values() for time, text in source]
+    return (_describe(eeg), eeg["time_series"], eeg["time_stamps"] - start, markers), tuple(sources)
 
 
 def _child(node: Any, key: str) -> Any:
@@ -98,13 +100,13 @@ def _markers(stream: Stream) -> list[tuple[float, str]]:
     return [(time, sample_marker(sample, labels)) for time, sample in samples]
 
 
-def _chosen_markers(streams: list[Stream], name: str | None, wanted: Wanted) -> list[tuple[float, str]]:
+def _chosen_markers(streams: list[Stream], name: str | None, wanted: Wanted) -> dict[str, list[tuple[float, str]]]:
     if name:
         named = [stream for stream in streams if _field(stream, "name") == name]
         if not named:
             raise InputError(f"has no marker stream named {name!r}; it holds {_listing(streams)}")
         # A stimulus program that was restarted leaves several streams of one name.
-        return [marker for stream in named for marker in _markers(stream)]
+        return {name: [marker for stream in named for marker in _markers(stream)]}
     sources: dict[str, list[tuple[float, str]]] = {}
     for stream in streams:
         is_text = _field(stream, "channel_format") == "string"
@@ -114,4 +116,4 @@ def _chosen_markers(streams: list[Stream], name: str | None, wanted: Wanted) -> 
     if len(fitting) > 1:
         raise InputError(f"has class markers in {' and '.join(map(repr, fitting))}. Choose one with markers.name")
     # With no match, every marker is returned, so that the caller can list what is there.
-    return [marker for source in fitting or sources for marker in sources[source]]
+    return {source: sources[source] for source in fitting or sources if sources[source]}

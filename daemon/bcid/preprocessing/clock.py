@@ -8,7 +8,6 @@ only between blocks of a fixed length, so the outcome does not depend on how the
 
 import math
 from collections import deque
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ import numpy as np
 from bcid.arrays import Floats
 from bcid.preprocessing.rhythm import Line, LineFit, Rhythm, unbunched
 from bcid.preprocessing.ring import Ring
+from bcid.preprocessing.segments import Segment, gap, wrong_rate
 from bcid.preprocessing.window import Rejection
 
 BLOCK_SECONDS = 0.5
@@ -25,23 +25,6 @@ MAX_SLOW_BACKLOG = 2.0
 """Seconds of lateness beyond which a stream gets the least patience, unless it is already catching up."""
 MAX_UNSETTLED_SECONDS = 12.0
 MAX_BREAKS_PER_BLOCK = 16
-
-
-@dataclass
-class Segment:
-    number: int
-    start: int
-    lines: deque[Line]
-    """The fit as it stood after each block, so that a late trial gets the window that a prompt one would."""
-    begins: float
-    stop: int | None = None
-    ends: float = math.inf
-
-    def line_at(self, time: float) -> Line:
-        for line in reversed(self.lines):
-            if line.time <= time:
-                break
-        return line
 
 
 class SampleClock:
@@ -104,10 +87,7 @@ class SampleClock:
         return None
 
     def time_of(self, segment: Segment, index: int) -> float:
-        for line in reversed(segment.lines):
-            if line.anchor <= index:
-                break
-        return self._time_on(line, index)
+        return self._time_on(segment.line_for(index), index)
 
     def locate(self, start_time: float, n_samples: int) -> tuple[Segment, int, float] | Rejection | None:
         """A window's segment, first sample and end time, or None while it may yet come. It may be unsettled."""
@@ -130,7 +110,8 @@ class SampleClock:
         stop = first + n_samples
         if first < found.start or (found.stop is not None and stop > found.stop):
             return self._broken("The EEG covers only part of the window")
-        return self._wrong_rate(line.period) or (found, first, self._time_on(line, stop - 1))
+        refusal = wrong_rate(1 / line.period, self._rate, self._rate_tolerance)
+        return refusal or (found, first, self._time_on(line, stop - 1))
 
     def _time_on(self, line: Line, index: int) -> float:
         """A clean stream's own stamps are better than any fit."""
@@ -143,18 +124,7 @@ class SampleClock:
 
     def _broken(self, what: str) -> Rejection:
         period = self.rhythm.other_period()
-        return (period and self._wrong_rate(period)) or Rejection(
-            "gap", f"{what}. If this recurs, check the amplifier's link, its battery and the load on its computer."
-        )
-
-    def _wrong_rate(self, period: float) -> Rejection | None:
-        if abs(self.rhythm.nominal / period - 1) <= self._rate_tolerance:
-            return None
-        return Rejection(
-            "wrong_rate",
-            f"The stream delivers {1 / period:.1f} samples a second, not {self._rate:g}. Check its link for loss;"
-            " if that is its true rate, set stream.rate.",
-        )
+        return (period and wrong_rate(1 / period, self._rate, self._rate_tolerance)) or gap(what)
 
     def _resume(self, first: int) -> None:
         """After an interruption the clock may be another, so segments that lie in its future are dropped."""

@@ -13,10 +13,11 @@ from bcid.arrays import Floats
 from bcid.errors import ConfigError
 from bcid.preprocessing import faults, filters
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
-from bcid.preprocessing.clock import SampleClock, Segment
+from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.quality import Baseline, ChannelHealth, Quality
 from bcid.preprocessing.ring import Ring
+from bcid.preprocessing.segments import Segment
 from bcid.preprocessing.settings import MAX_RATE, MIN_RATE, PreprocessingSettings, StreamSettings
 from bcid.preprocessing.spatial import Cleaning, SpatialFilter, reference_names
 from bcid.preprocessing.triggers import TriggerReader
@@ -168,7 +169,10 @@ class SignalPath:
         if not self._clock.count - self._raw.capacity <= start + first <= start + stop <= self._clock.count:
             raise IndexError(f"samples {first} to {stop} of segment {segment} are not in the buffer")
         raw = self._raw.read(start + first, start + stop)
-        return raw.copy() if self._scale.is_one else (raw * self._scale.factors).astype(np.float32)
+        if self._scale.is_one:
+            return raw.copy()
+        with np.errstate(over="ignore"):
+            return (raw * self._scale.factors).astype(np.float32)
 
     def refilter(self, raw: np.ndarray, offset: int, repaired: Sequence[str] = ()) -> Floats:
         """The window that starts `offset` samples into an excerpt from `raw`, under this path's settings."""

@@ -19,6 +19,8 @@ ARTIFACT_FLOOR = 100.0
 """Microvolts. A brain rhythm can reach this, however quiet the signal was before."""
 FLAT_SHARE, FLAT_MICROVOLTS = 0.01, 0.005
 NOISY_FACTOR = 20.0
+EEG_SIZED = 200.0
+"""Microvolts. A stream that has been below this sends no raw counts, so a larger peak never becomes its usual one."""
 
 DROPOUT, CLIPPED, COUNTER, BRIDGED = range(4)
 ADVICE = {
@@ -60,6 +62,7 @@ class Quality:
         self, names: tuple[str, ...], rate: float, scale: Scale, bads: frozenset[int], limit: float, n_blocks: int
     ) -> None:
         self.n_blocks = 0
+        self._first_eeg_sized = np.inf
         self._names, self._rate, self._scale, self._bads, self._limit = names, rate, scale, bads, limit
         self._peaks = Ring(n_blocks + BASELINE_BLOCKS, len(names), dtype=np.float32)
         self._signs = Ring(n_blocks + BASELINE_BLOCKS, 4, len(names), dtype=np.bool_)
@@ -69,8 +72,11 @@ class Quality:
         self._scale.observe(raw)
         peaks = np.abs(filtered).max(axis=0)
         sizes = np.fmax(peaks, 0) * self._scale.factors
+        middle = np.sort(sizes)[(len(sizes) - 1) // 2]
+        if FLAT_MICROVOLTS < middle < EEG_SIZED:
+            self._first_eeg_sized = min(self._first_eeg_sized, self.n_blocks)
         signs = np.empty((1, 4, len(peaks)), np.bool_)
-        signs[0, DROPOUT] = sizes <= max(FLAT_SHARE * np.sort(sizes)[(len(sizes) - 1) // 2], FLAT_MICROVOLTS)
+        signs[0, DROPOUT] = sizes <= max(FLAT_SHARE * middle, FLAT_MICROVOLTS)
         signs[0, DROPOUT, list(faults.stuck(raw, self._rate))] = True
         signs[0, CLIPPED] = faults.clipped(raw, self._scale.factors)
         signs[0, COUNTER] = faults.counting(raw)
@@ -126,6 +132,8 @@ class Quality:
         live = sorted(size for size in typical.tolist() if size > 0)
         common = live[(len(live) - 1) // 2] if live else 0.0
         high = np.maximum(self._limit * np.maximum(typical, common), ARTIFACT_FLOOR if live else np.inf)
+        if self._first_eeg_sized < n_blocks:
+            high = np.minimum(high, self._limit * EEG_SIZED)
 
         lasting = np.logical_and.reduce(signs[-LASTING_BLOCKS:])
         if lasting[CLIPPED:].any():
