@@ -64,16 +64,17 @@ def one_more_label(make: Callable[[], Any], n_labels: int, n_features: int) -> f
 def ours(name: str, n_features: int, n_labels: int) -> dict[str, float]:
     figures = {"label": one_more_label(HEADS[name], n_labels, n_features)}
     X, y = rows(n_labels, n_features, 0)
-    head = HEADS[name]().fit(X[:-1], y[:-1])
-    previous = head.snapshot()
-    head.partial_fit(X[-1:], y[-1:]).snapshot()
-    figures["predict"] = milliseconds(partial(head.predict_proba, X[:1]))
-    figures["should_query"] = milliseconds(partial(should_query, head, X[0], threshold=0.8))
+    head, row = HEADS[name]().fit(X, y), X[:1].copy()
+    del X
+    head.snapshot()
+    figures["predict"] = milliseconds(partial(head.predict_proba, row))
+    figures["should_query"] = milliseconds(partial(should_query, head, row, threshold=0.8))
     for size in POOLS:
         pool, _ = rows(size, n_features, 1)
         for strategy in ("entropy", "bald", "ucb", "nipv"):
             figures[f"{strategy} {size}"] = milliseconds(partial(suggest_next_trial, head, pool, strategy, 4, DRAWS))
-        figures[f"stability {size}"] = milliseconds(partial(calibration_sufficient, head, pool, previous=previous))
+        stability = partial(calibration_sufficient, head, pool, previous=head.snapshot())
+        figures[f"stability {size}"] = milliseconds(stability)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {**figures, "peak MB": peak / (1e6 if sys.platform == "darwin" else 1e3)}
 

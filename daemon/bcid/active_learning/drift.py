@@ -11,8 +11,8 @@ SHIFT = 0.5
 """The least shift that matters, in within-class standard deviations, as a root mean square over the features."""
 SPREAD = 2.0
 """The least factor by which a change in the variance matters."""
-_CLIP = 5.0
-"""An artefact counts as no more than this many standard deviations."""
+_ARTEFACT = 4.0
+"""A row is left out if it lies this many times further from its class than three rows in four do."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class DriftReference:
     """
 
     def __init__(self, rows: Floats, labels: Ints) -> None:
+        classes, labels = np.unique(labels, return_inverse=True)
+        apart = rows - np.array([np.median(rows[labels == label], axis=0) for label in range(len(classes))])[labels]
+        usual = np.quantile(np.abs(apart), 0.75, axis=0)
+        is_typical = _is_typical(np.divide(apart, usual, out=np.zeros_like(apart), where=usual > 0))
+        rows, labels = rows[is_typical], labels[is_typical]
         _, labels, self._counts = np.unique(labels, return_inverse=True, return_counts=True)
         centres = np.eye(len(self._counts))[labels].T @ rows / self._counts[:, None]
         self._origin = rows.mean(axis=0)
@@ -57,21 +62,28 @@ class DriftReference:
         if not self.is_usable:
             return Drift(0.0, 1.0, False, False)
         residuals, nearest = self._residuals(rows)
-        shares = np.bincount(nearest, minlength=len(self._counts)) / len(rows)
+        is_typical = _is_typical(residuals)
+        residuals, nearest = residuals[is_typical], nearest[is_typical]
+        shares = np.bincount(nearest, minlength=len(self._counts)) / len(residuals)
         of_centres = float(shares**2 @ (1 / self._counts))
         mean = residuals.mean(axis=0)
-        by_chance = 1 / len(rows) + of_centres
+        by_chance = 1 / len(residuals) + of_centres
         squared_shift = max(float(np.square(mean - self._mean).sum()) / self._total_variance - by_chance, 0)
         has_shifted = squared_shift > SHIFT**2 + 5 * self._noise * by_chance
-        if len(rows) < 4:
+        if len(residuals) < 4:
             return Drift(squared_shift**0.5, 1.0, has_shifted, False)
         # Errors in the class centres add to the scatter of rows that they were not fitted to.
         expected = self._total_variance * (1 + float(shares @ (1 / self._counts)) - of_centres)
-        spread = float(np.square(residuals - mean).sum()) / (len(rows) - 1) / expected
-        limit = SPREAD * np.exp(3 * self._noise * np.sqrt(1 / (len(rows) - 1) + 1 / self._degrees))
+        spread = float(np.square(residuals - mean).sum()) / (len(residuals) - 1) / expected
+        limit = SPREAD * np.exp(3 * self._noise * np.sqrt(1 / (len(residuals) - 1) + 1 / self._degrees))
         return Drift(squared_shift**0.5, spread, has_shifted, not 1 / limit <= spread <= limit)
 
     def _residuals(self, rows: Floats) -> tuple[Floats, Ints]:
         scaled = (rows - self._origin) * self._gains
         nearest = (np.vecdot(self._centres, self._centres) - 2 * scaled @ self._centres.T).argmin(axis=1)
-        return np.clip(scaled - self._centres[nearest], -_CLIP, _CLIP), nearest
+        return scaled - self._centres[nearest], nearest
+
+
+def _is_typical(residuals: Floats) -> np.ndarray:
+    squared = np.vecdot(residuals, residuals)
+    return squared <= _ARTEFACT**2 * np.sort(squared)[len(squared) * 3 // 4]

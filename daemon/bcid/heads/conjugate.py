@@ -30,9 +30,18 @@ class ClassMoments:
     """Counts, means and scatter about the means, either pooled or for each class."""
 
     def __init__(self, n_classes: int, n_features: int, pooled: bool) -> None:
+        self.is_pooled = pooled
         self.counts = np.zeros(n_classes)
         self.means = np.zeros((n_classes, n_features))
         self.scatters = [Scatter(np.empty((0, n_features)))] * (1 if pooled else n_classes)
+
+    def regroup(self, positions: Ints, n_classes: int) -> None:
+        """Make room for new classes. `positions` are the old classes' new indices."""
+        wider = ClassMoments(n_classes, self.means.shape[1], self.is_pooled)
+        wider.counts[positions], wider.means[positions] = self.counts, self.means
+        for position, scatter in zip([0] if self.is_pooled else positions, self.scatters, strict=True):
+            wider.scatters[position] = scatter
+        self.counts, self.means, self.scatters = wider.counts, wider.means, wider.scatters
 
     def add(self, X: Floats, y: Ints) -> None:
         for label in sorted(set(y.tolist())):
@@ -41,9 +50,9 @@ class ClassMoments:
             mean = rows.sum(axis=0) / added
             shift = mean - self.means[label]
             # The rows' own scatter and that between the old and new means, folded into as many rows as were added.
-            residuals = rows - mean + np.sqrt(before / (before + added)) * shift
+            residuals = rows - (mean - np.sqrt(before / (before + added)) * shift)
             if before or added > 1:
-                index = label % len(self.scatters)
+                index = 0 if self.is_pooled else label
                 self.scatters[index] = self.scatters[index].plus_rows(residuals)
             self.counts[label] += added
             self.means[label] += shift * (added / (before + added))
@@ -98,7 +107,7 @@ def pooled_posterior(
     degrees = strength + n_rows + 1
 
     whitener = within.whitener(ridge)
-    white = whitener.whiten(sample_means)
+    white = whitener.whiten(sample_means.copy())
     kappa = mean_strength or _mean_strength(white @ white.T, counts, n_varying, n_varying + degrees - 1)
     kept = counts / (counts + kappa)
     shares = kept / kept.sum()

@@ -24,6 +24,8 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
 
     classes_: np.ndarray
     _is_declared: bool
+    _latest: list[Snapshot]
+    """Holds the snapshot once it is asked for. scikit-learn forbids predictions to rebind attributes."""
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, then learn these rows."""
@@ -40,7 +42,9 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
         """The posterior as it is now. Later labels do not change it."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} has no labels yet. Call fit or partial_fit first.")
-        return self._latest[0] if self._latest else self._remember()
+        if not self._latest:
+            self._latest.append(self._freeze() if len(self.classes_) > 1 else UniformSnapshot(self.classes_))
+        return self._latest[0]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """The posterior predictive, with a column for each of `classes_`."""
@@ -61,21 +65,21 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
         """Forget all that was learned."""
         raise NotImplementedError
 
+    def _regroup(self, positions: Ints) -> None:
+        """`classes_` has grown. `positions` are the old classes' new indices."""
+        raise NotImplementedError
+
     def _learn(self, X: Floats, y: Ints) -> None:
-        """Learn rows that have just joined `_history`."""
+        """`X` may be the caller's own array."""
         raise NotImplementedError
 
     def _freeze(self) -> Snapshot:
         raise NotImplementedError
 
-    def _remember(self) -> Snapshot:
-        self._latest.append(self._freeze() if len(self.classes_) > 1 else UniformSnapshot(self.classes_))
-        return self._latest[0]
-
     def _teach(self, X: Any, y: Any, classes: Any, afresh: bool) -> Self:
         if not afresh and self._is_plain(X) and self._is_known(y, len(X), classes):
             self._is_declared |= classes is not None
-            return self._add(X, y, self.classes_)
+            return self._add(X, y)
         self._check_parameters()
         inspector = type(self)(**self.get_params(deep=False)) if afresh else self
         rows, y = validate_data(inspector, X, y, reset=afresh, dtype=np.float64)
@@ -83,14 +87,18 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
         with_classes = self._classes_with(y, classes, afresh)
         if afresh:
             validate_data(self, X, skip_check_array=True)
-            self._history: list[tuple[Floats, np.ndarray]] = []
-            self._is_declared = False
+            self.classes_, self._is_declared = with_classes, False
+            self._start()
+        elif with_classes is not self.classes_:
+            positions, self.classes_ = np.searchsorted(with_classes, self.classes_), with_classes
+            self._regroup(positions)
         self._is_declared |= classes is not None
-        return self._add(rows, y, with_classes)
+        return self._add(rows, y)
 
     def _classes_with(self, y: np.ndarray, classes: Any, afresh: bool) -> np.ndarray:
-        labels = np.unique(y) if y.dtype.kind != "O" else y
-        check_classification_targets(labels[:1] if labels.dtype.kind in "iubUS" else np.repeat(labels, 3))
+        # Each label thrice: scikit-learn warns when most labels differ, as a first few always do.
+        labels = np.repeat(y, 3)
+        check_classification_targets(labels)
         known = [] if afresh else [self.classes_]
         is_fixed = not afresh and self._is_declared
         allowed = self.classes_ if is_fixed else None
@@ -99,35 +107,17 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
             if is_fixed and not np.array_equal(allowed, self.classes_):
                 raise ValueError(f"classes={allowed.tolist()} differs from {self.classes_.tolist()}, given earlier.")
         if allowed is None:
-            merged = np.unique(y) if afresh else unique_labels(np.repeat(self.classes_, 3), np.repeat(labels, 3))
+            merged = np.unique(y) if afresh else unique_labels(np.repeat(self.classes_, 3), labels)
         elif strangers := {label for each in (y, *known) for label in each.tolist()} - set(allowed.tolist()):
             raise ValueError(f"The labels {sorted(strangers, key=str)} are not among the classes {allowed.tolist()}.")
         else:
             merged = allowed
         return self.classes_ if known and np.array_equal(merged, self.classes_) else merged
 
-    def _add(self, X: Floats, y: np.ndarray, classes: np.ndarray) -> Self:
-        # The rows are kept because a new class, and some heads' priors, need them again.
-        X = np.array(X, order="C")
-        self._history.append((X, np.array(y, dtype=classes.dtype)))
-        self._latest: list[Snapshot] = []
-        if len(self._history) > 1 and classes is self.classes_:
-            indices = np.searchsorted(classes, y)
-        else:
-            self.classes_ = classes
-            self._start()
-            X, indices = self._labelled()
-        if len(classes) > 1:
-            self._learn(X, indices)
+    def _add(self, X: Floats, y: np.ndarray) -> Self:
+        self._latest = []
+        self._learn(X, np.searchsorted(self.classes_, y))
         return self
-
-    def _labelled(self) -> tuple[Floats, Ints]:
-        """Every row so far, with its class index."""
-        if len(self._history) > 1:
-            rows, labels = zip(*self._history, strict=True)
-            self._history = [(np.concatenate(rows), np.concatenate(labels))]
-        X, y = self._history[0]
-        return X, np.searchsorted(self.classes_, y)
 
     def _is_plain(self, X: Any) -> bool:
         """Whether scikit-learn's validation, which costs more than a prediction, would leave X as it is."""

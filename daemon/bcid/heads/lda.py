@@ -25,6 +25,9 @@ class BayesianLDA(BayesianHead):
     def _start(self) -> None:
         self._moments = ClassMoments(len(self.classes_), self.n_features_in_, pooled=True)
 
+    def _regroup(self, positions: Ints) -> None:
+        self._moments.regroup(positions, len(self.classes_))
+
     def _learn(self, X: Floats, y: Ints) -> None:
         self._moments.add(X, y)
 

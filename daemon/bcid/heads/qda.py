@@ -29,6 +29,9 @@ class BayesianQDA(BayesianHead):
     def _start(self) -> None:
         self._moments = ClassMoments(len(self.classes_), self.n_features_in_, pooled=False)
 
+    def _regroup(self, positions: Ints) -> None:
+        self._moments.regroup(positions, len(self.classes_))
+
     def _learn(self, X: Floats, y: Ints) -> None:
         self._moments.add(X, y)
 

@@ -26,7 +26,7 @@ class Whitener(Protocol):
         """Of that sum."""
 
     def whiten(self, rows: Floats) -> Floats:
-        """rows @ T."""
+        """rows @ T. It may overwrite `rows`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +101,10 @@ class LowRankWhitener:
         return cls(left, right, ridge, float(log_det))
 
     def whiten(self, rows: Floats) -> Floats:
-        white = rows @ self.left.T @ self.right
-        white -= rows
-        white *= -(self.ridge**-0.5)
-        return white
+        scale = self.ridge**-0.5
+        if not len(self.left):
+            return rows * scale
+        return blas.dgemm(-scale, self.right.T, (rows @ self.left.T).T, scale, rows.T, overwrite_c=True).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +117,7 @@ class _DenseWhitener:
         # The matrix routine first copies the whole factor, which is most of its time on a row or two.
         if 0 < len(rows) <= 3:
             return np.array([blas.dtrsv(self.factor, row, lower=True) for row in rows])
-        return blas.dtrsm(1, self.factor, rows.T, lower=True).T
+        return blas.dtrsm(1, self.factor, rows.T, lower=True, overwrite_b=True).T
 
 
 def gram_root(gram: Floats) -> Floats:

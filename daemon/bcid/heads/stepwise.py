@@ -4,13 +4,13 @@ import numpy as np
 
 from bcid.arrays import Floats, Ints
 from bcid.heads.estimator import BayesianHead
-from bcid.heads.snapshot import Snapshot, softmax
+from bcid.heads.snapshot import Snapshot
 from bcid.heads.softmax_snapshot import Design, SoftmaxSnapshot
 from bcid.heads.weights import GaussianWeights
 
 GROWTH = 4
 """A refit comes each time the labels have grown by one part in this many."""
-_STRETCHES = np.linspace(0, np.log(16), 12)
+_STRETCHES = np.linspace(0, np.log(16), 17)
 
 
 class StepwiseHead(BayesianHead):
@@ -32,9 +32,24 @@ class StepwiseHead(BayesianHead):
         raise NotImplementedError
 
     def _start(self) -> None:
+        self._history: list[tuple[Floats, Ints]] = []
         self._n_learned, self._next_refit = 0, 1
 
+    def _regroup(self, positions: Ints) -> None:
+        X, y = self._labelled()
+        self._start()
+        self._learn(X, positions[y])
+
+    def _labelled(self) -> tuple[Floats, Ints]:
+        if len(self._history) > 1:
+            rows, labels = zip(*self._history, strict=True)
+            self._history = [(np.concatenate(rows), np.concatenate(labels))]
+        return self._history[0]
+
     def _learn(self, X: Floats, y: Ints) -> None:
+        self._history.append((np.array(X, order="C"), y))
+        if len(self.classes_) < 2:
+            return
         self._n_learned += len(X)
         refit_at = 0
         while self._next_refit <= self._n_learned:
@@ -59,4 +74,4 @@ def sharpness(held_out_logits: Floats, y: Ints) -> float:
     """
     logits = np.exp(_STRETCHES)[:, None, None] * held_out_logits
     log_likelihood = (logits[:, np.arange(len(y)), y] - np.logaddexp.reduce(logits, axis=2)).sum(axis=1)
-    return float(np.exp(softmax(log_likelihood - 2 * _STRETCHES) @ _STRETCHES))
+    return float(np.exp(_STRETCHES[(log_likelihood - _STRETCHES).argmax()]))

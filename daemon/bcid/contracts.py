@@ -1,0 +1,174 @@
+"""The promises that the daemon relies on, as checks that a plugin's author can run. The built-ins pass the same ones."""
+
+import copy
+import math
+import pickle
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bcid.active_learning.draws import PoolStrategy
+from bcid.active_learning.scores import Strategy, fires
+from bcid.active_learning.stopping import CalibrationStatus, StoppingRule
+from bcid.arrays import Floats, Ints
+from bcid.config.plugins import build, resolve
+from bcid.features.base import Extractor, TrialLayout
+from bcid.features.belief import neutral_belief
+from bcid.heads.lda import BayesianLDA
+from bcid.heads.snapshot import Head, Snapshot, UniformSnapshot, softmax
+
+LAYOUT = TrialLayout(
+    channels=("Fz", "C3", "Cz", "C4", "Pz", "O1", "Oz", "O2"),
+    rate=250.0,
+    n_samples=500,
+    start=0.0,
+    classes=("left", "right"),
+    frequencies={"left": 13.0, "right": 17.0},
+)
+
+
+class ContractError(AssertionError):
+    """Its message is the promise that was broken."""
+
+
+def check_plugin(
+    kind: str,
+    name: str,
+    settings: Mapping[str, Any] | None = None,
+    base_dir: Path = Path(),
+    layout: TrialLayout = LAYOUT,
+) -> None:
+    """Load a plugin as a configuration would, and raise ContractError at the first promise that it breaks.
+
+    `layout` gives the windows that an extractor is tried on, and the number of classes for every kind.
+    """
+    plugin = resolve(kind, name, settings or {}, base_dir)
+    _CHECKS[kind](plugin, layout)
+
+
+def _check_features(plugin: partial[Any], layout: TrialLayout) -> None:
+    extractor, twin = (build(plugin, layout=layout, prior=None) for _ in range(2))
+    _require(isinstance(extractor, Extractor), "An extractor derives from bcid.features.base.Extractor.")
+    windows = np.random.default_rng(0).normal(scale=10, size=(12, len(layout.channels), layout.n_samples))
+    windows[-1, 0] = 0
+    alignment, rows, steps = extractor.start(None), [], []
+    for window in windows:
+        given, before = window.copy(), copy.deepcopy(alignment)
+        summary = extractor.summarize(given)
+        kept = summary.copy()
+        row, after = extractor.row(alignment, summary), extractor.adapt(alignment, summary)
+        _require(np.isfinite(row).all(), "A row is finite, even when a channel is flat.")
+        untouched = np.array_equal(given, window) and np.array_equal(summary, kept) and _same(alignment, before)
+        _require(untouched, "An extractor leaves its arguments as they were.")
+        _require(row.ndim == 1 and row.size and row.dtype == np.float64, "A row is a float64 vector.")
+        storable = all(isinstance(each, np.ndarray | np.generic) and each.dtype != object for each in after.values())
+        _require(storable, "An alignment holds only plain NumPy arrays.")
+        rows.append(row.copy())
+        steps.append((window, before, row))
+        alignment = after
+    _require(len({len(row) for row in rows}) == 1, "All rows have the same length.")
+    for (window, before, row), kept_row in reversed(list(zip(steps, rows, strict=True))):
+        again = twin.row(before, twin.summarize(window))
+        stateless = np.allclose(again, kept_row) and np.array_equal(row, kept_row)
+        _require(stateless, "A row depends on the window and the alignment alone.")
+    for background in (np.array(rows)[:0], np.array(rows)):
+        _require(len(extractor.belief(background).centre) == len(rows[0]), "A belief is as wide as a row.")
+
+
+def _check_head(plugin: partial[Any], layout: TrialLayout) -> None:
+    n_classes = len(layout.classes)
+    X, y = _labelled_rows(n_classes)
+    classes, (train, test) = np.arange(n_classes), np.split(X, 2)
+    singly, at_once = (build(plugin, belief=neutral_belief(X, n_classes), n_classes=n_classes) for _ in range(2))
+    _require(isinstance(singly, Head), "A head has partial_fit and snapshot.")
+    snapshots, predictions = [], []
+    for index in range(len(train)):
+        singly.partial_fit(train[index : index + 1], y[index : index + 1], classes=classes)
+        snapshots.append(snapshot := singly.snapshot())
+        _require(isinstance(snapshot, Snapshot), "A snapshot has classes_, predict_proba and sample_logits.")
+        _require(np.array_equal(snapshot.classes_, classes), "A snapshot has every declared class, seen or not.")
+        predictions.append(proba := snapshot.predict_proba(test).copy())
+        is_proba = proba.shape == (len(test), n_classes) and (proba >= 0).all() and np.allclose(proba.sum(axis=1), 1)
+        _require(is_proba, "Probabilities have shape (rows, classes) and sum to one, from the first label on.")
+    for earlier, then in zip(snapshots, predictions, strict=True):
+        _require(np.array_equal(earlier.predict_proba(test), then), "Later labels do not change a snapshot.")
+    at_once.partial_fit(train, y[: len(train)], classes=classes)
+    difference = np.abs(at_once.snapshot().predict_proba(test) - proba).max()
+    _require(difference < 1e-7, "Rows given at once teach the same as given singly.")
+    _require(np.allclose(snapshot.predict_proba(test[:1]), proba[:1]), "A row's probabilities depend on it alone.")
+    _require(np.allclose(pickle.loads(pickle.dumps(snapshot)).predict_proba(test), proba), "A snapshot can be pickled.")
+    _require((proba.argmax(axis=1) == y[len(train) :]).mean() > 0.8, "A head learns well-separated classes.")
+    draws, again = (snapshot.sample_logits(test, 500, np.random.default_rng(0)) for _ in range(2))
+    _require(draws.shape == (500, *proba.shape), "Draws have shape (samples, rows, classes).")
+    _require(np.array_equal(draws, again), "The same seed gives the same draws.")
+    _require(np.abs(softmax(draws).mean(axis=0) - proba).mean() < 0.05, "Draws average to the probabilities.")
+    _require(np.array_equal(X, _labelled_rows(n_classes)[0]), "A head leaves its arguments as they were.")
+
+
+def _check_strategy(plugin: partial[Any], layout: TrialLayout) -> None:
+    n_classes = len(layout.classes)
+    strategy, (X, y) = build(plugin, n_classes=n_classes), _labelled_rows(n_classes)
+    kinds = "name and rank, or name, score, high_is_informative and check_threshold"
+    _require(isinstance(strategy, PoolStrategy | Strategy), f"A strategy has {kinds}.")
+    for snapshot in (BayesianLDA().fit(X[:12], y[:12]).snapshot(), UniformSnapshot(np.arange(n_classes))):
+        if isinstance(strategy, PoolStrategy):
+            (picks, scores), again = (strategy.rank(snapshot, X, 4, 64, np.random.default_rng(0)) for _ in range(2))
+            _require(len(picks) == len(set(picks.tolist()) & set(range(len(X)))) == 4, "n picks are n different rows.")
+            _require(np.array_equal(picks, again[0]), "The same seed gives the same picks.")
+        else:
+            proba = snapshot.predict_proba(X)
+            proba[0] = np.eye(n_classes)[0]
+            scores = strategy.score(proba)
+            _require(np.shape(scores) == (len(X),), "There is a score for every row.")
+            _require(np.allclose(strategy.score(proba[1:2]), scores[1]), "A row's score depends on it alone.")
+        _require(np.shape(scores) == (len(X),) and np.isfinite(scores).all(), "Every row has a finite score.")
+    if not isinstance(strategy, PoolStrategy):
+        _require(not fires(strategy, scores[0], scores[1]), "A certain trial is no more informative than a toss-up.")
+        try:
+            strategy.check_threshold(math.inf if strategy.high_is_informative else -math.inf, n_classes)
+        except ValueError:
+            return
+        raise ContractError("check_threshold raises ValueError for a threshold that can never fire.")
+
+
+def _check_stopping_rule(plugin: partial[Any], layout: TrialLayout) -> None:
+    n_classes = len(layout.classes)
+    rule, twin = (build(plugin, n_classes=n_classes) for _ in range(2))
+    _require(isinstance(rule, StoppingRule), "A stopping rule has name, threshold and check.")
+    X, y = _labelled_rows(n_classes)
+    learned = (BayesianLDA().fit(X[:n], y[:n]).snapshot() for n in range(n_classes, len(X), 5))
+    for index, snapshot in enumerate([UniformSnapshot(np.arange(n_classes)), *learned]):
+        status = rule.check(snapshot, X)
+        _require(isinstance(status, CalibrationStatus), "check returns a CalibrationStatus.")
+        _require(status.signal is None or math.isfinite(status.signal), "A signal is finite, or None.")
+        _require((status.criterion, status.threshold) == (rule.name, rule.threshold), "A status names its rule.")
+        _require(index or not status.is_sufficient, "A model with no labels is not sufficient.")
+        _require(twin.check(snapshot, X).signal == status.signal, "The same models give the same signals.")
+    _require(np.array_equal(X, _labelled_rows(n_classes)[0]), "A stopping rule leaves its arguments as they were.")
+
+
+def _labelled_rows(n_classes: int) -> tuple[Floats, Ints]:
+    y = np.arange(30 * n_classes) % n_classes
+    return np.random.default_rng(0).standard_normal((len(y), n_classes + 3)) + 4 * np.eye(n_classes, n_classes + 3)[
+        y
+    ], y
+
+
+def _same(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]) -> bool:
+    return first.keys() == second.keys() and all(np.array_equal(first[key], second[key]) for key in first)
+
+
+def _require(holds: object, promise: str) -> None:
+    if not holds:
+        raise ContractError(promise)
+
+
+_CHECKS: dict[str, Callable[[partial[Any], TrialLayout], None]] = {
+    "features": _check_features,
+    "heads": _check_head,
+    "strategies": _check_strategy,
+    "stopping": _check_stopping_rule,
+}
