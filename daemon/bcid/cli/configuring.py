@@ -1,31 +1,122 @@
-"""Commands that make and check a configuration."""
+"""Commands that find an amplifier, and make and check a configuration for it."""
+
+from pathlib import Path
+from typing import Any
 
 import click
 
-from bcid.cli.options import Source, config_argument
+from bcid.cli.options import PATH, Decorated, Source, config_argument, console, optional_config_argument
+from bcid.errors import BcidError
 
 PARADIGMS = ("motor_imagery", "p300", "ssvep")
 
 
+def _reach_options(command: Decorated) -> Decorated:
+    scope = click.option(
+        "--scope", type=click.Choice(("machine", "link", "site")), help="How far to look. [default: machine]"
+    )
+    peer = click.option("--peer", "peers", multiple=True, metavar="HOST", help="Also ask this computer.")
+    return scope(peer(command))
+
+
+def _seconds_option(least: float, default: float) -> Any:
+    return click.option(
+        "--seconds", type=click.FloatRange(least, 300), default=default, show_default=True, help="How long to listen."
+    )
+
+
+def _classes(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, list[str]]:
+    from bcid.preprocessing.markers import marker_key
+
+    classes: dict[str, list[str]] = {}
+    for name, _, marker in (pair.partition("=") for pair in pairs):
+        if not (name.strip() and marker_key(marker)):
+            raise click.BadParameter("expected NAME=MARKER, such as left=2")
+        classes.setdefault(name.strip(), []).append(marker_key(marker))
+    if len(classes) == 1:
+        raise click.BadParameter("give it once for each class; there are at least two")
+    return classes
+
+
+@click.command()
+@optional_config_argument
+@_reach_options
+@_seconds_option(0.5, 3)
+def streams(source: Source | None, scope: str | None, peers: tuple[str, ...], seconds: float) -> None:
+    """List the LSL streams in sight, with their channels, rates and markers."""
+    from bcid.cli import sighting
+
+    reach = sighting.reach(source.config().stream if source else None, scope, peers)
+    sighting.print_streams(console(), reach, seconds)
+
+
 @click.command()
 @click.argument("paradigm", type=click.Choice(PARADIGMS))
-def init(paradigm: str) -> None:
-    """Print a commented starting configuration."""
+@click.option("--live", is_flag=True, help="Fill it in from the amplifier that is streaming now.")
+@click.option("--from", "recording", type=PATH, metavar="FILE", help="Fill it in from a recording.")
+@click.option("--class", "classes", multiple=True, callback=_classes, metavar="NAME=MARKER", help="Once a class.")
+@click.option("--stream", metavar="NAME", help="The EEG stream, if there are several.")
+@click.option("--markers", metavar="NAME", help="The marker stream, if there are several.")
+@_reach_options
+@_seconds_option(5, 10)
+def init(
+    paradigm: str,
+    live: bool,
+    recording: Path | None,
+    classes: dict[str, list[str]],
+    stream: str | None,
+    markers: str | None,
+    scope: str | None,
+    peers: tuple[str, ...],
+    seconds: float,
+) -> None:
+    """Print a commented starting configuration. What is left to do goes to standard error."""
     from bcid.resources import read_resource
 
-    click.echo(read_resource(f"configs/{paradigm}.toml"), nl=False)
+    if live and recording:
+        raise click.UsageError("give --live or --from, not both")
+    if ((stream or markers) and not (live or recording)) or ((scope or peers) and not live):
+        raise click.UsageError("--stream and --markers go with --live or --from, and --scope and --peer with --live")
+    if not (live or recording or classes):
+        click.echo(read_resource(f"configs/{paradigm}.toml"), nl=False)
+        return
+    from bcid.cli import sighting
+    from bcid.offline.starter import Starter
+
+    starter, wanted = Starter(paradigm), {marker for group in classes.values() for marker in group}
+    if recording:
+        starter.fill(sighting.in_recording(recording, stream, markers, wanted), classes)
+    elif live:
+        click.echo(f"Listening for {seconds:g} s...", err=True)
+        starter.fill(sighting.live(sighting.reach(None, scope, peers), stream, markers, wanted, seconds), classes)
+    else:
+        starter.set_classes(classes)
+    click.echo(starter.text(), nl=False)
+    for note in starter.notes:
+        click.echo(note, err=True)
 
 
 @click.command()
 @config_argument
-def check(source: Source) -> None:
+@click.option("--live", is_flag=True, help="Say instead whether the amplifier's signal is fit to record.")
+@_seconds_option(5, 10)
+def check(source: Source, live: bool, seconds: float) -> None:
     """Validate a configuration and print the settings in effect."""
     import tomli_w
 
     from bcid.adapters.sockets import read_keys
     from bcid.profiles.directory import state_directory
 
-    config = source.recipe().config
+    recipe = source.recipe()
+    config = recipe.config
     read_keys(config.zmq)
+    if live:
+        from bcid.cli.fitness import check_signal
+
+        click.echo(f"Listening for {seconds:g} s...", err=True)
+        if unfit := check_signal(console(), recipe, seconds):
+            raise BcidError(f"the signal is not fit to record: see {', '.join(unfit)} above")
+        click.echo("The signal is fit to record.")
+        return
     effective = config.model_copy(update={"state_dir": state_directory(config.state_dir)})
     click.echo(tomli_w.dumps(effective.model_dump(mode="json", exclude_none=True)), nl=False)

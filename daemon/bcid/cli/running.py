@@ -1,6 +1,7 @@
 """Commands that run the daemon or ask it how it is."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -23,11 +24,21 @@ def run(source: Source) -> None:
 @optional_config_argument
 @click.option("--address", help=f"The daemon's command socket. [default: the configuration's, or {DEFAULT_COMMANDS}]")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole reply.")
-def status(source: Source | None, address: str | None, as_json: bool) -> None:
+@click.option("-f", "--follow", is_flag=True, help="Print predictions and other events as they come, until Ctrl-C.")
+def status(source: Source | None, address: str | None, as_json: bool, follow: bool) -> None:
     """Ask the running daemon how it is."""
     from bcid.cli.connection import Connection
 
+    if follow and (address or as_json):
+        raise click.UsageError("--follow goes with neither --address nor --json; name the daemon's CONFIG instead")
     connection = Connection.of(source)
+    if follow:
+        from bcid.cli import following
+
+        with connection.client(timeout=following.START_SECONDS) as client, suppress(KeyboardInterrupt):
+            for line in following.follow(client):
+                click.echo(line)
+        return
     reply = connection.ask({"type": "status"}, address)
     if not reply["ok"]:
         raise BcidError(reply["error"]["message"])

@@ -114,6 +114,8 @@ def _explain(detail: ErrorDetails) -> str:
         if location[-1] in Config.model_fields and len(location) > 1:
             hint = " (top-level keys go above the first [table])"
         return f"{key}: unknown key{hint}; allowed here: {', '.join(allowed)}"
+    if key == "classes" and detail["type"] == "too_short":
+        return 'classes: needs at least two lines such as left = "2", each a class name and the marker that means it'
     if detail["type"] == "missing":
         return f"{key}: required"
     message = detail["msg"].removeprefix("Value error, ")

@@ -28,7 +28,9 @@ def play(
     types = tuple("stim" if kind == SPENT_TRIGGER else kind for kind in first.description.types)
     first = replace(first, description=replace(first.description, types=types))
     name = name or first.description.name
-    with Amplifier(first, name, marker_name=f"{name}-markers", autostart=False) as amplifier:
+    # Under its recorded name, so that one configuration serves the replay and the file.
+    marker_name = first.marker_streams[0] if len(first.marker_streams) == 1 else f"{name}-markers"
+    with Amplifier(first, name, marker_name=marker_name, autostart=False) as amplifier:
         say(f"EEG stream {name!r}, marker stream {amplifier.marker_name!r}")
         amplifier.wait_for_consumers(LISTENER_SECONDS)
         files = zip(paths, recordings, strict=True)

@@ -1,0 +1,137 @@
+"""A starting configuration, filled in with what a stream or a recording shows. What a marker means is never guessed."""
+
+import json
+import textwrap
+import tomllib
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import tomli_w
+
+from bcid.adapters.recordings import Recording
+from bcid.offline.survey import WINDOW_SECONDS, Survey, survey
+from bcid.preprocessing.channels import ChannelTable
+from bcid.preprocessing.electrodes import placed
+from bcid.preprocessing.path import SignalPath
+from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
+from bcid.protocol.names import REST
+from bcid.resources import read_resource
+
+UNUSED_INPUT = ("flat", "railed", "counter", "non_finite")
+"""States that an input has for good. A noisy or bridged electrode is more likely to be mended than dropped."""
+LISTED_MARKERS = 30
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What was seen of the amplifier and the stimulus software."""
+
+    recording: Recording
+    stream: StreamSettings
+    """As it is to be written."""
+    marker_streams: list[str]
+    """Those that may hold the trials' markers."""
+    markers: Counter[str]
+
+
+@dataclass
+class Starter:
+    paradigm: str
+    tables: dict[str, str] = field(init=False)
+    """The preset's paragraphs, by the first word of each."""
+    notes: list[str] = field(default_factory=list)
+    """What is left for the operator to do or to know."""
+
+    def __post_init__(self) -> None:
+        text = read_resource(f"configs/{self.paradigm}.toml")
+        self._preset = tomllib.loads(text)
+        self.tables = {paragraph.split()[0]: paragraph for paragraph in text.strip().split("\n\n")}
+
+    def text(self) -> str:
+        return "\n\n".join(self.tables.values()) + "\n"
+
+    def fill(self, seen: Sighting, classes: dict[str, list[str]]) -> None:
+        band = PreprocessingSettings.model_validate(self._preset["preprocessing"])
+        found = survey(seen.recording, SignalPath(seen.recording.description, seen.stream, band, WINDOW_SECONDS))
+        self._set_stream(seen, found)
+        self._set_markers(seen.marker_streams)
+        self.set_classes(classes, seen.markers)
+        if found.mains:
+            self._set(
+                "[preprocessing]",
+                _setting("band", list(band.band)),
+                _setting("notch", found.mains, "hum was seen at this frequency"),
+            )
+
+    def set_classes(self, classes: dict[str, list[str]], seen: Counter[str] | None = None) -> None:
+        lines = [_setting(name, markers if markers[1:] else markers[0]) for name, markers in classes.items()]
+        if not classes:
+            lines = [f'# {name} = "?"' for name in self._preset["classes"]]
+            example = " ".join(f"--class {name}=MARKER" for name in self._preset["classes"])
+            self.notes.append(f"Say which marker means which class: fill in [classes], or run again with {example}.")
+        if seen is not None:
+            self.notes.append(listing := f"Markers seen: {marker_listing(seen) or 'none'}.")
+            lines = [*textwrap.wrap(listing, 110, initial_indent="# ", subsequent_indent="# "), *lines]
+            if unseen := [marker for markers in classes.values() for marker in markers if marker not in seen]:
+                self.notes.append(f"These class markers were not seen: {', '.join(map(json.dumps, unseen))}.")
+        self._set("[classes]", *lines)
+        if self.paradigm == "ssvep":
+            flickering = [name for name in classes or self._preset["classes"] if name != REST]
+            self._set("[ssvep.frequencies]", *(f"# {_key(name)} = ?" for name in flickering))
+            self.notes.append("Fill in each stimulus's frequency under [ssvep.frequencies].")
+
+    def _set_stream(self, seen: Sighting, found: Survey) -> None:
+        description = seen.recording.description
+        given = seen.stream.model_dump(mode="json", exclude_defaults=True)
+        lines = [_setting(key, value) for key, value in given.items()]
+        kept = [name for name, health in found.channels.items() if health.state not in UNUSED_INPUT]
+        names = ChannelTable(description, seen.stream).names
+        if not kept:
+            self.notes.append("No channel carries a signal, so all are kept. Try `bcid check --live` with the cap on.")
+        elif dropped := [f"{name} ({health.state})" for name, health in found.channels.items() if name not in kept]:
+            indices = [names.index(name) for name in kept]
+            lines.append(_setting("channels", kept if all(description.labels[i] for i in indices) else indices))
+            self.notes.append(f"Left out of stream.channels: {', '.join(dropped)}.")
+        if kept and not placed(kept):
+            lines.append('# rename = { 0 = "C3", 1 = "C4" }  # an example: use the sites of your cap')
+            self.notes.append("The channels have no standard names. With them (stream.rename), fewer labels do.")
+        self.notes += [f"Clock: {each.text}" for each in found.findings() if each.topic == "clock" and not each.fit]
+        self._set("[stream]", *lines)
+
+    def _set_markers(self, names: list[str]) -> None:
+        if len(names) == 1:
+            lines = [_setting("name", names[0])]
+        elif names:
+            lines = [f"# {_setting('name', name)}" for name in names]
+            self.notes.append("There are several marker streams. Choose one under [markers], or with --markers NAME.")
+        else:
+            self.notes.append("No marker stream was seen. Live, set markers.name unless trials come another way.")
+            return
+        rest = [line for line in self.tables["[markers]"].splitlines()[1:] if not line.startswith("# name")]
+        self._set("[markers]", *lines, *rest)
+
+    def _set(self, table: str, *lines: str) -> None:
+        heading = self.tables[table].splitlines()[0]
+        self.tables[table] = "\n".join([table if "left empty" in heading else heading, *lines])
+
+
+def marker_listing(markers: Counter[str]) -> str:
+    entries = [f"{_value(text[:60])} x {count}" for text, count in markers.most_common(LISTED_MARKERS)]
+    return ", ".join(entries) + " and more" * (len(markers) > LISTED_MARKERS)
+
+
+def _setting(key: str, value: Any, comment: str = "") -> str:
+    line = f"{_key(key)} = {_value(value)}"
+    return f"{line:28} # {comment}" if comment else line
+
+
+def _key(name: str) -> str:
+    return tomli_w.dumps({name: 0}).removesuffix(" = 0\n")
+
+
+def _value(value: Any) -> str:
+    """As `tomli_w` writes it, but a list on one line."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    return tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")

@@ -1,0 +1,138 @@
+"""What the signal path makes of a stretch of EEG, and whether that is fit to record."""
+
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+from scipy.signal import welch
+
+from bcid.adapters.recordings import Recording
+from bcid.errors import InputError
+from bcid.preprocessing import faults
+from bcid.preprocessing.path import SignalPath
+from bcid.preprocessing.quality import ADVICE, LASTING_BLOCKS, ChannelHealth
+from bcid.preprocessing.window import Rejection
+
+WINDOW_SECONDS = 1.0
+MIN_SECONDS, MAX_SECONDS = 5.0, 600.0
+PLAUSIBLE_RMS = (0.3, 150.0)
+"""Microvolts of scalp EEG in any of the paradigms' bands."""
+MAX_REJECTED = 0.25
+MAX_HUM_SHARE = 0.5
+"""Of the filtered signal's amplitude."""
+MAINS_PEAK = 4.0
+"""How many times its neighbours' power the mains frequency must have to count as seen."""
+CLOCK_REASONS = ("gap", "wrong_rate")
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    text: str
+    fit: bool = True
+
+
+@dataclass(frozen=True)
+class Survey:
+    channels: dict[str, ChannelHealth]
+    """Each electrode's usual state, and its median amplitudes."""
+    rate: float
+    measured_rate: float
+    unit_correction: float
+    mains: int | None
+    hum_share: float
+    n_windows: int
+    rejections: list[Rejection]
+
+    def findings(self) -> list[Finding]:
+        return [self._scale(), *self._electrodes(), self._hum(), self._clock(), self._windows()]
+
+    def _scale(self) -> Finding:
+        live = [health.rms for health in self.channels.values() if health.state == "good"]
+        if not live:
+            return Finding("scale", "No electrode carries a signal to judge it by.", fit=False)
+        text = f"{median(live):.1f} µV in the band on a typical electrode."
+        if not PLAUSIBLE_RMS[0] <= median(live) <= PLAUSIBLE_RMS[1]:
+            return Finding("scale", f"{text} That is not EEG: check the ground, the reference and stream.units.", False)
+        if self.unit_correction != 1:
+            text += f" The declared unit cannot be right, so the samples are multiplied by {self.unit_correction:g}."
+        return Finding("scale", text)
+
+    def _electrodes(self) -> list[Finding]:
+        found = []
+        for state, (problem, advice) in ADVICE.items():
+            if names := [name for name, health in self.channels.items() if health.state == state]:
+                text = f"{', '.join(names)}{': each' * (len(names) > 1)} {problem}. {advice}"
+                if state not in ("bad", "counter"):
+                    text += " Leave unused inputs out with stream.channels."
+                found.append(Finding("electrodes", text, fit=state == "bad"))
+        return found or [Finding("electrodes", f"All {len(self.channels)} are sound.")]
+
+    def _hum(self) -> Finding:
+        if self.mains is None:
+            return Finding("hum", "None stands out.")
+        text = f"{median(health.hum for health in self.channels.values()):.1f} µV at {self.mains} Hz"
+        if self.hum_share <= MAX_HUM_SHARE:
+            return Finding("hum", f"{text}, and {self.hum_share:.0%} of the amplitude after the filters.")
+        advice = f"Check the ground and the contacts, and set preprocessing.notch = {self.mains}."
+        return Finding("hum", f"{text}, and still {self.hum_share:.0%} of the filtered amplitude. {advice}", False)
+
+    def _clock(self) -> Finding:
+        broken = [each for each in self.rejections if each.reason in CLOCK_REASONS]
+        text = f"About {self.measured_rate:.1f} samples a second, of {self.rate:g} declared."
+        if broken:
+            text += f" {len(broken)} of {self.n_windows} seconds are broken: {broken[-1].detail}"
+        return Finding("clock", text, len(broken) <= MAX_REJECTED * self.n_windows)
+
+    def _windows(self) -> Finding:
+        text = f"{self.n_windows - len(self.rejections)} of {self.n_windows} seconds would be decoded."
+        if others := [each for each in self.rejections if each.reason not in CLOCK_REASONS]:
+            text += f" {others[-1].detail}"
+        return Finding("trials", text, len(self.rejections) <= MAX_REJECTED * self.n_windows)
+
+
+def survey(recording: Recording, path: SignalPath) -> Survey:
+    """`path` is a fresh one for this recording, with windows of `WINDOW_SECONDS`."""
+    step, stamps = round(path.rate), recording.stamps[: round(MAX_SECONDS * path.rate)]
+    if len(stamps) < (LASTING_BLOCKS + 1) * step:
+        raise InputError(f"only {len(stamps)} samples at {path.rate:g} Hz, which are too few to judge the signal by")
+    looks, shares, outcomes, start = [], [], [], 0.5
+    for first in range(0, len(stamps) - step + 1, step):
+        path.push(recording.data[first : first + step], stamps[first : first + step])
+        if first >= LASTING_BLOCKS * step and (look := path.health()):
+            looks.append(look)
+            shares.append(_hum_share(path))
+        while (window := path.cut(start)) is not None:
+            outcomes.append(window if isinstance(window, Rejection) else None)
+            start += WINDOW_SECONDS
+    if not looks:
+        raise InputError("its time stamps are too irregular to judge the signal by; check the amplifier's link")
+    channels = {name: _usual([look[name] for look in looks]) for name in path.electrodes}
+    mains, rejections = _mains(recording.data[: 60 * step], path.rate), [each for each in outcomes if each]
+    # A line through all the stamps, as the path's own estimate needs half a minute on a stream that comes in bursts.
+    measured = 1 / np.polyfit(np.arange(len(stamps)), stamps, 1)[0]
+    return Survey(channels, path.rate, measured, path.unit_correction, mains, median(shares), len(outcomes), rejections)
+
+
+def _usual(looks: list[ChannelHealth]) -> ChannelHealth:
+    state = Counter(look.state for look in looks).most_common(1)[0][0]
+    return ChannelHealth(state, median(look.rms for look in looks), median(look.hum for look in looks))
+
+
+def _hum_share(path: SignalPath) -> float:
+    filtered = path.recent(WINDOW_SECONDS)[1]
+    rms = filtered.std(axis=1)
+    return float(np.median(faults.hum(filtered.T, path.rate)[rms > 0] / rms[rms > 0])) if rms.any() else 0.0
+
+
+def _mains(data: np.ndarray, rate: float) -> int | None:
+    frequencies, power = welch(np.nan_to_num(data.T.astype(float), posinf=0, neginf=0), rate, nperseg=round(rate))
+    power = power[power.all(axis=1)]
+    peaks = {}
+    for mains in (50, 60) if len(power) else ():
+        if mains < rate / 2 - 1:
+            distance = np.abs(frequencies - mains)
+            neighbours = np.median(power[:, (distance > 1.5) & (distance < 6.5)], axis=1)
+            peaks[mains] = np.median(power[:, distance.argmin()] / neighbours)
+    return max((mains for mains in peaks if peaks[mains] > MAINS_PEAK), key=peaks.__getitem__, default=None)
