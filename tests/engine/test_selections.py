@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from bcid.engine.evidence import Posterior
+from bcid.engine.evidence import FIRST_BELIEF, SEPARATIONS, ClassEvidence, FlashEvidence
 from bcid.protocol.commands import OpenSelection
 from support.signals import P300, SSVEP
 
@@ -27,18 +27,46 @@ def speller(lab):
     return it
 
 
-def test_the_posterior_is_bayes_rule():
-    rng = np.random.default_rng(0)
-    prior, rate = {"A": 0.5, "B": 0.3}, 0.25
-    posterior = Posterior(OpenSelection(selection_id="s", options=OPTIONS, prior=prior), ("no", "yes"), "yes")
-    joint = np.array([0.5, 0.3, 0.1, 0.1])
-    for lit in itertools.combinations(OPTIONS, 2):
-        x = rng.normal()
-        density = np.exp(-((x - np.array([0, 1])) ** 2) / 2)
-        proba = density * [1 - rate, rate] / (density @ [1 - rate, rate])
-        posterior.add_flash(proba, np.array([1 - rate, rate]), lit)
-        joint *= [density[int(option in lit)] for option in OPTIONS]
-    assert posterior.proba() == pytest.approx(joint / joint.sum())
+def flashed(scores, groups, belief=FIRST_BELIEF, **fields):
+    evidence = FlashEvidence(OpenSelection(selection_id="s", options=OPTIONS, **fields), 1, belief)
+    for score, lit in zip(scores, groups, strict=True):
+        evidence.add(1 / (1 + np.exp([score, -score])), lit)
+    return evidence
+
+
+def test_the_posterior_is_bayes_rule_with_level_and_scale_integrated_out():
+    groups = list(itertools.combinations(OPTIONS, 2)) * 2 + [("A",)]
+    lit = np.array([[option in group for group in groups] for option in OPTIONS])
+    scores = np.random.default_rng(0).normal(size=len(groups)) + lit[1]
+    level, scale = np.linspace(-8, 8, 161)[:, None, None], np.geomspace(0.1, 10, 100)[:, None]
+
+    def likelihood(means):
+        return (np.exp(-(((scores - level) / scale - means) ** 2) / 2) / scale).prod(axis=-1).sum()
+
+    joint = np.array([[likelihood(d * row) for d in SEPARATIONS] for row in lit]) @ FIRST_BELIEF * [0.5, 0.3, 0.1, 0.1]
+    assert flashed(scores, groups, prior={"A": 0.5, "B": 0.3}).proba() == pytest.approx(joint / joint.sum(), rel=0.01)
+
+
+@pytest.mark.parametrize(("separation", "scale"), [(0.6, 3.0), (1.5, 0.1)])
+def test_confidence_matches_accuracy_however_wrong_the_heads_scale(separation, scale):
+    rng, belief, stated = np.random.default_rng(0), FIRST_BELIEF, []
+    groups = [(option,) for option in OPTIONS] * 4
+    for _ in range(400):
+        evidence = flashed(scale * rng.normal(separation * np.tile([1, 0, 0, 0], 4)) - 2, groups, belief)
+        belief = evidence.next_belief()
+        stated.append(evidence.proba())
+    assert np.max(stated, axis=1).mean() == pytest.approx(np.mean(np.argmax(stated, axis=1) == 0), abs=0.1)
+
+
+def test_scores_that_do_not_differ_leave_the_prior():
+    assert flashed([0.3] * 3, ["A", "B", "C"], prior={"A": 0.7}).proba() == pytest.approx([0.7, 0.1, 0.1, 0.1])
+
+
+def test_overlapping_windows_count_by_their_new_signal():
+    evidence = ClassEvidence(OpenSelection(selection_id="s", options=["up", "down"]), ("up", "down"), 2.0)
+    for onset in (0.0, 0.5, 1.0, 1.5, 2.0):
+        evidence.add(np.array([0.75, 0.25]), onset)
+    assert evidence.proba() == pytest.approx([0.9, 0.1])
 
 
 def test_copy_spelling_teaches_and_then_selections_stop_early(speller):

@@ -138,8 +138,8 @@ class ControlSettings(Section):
 
     smoothing: float = Field(default=0.3, ge=0)
     """Time constant of the probabilities' moving average, in seconds."""
-    threshold: float = Field(default=0.8, gt=0, lt=1)
-    """The smoothed probability that a class needs for a command."""
+    threshold: float | None = Field(default=None, gt=0, lt=1)
+    """The smoothed probability that a command needs. Left out, it is stricter where no class is named `rest`."""
     dwell: float = Field(default=0.5, ge=0)
     """Seconds for which it must stay there."""
     refractory: float = Field(default=2.0, ge=0)

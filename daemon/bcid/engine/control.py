@@ -6,10 +6,16 @@ from bcid.arrays import Floats
 from bcid.config.sections import ControlSettings
 from bcid.protocol.names import REST
 
+THRESHOLD_WITH_REST = 0.7
+THRESHOLD_WITHOUT_REST = 0.95
+"""Such a decoder must give a resting person to some class. Against an equally likely rest midway between two classes,
+only half of their log odds count, and 0.95 is worth about 0.8."""
+
 
 class Controller:
     def __init__(self, settings: ControlSettings, classes: tuple[str, ...]) -> None:
         self._settings, self._classes = settings, classes
+        self._threshold = settings.threshold or (THRESHOLD_WITH_REST if REST in classes else THRESHOLD_WITHOUT_REST)
         self._quiet_until = -math.inf
         self.reset()
 
@@ -30,7 +36,7 @@ class Controller:
         """The class to act on and its probability, given the last call of `smooth`."""
         assert self._smoothed is not None
         settings, best = self._settings, int(self._smoothed.argmax())
-        sure = self._smoothed[best] >= settings.threshold and self._time >= self._quiet_until
+        sure = self._smoothed[best] >= self._threshold and self._time >= self._quiet_until
         leader = self._classes[best] if sure and self._classes[best] != REST else None
         if leader != self._leader:
             self._leader, self._since = leader, self._time

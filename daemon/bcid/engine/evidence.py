@@ -1,21 +1,21 @@
-"""How a trial's class probabilities bear on a selection's options.
+"""How a selection's trials bear on its options."""
 
-Trials are taken as independent given the option. Dividing a trial's posterior by the class rates that the model
-expects leaves its likelihood, so log p(option | trials) = log prior + sum of log(p(class | trial) / p(class)).
-"""
-
-from collections import deque
+import math
 
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.heads.snapshot import Snapshot
 from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.names import REST
 
 TINY = 1e-9
-RATE_ROWS = 120
+SEPARATIONS = np.r_[0.0, np.geomspace(0.25, 8, 16)]
+"""How far attended flashes may score above the others, in standard deviations. At 0 the person attends to none."""
+_USUAL = np.exp(-((np.log(SEPARATIONS[1:] / 1.3) / 0.7) ** 2) / 2)
+FIRST_BELIEF = np.r_[0.1, 0.9 * _USUAL / _USUAL.sum()]
+CHANGE = 0.3
+"""The chance that the separation is another from one selection to the next, as attention and the model change."""
 
 
 def check_selection(selection: OpenSelection, classes: tuple[str, ...], target: str | None) -> None:
@@ -64,47 +64,73 @@ def option_prior(selection: OpenSelection) -> Floats:
     return weights / (weights.max() or 1.0)
 
 
-class ClassRates:
-    """The model's mean prediction over recent flashes, which is the share of targets that it expects."""
+class FlashEvidence:
+    """A P300 selection. Each flash's log odds are taken as level + scale * (separation * attended + Gaussian noise).
 
-    def __init__(self) -> None:
-        self._rows: deque[Floats] = deque(maxlen=RATE_ROWS)
-        self._probas: deque[Floats] = deque(maxlen=RATE_ROWS)
-        self._snapshot: Snapshot | None = None
+    Adding up log odds would trust the head's level and scale, and after few labels both are off for every flash alike.
+    So all three are integrated out: level and scale as in a Bayesian t test, and the separation over `belief`.
+    """
 
-    def update(self, snapshot: Snapshot, row: Floats, proba: Floats) -> Floats:
-        if snapshot is not self._snapshot and self._rows:
-            self._probas = deque(snapshot.predict_proba(np.array(self._rows)), maxlen=RATE_ROWS)
-        self._snapshot = snapshot
-        self._rows.append(row)
-        self._probas.append(proba)
-        return np.mean(self._probas, axis=0)
-
-
-class Posterior:
-    """Over the options and, where the person may attend to none of them, one more hypothesis for that."""
-
-    def __init__(self, selection: OpenSelection, classes: tuple[str, ...], target: str | None) -> None:
+    def __init__(self, selection: OpenSelection, target: int, belief: Floats) -> None:
         self._options = {option: index for index, option in enumerate(selection.options)}
+        self._target = target
+        with np.errstate(divide="ignore"):
+            self._log_prior = np.log(option_prior(selection))[:, None] + np.log(belief)
+        self._n, self._mean, self._squares = 0, 0.0, 0.0
+        self._n_lit, self._sum_lit = np.zeros((2, len(self._options), 1))
+
+    def add(self, proba: Floats, lit: tuple[str, ...]) -> None:
+        score = math.log((proba[self._target] + TINY) / (proba[1 - self._target] + TINY))
+        self._n += 1
+        surprise = score - self._mean
+        self._mean += surprise / self._n
+        self._squares += surprise * (score - self._mean)
+        indices = [self._options[option] for option in lit]
+        self._n_lit[indices] += 1
+        self._sum_lit[indices] += score
+
+    def proba(self) -> Floats:
+        return self._joint().sum(axis=1)
+
+    def next_belief(self) -> Floats:
+        """The probability of each of `SEPARATIONS` in the selection after this one."""
+        return (1 - CHANGE) * self._joint().sum(axis=0) + CHANGE * FIRST_BELIEF
+
+    def _joint(self) -> Floats:
+        """Of shape (options, separations)."""
+        if self._squares < TINY:
+            return _normalized(self._log_prior)
+        freedom, n_lit = self._n - 1, self._n_lit
+        fit = SEPARATIONS * (self._sum_lit - n_lit * self._mean) / math.sqrt(self._squares)
+        # Laplace's approximation of log E[exp(fit * u)], where u, the inverse scale, has a chi distribution.
+        u = (fit + np.sqrt(fit**2 + 4 * freedom)) / 2
+        reward = freedom * np.log(u) + fit * u / 2 - np.log(u**2 + freedom) / 2
+        return _normalized(self._log_prior + reward - SEPARATIONS**2 * n_lit * (1 - n_lit / self._n) / 2)
+
+
+class ClassEvidence:
+    """A selection whose options are classes. Trials multiply, each by the share of its window that is new signal."""
+
+    def __init__(self, selection: OpenSelection, classes: tuple[str, ...], window_seconds: float) -> None:
         prior = option_prior(selection)
-        if target is None:
-            self._classes = [classes.index(option_class(selection, option)) for option in selection.options]
-            if REST in classes and classes.index(REST) not in self._classes:
-                self._classes.append(classes.index(REST))
-                prior = np.append(prior, prior.mean())
-        self._target = None if target is None else classes.index(target)
+        self._classes = [classes.index(option_class(selection, option)) for option in selection.options]
+        if REST in classes and classes.index(REST) not in self._classes:
+            self._classes.append(classes.index(REST))
+            prior = np.append(prior, prior.mean())
         with np.errstate(divide="ignore"):
             self._log = np.log(prior)
+        self._window_seconds, self._last_onset = window_seconds, -math.inf
 
-    def add_flash(self, proba: Floats, rates: Floats, lit: tuple[str, ...]) -> None:
-        assert self._target is not None
-        likelihood = np.log(proba + TINY) - np.log(rates + TINY)
-        self._log[[self._options[option] for option in lit]] += likelihood[self._target] - likelihood[1 - self._target]
-
-    def add_trial(self, proba: Floats) -> None:
-        self._log += np.log(proba[self._classes] + TINY)
+    def add(self, proba: Floats, onset: float) -> None:
+        share = min(abs(onset - self._last_onset) / self._window_seconds, 1.0)
+        self._log += share * np.log(proba[self._classes] + TINY)
+        self._last_onset = onset
 
     def proba(self) -> Floats:
         """One value an option, then one for "none of them" if that is possible."""
-        weights = np.exp(self._log - self._log.max())
-        return weights / weights.sum()
+        return _normalized(self._log)
+
+
+def _normalized(log_weights: Floats) -> Floats:
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()

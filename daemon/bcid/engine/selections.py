@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from bcid.arrays import Floats
 from bcid.config.schema import Config
 from bcid.engine.agenda import Announced
-from bcid.engine.decoder import Decoded
-from bcid.engine.evidence import ClassRates, Posterior, check_selection
-from bcid.heads.snapshot import Snapshot
+from bcid.engine.evidence import FIRST_BELIEF, TINY, ClassEvidence, FlashEvidence, check_selection
 from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import SelectionReason
@@ -24,7 +22,7 @@ def flash_target(config: Config) -> str | None:
 @dataclass
 class Selection:
     definition: OpenSelection
-    posterior: Posterior
+    evidence: FlashEvidence | ClassEvidence
     n_trials: int = 0
     n_resolved: int = 0
     n_waiting: int = 0
@@ -44,9 +42,9 @@ class Outcome:
 class Selections:
     def __init__(self, config: Config, stored: list[tuple[OpenSelection, bool]]) -> None:
         self._settings, self._classes, self._target = config.selection, tuple(config.classes), flash_target(config)
+        self._window_seconds, self._belief = config.trial.duration, FIRST_BELIEF
         self._known = OrderedDict((definition.selection_id, definition) for definition, _ in stored)
         self._open = {each.selection_id: self._start(each) for each, ended in stored if not ended}
-        self._rates = ClassRates()
 
     def knows(self, selection_id: str) -> bool:
         return selection_id in self._known
@@ -81,9 +79,7 @@ class Selections:
         if selection := self._open.get(trial.selection_id or ""):
             selection.n_waiting += 1
 
-    def resolve(
-        self, trial: Announced, now: float, decoded: Decoded | None, snapshot: Snapshot | None
-    ) -> Outcome | None:
+    def resolve(self, trial: Announced, now: float, proba: Floats | None) -> Outcome | None:
         """A flash still in flight when its selection ended changes nothing. A rejected trial adds no evidence."""
         selection = self._open.get(trial.selection_id or "")
         if selection is None:
@@ -91,13 +87,12 @@ class Selections:
         selection.n_waiting -= 1
         selection.n_resolved += 1
         selection.last_trial = now
-        if decoded and snapshot:
+        if proba is not None:
             selection.n_trials += 1
-            if self._target is None:
-                selection.posterior.add_trial(decoded.proba)
+            if isinstance(selection.evidence, FlashEvidence):
+                selection.evidence.add(proba, trial.lit)
             else:
-                rates = self._rates.update(snapshot, decoded.row, decoded.proba)
-                selection.posterior.add_flash(decoded.proba, rates, trial.lit)
+                selection.evidence.add(proba, trial.onset)
         return self._conclude(selection)
 
     def finish(self, selection_id: str) -> Outcome | None:
@@ -132,13 +127,16 @@ class Selections:
         return self._known[selection_id]
 
     def _start(self, definition: OpenSelection) -> Selection:
-        return Selection(definition, Posterior(definition, self._classes, self._target))
+        if self._target is None:
+            return Selection(definition, ClassEvidence(definition, self._classes, self._window_seconds))
+        return Selection(definition, FlashEvidence(definition, self._classes.index(self._target), self._belief))
 
     def _conclude(self, selection: Selection) -> Outcome | None:
-        definition, proba = selection.definition, selection.posterior.proba()
+        definition, proba = selection.definition, selection.evidence.proba()
         best = int(proba.argmax())
         choice = definition.options[best] if best < len(definition.options) else None
-        if selection.n_trials and proba[best] >= (definition.confidence or self._settings.confidence):
+        # A probability can round to 1, but a confidence of 1 asks for every trial.
+        if selection.n_trials and min(proba[best], 1 - TINY) >= (definition.confidence or self._settings.confidence):
             return self._end(selection, choice, "confident")
         at_limit = selection.n_resolved >= (definition.max_trials or self._settings.max_trials)
         if at_limit or (selection.finishing and not selection.n_waiting):
@@ -149,4 +147,6 @@ class Selections:
 
     def _end(self, selection: Selection, choice: str | None, reason: SelectionReason) -> Outcome:
         del self._open[selection.definition.selection_id]
-        return Outcome(selection.definition, choice, reason, selection.posterior.proba(), selection.n_trials)
+        if isinstance(selection.evidence, FlashEvidence) and selection.n_trials:
+            self._belief = selection.evidence.next_belief()
+        return Outcome(selection.definition, choice, reason, selection.evidence.proba(), selection.n_trials)

@@ -119,7 +119,7 @@ class Sitting:
         self.last_trial = now
         pieces = intake.unstored_signal(window, record.span)
         self._submit(jobs.StoreTrial(record, pieces, self._checkpoint(), trial.label, question))
-        self.conclude(self.selections.resolve(trial, now, decoded, self.decoder.model.snapshot))
+        self.conclude(self.selections.resolve(trial, now, decoded.proba))
 
     def reject(self, trial: Announced, rejection: Rejection, now: float) -> None:
         self._publish(events.TrialRejected(trial.trial_id, trial.onset, rejection.reason, rejection.detail))
@@ -128,7 +128,7 @@ class Sitting:
         self.tally.n_rejected += 1
         self.last_trial = now
         self._submit(jobs.StoreRejection(trial.trial_id, trial.onset, rejection.reason))
-        self.conclude(self.selections.resolve(trial, now, None, None))
+        self.conclude(self.selections.resolve(trial, now, None))
 
     def conclude(self, outcome: Outcome | None) -> None:
         if outcome is None:
