@@ -132,3 +132,14 @@ def test_a_stored_excerpt_gives_the_window_again(start):
     again = stored.refilter(path.raw(window.segment, first, stop), window.first - first, window.repaired)
     assert window.repaired == ("Cz",) and stored.channels == path.channels
     np.testing.assert_allclose(again, window.data, atol=0.01 * window.data.std())
+
+
+def test_an_excerpt_that_begins_in_a_dropout_shows_no_step_of_the_offset():
+    data, stamps = noise(14)
+    data += 150_000
+    data[5 * RATE : 10 * RATE, 1] = np.nan
+    path = make_path(band=(1, 20))
+    [window] = play(path, data, stamps, [11.5])
+    first, stop = path.span(window)
+    again = path.refilter(path.raw(window.segment, first, stop), window.first - first, window.repaired)
+    np.testing.assert_allclose(again, window.data, atol=0.5)

@@ -70,8 +70,7 @@ class CausalFilter:
     def __call__(self, raw: np.ndarray) -> Floats:
         """(samples, electrodes) in and out."""
         if self._state is None:
-            self._last = np.where(np.abs(raw[0]) < LARGEST_SAMPLE, raw[0], 0)
-            self._state = self._at_rest * self._last[:, None]
+            self._rest_at(raw[0])
         finite = np.abs(raw) < LARGEST_SAMPLE
         whole = np.count_nonzero(finite) == finite.size
         if not whole:
@@ -84,6 +83,12 @@ class CausalFilter:
             filtered[~finite.T] = np.nan
         return filtered.T
 
+    def run_excerpt(self, raw: np.ndarray) -> Floats:
+        """Start afresh. An excerpt may begin within a dropout, whose level is then that of the first sample after."""
+        first_sound = (np.abs(raw) < LARGEST_SAMPLE).argmax(axis=0)
+        self._rest_at(raw[first_sound, np.arange(raw.shape[1])])
+        return self(raw)
+
     def preview(self, raw: np.ndarray) -> Floats | None:
         """What a call would give for the next few samples, without moving on; None if they need a real call.
 
@@ -93,3 +98,7 @@ class CausalFilter:
             return None
         inputs = np.concatenate((self._state_rows, raw))
         return self._response[: len(raw), : len(inputs)] @ inputs
+
+    def _rest_at(self, level: np.ndarray) -> None:
+        self._last = np.where(np.abs(level) < LARGEST_SAMPLE, level, 0)
+        self._state = self._at_rest * self._last[:, None]

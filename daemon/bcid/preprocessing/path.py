@@ -176,8 +176,7 @@ class SignalPath:
 
     def refilter(self, raw: np.ndarray, offset: int, repaired: Sequence[str] = ()) -> Floats:
         """The window that starts `offset` samples into an excerpt from `raw`, under this path's settings."""
-        self._excerpt_filter.reset()
-        filtered = self._excerpt_filter(raw[: offset + self.n_samples])[offset:]
+        filtered = self._excerpt_filter.run_excerpt(raw[: offset + self.n_samples])[offset:]
         rows = self._spatial.bads | {self.electrodes.index(name) for name in repaired}
         # An electrode that was only marked as bad may hold anything.
         rows |= set(np.flatnonzero(np.isnan(filtered).any(axis=0)).tolist())
