@@ -1,0 +1,1 @@
+"""A web page for the operator, served by a process that is one more client of the daemon."""

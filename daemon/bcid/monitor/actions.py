@@ -1,0 +1,55 @@
+"""All that a page may ask for. Each action names the sitting that the page was showing."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from bcid.protocol.commands import Name
+from bcid.protocol.names import Mode
+
+
+class Action(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    session: Name
+
+
+class OnItem(Action):
+    kind: Literal["trial", "selection"]
+    id: Name
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.id
+
+    @property
+    def target(self) -> dict[str, str]:
+        return {f"{self.kind}_id": self.id, "session": self.session}
+
+
+class Label(OnItem):
+    type: Literal["label"]
+    label: Name
+
+
+class Skip(OnItem):
+    type: Literal["skip"]
+
+
+class Undo(OnItem):
+    type: Literal["undo"]
+
+
+class SetMode(Action):
+    type: Literal["mode"]
+    mode: Mode
+
+
+class StartSession(Action):
+    type: Literal["session"]
+    profile: str | None
+
+
+ACTIONS: TypeAdapter[Action] = TypeAdapter(
+    Annotated[Label | Skip | Undo | SetMode | StartSession, Field(discriminator="type")]
+)

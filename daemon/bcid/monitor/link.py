@@ -1,0 +1,168 @@
+"""The monitor's one connection to the daemon, shared by all pages. With none open, it only listens."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from bcid.client import BcidError as Refused
+from bcid.client import Client
+from bcid.monitor import actions
+from bcid.monitor.board import Board
+from bcid.monitor.diary import Diary, Message
+from bcid.monitor.head_map import positions
+from bcid.monitor.worklist import Worklist
+
+TICK = 0.2
+SIGNAL_EVERY, LONGEST_SIGNAL = 0.25, 2.0
+QUEUE_EVERY = 2.0
+"""Another client's skip and a request's expiry raise no event."""
+SILENCE = 3.0
+"""Seconds without a heartbeat after which the daemon is gone."""
+PATIENCE = 3.0
+
+
+class Link:
+    def __init__(self, connect: Callable[..., Client], address: str, board: Board) -> None:
+        """`connect` takes a `Client`'s options. `address` is only shown."""
+        self._connect, self._address, self._board = connect, address, board
+        self._client: Client | None = None
+        self._sitting: tuple[Diary, Worklist] | None = None
+        self._heard = -SILENCE
+        self._queue_is_stale = asyncio.Event()
+        self._queue_turn = asyncio.Lock()
+        """Keeps a list that was fetched before an answer from bringing its trial back."""
+        self._post_link()
+
+    async def run(self) -> None:
+        while self._client is None:
+            with suppress(TimeoutError):
+                self._client = await asyncio.to_thread(self._connect, clock=time.time, timeout=PATIENCE / 2)
+        self._client.timeout = PATIENCE
+        with self._client:
+            async with asyncio.TaskGroup() as tasks:
+                for work in (self._listen(self._client), self._follow_signal(), self._follow_queue()):
+                    tasks.create_task(work)
+
+    async def act(self, action: actions.Action) -> None:
+        """Raises `Refused`, or `TimeoutError` if the outcome is unknown."""
+        async with self._queue_turn:
+            if not (self._sitting and self._is_live):
+                raise Refused("no_daemon", "the daemon is not answering, so nothing was sent")
+            diary, worklist = self._sitting
+            if not action.session == diary.session == (await self._ask("status"))["session"]:
+                raise Refused("stale_page", "that sitting has ended, so nothing was sent")
+            await self._perform(action, worklist)
+            self._post_queue()
+            self._queue_is_stale.set()
+
+    async def _perform(self, action: actions.Action, worklist: Worklist) -> None:
+        match action:
+            case actions.Label():
+                await self._ask("label", label=action.label, **action.target)
+                worklist.answered(worklist.item(action.key), action.label)
+            case actions.Skip():
+                await self._ask("skip", **action.target)
+                worklist.answered(worklist.item(action.key), None)
+            case actions.Undo():
+                if not (answer := worklist.answer_to(action.key)):
+                    raise Refused("nothing_to_undo", "the monitor holds no such answer")
+                # Undoing a skip must leave alone a label that another client has given since.
+                if answer[1] is not None:
+                    await self._ask("undo", **action.target)
+                worklist.reopen(answer[0])
+            case actions.SetMode():
+                await self._ask("mode", mode=action.mode)
+            case actions.StartSession():
+                await self._ask("session", profile=action.profile)
+
+    @property
+    def _is_live(self) -> bool:
+        return self._sitting is not None and time.monotonic() - self._heard < SILENCE
+
+    async def _ask(self, kind: str, **fields: Any) -> Message:
+        assert self._client
+        return await asyncio.to_thread(self._client.request, kind, **fields)
+
+    async def _listen(self, client: Client) -> None:
+        for tick in itertools.count():
+            for event in client.events():
+                self._note(event)
+            self._post_link()
+            if self._sitting and self._board.watched.is_set():
+                diary = self._sitting[0]
+                self._board.post("status", {**diary.status, "epoch": round(-client.offset, 1)})
+                for topic in ("prediction", "outcome", "calibration"):
+                    self._board.post(topic, getattr(diary, topic))
+                self._board.post("log", list(diary.log))
+                if tick % round(1 / TICK) == 0:
+                    self._board.post("history", diary.history())
+            await asyncio.sleep(TICK)
+
+    def _note(self, event: Message) -> None:
+        if event["type"] == "status":
+            self._heard = time.monotonic()
+        if self._sitting and event.get("session") == self._sitting[0].session:
+            self._sitting[0].note(event)
+            if event["type"] in ("label_request", "model_updated"):
+                self._queue_is_stale.set()
+        elif self._sitting and "session" in event:
+            # A sitting's first trials can come before its first status.
+            self._begin({**self._sitting[0].status, "session": event["session"], "profile": event["profile"]})
+            self._note(event)
+        elif event["type"] == "status":
+            self._begin(event)
+
+    def _begin(self, status: Message) -> None:
+        diary = Diary(status)
+        self._sitting = diary, Worklist(diary)
+        self._board.post("history", diary.history())
+        self._post_queue()
+        self._queue_is_stale.set()
+
+    async def _follow_signal(self) -> None:
+        last = -LONGEST_SIGNAL
+        while await self._board.watched.wait():
+            started = time.monotonic()
+            if self._sitting and self._is_live and self._sitting[0].status["stream"] == "live":
+                with suppress(Refused, TimeoutError):
+                    # With some overlap, which the page drops, as chunks do not come evenly.
+                    reply = await self._ask("signal", seconds=min(started - last + 0.5, LONGEST_SIGNAL))
+                    last = started
+                    names = tuple(reply["channels"])
+                    health = [reply["health"].get(name) for name in names]
+                    places = await asyncio.to_thread(positions, names)
+                    self._board.post("signal", {**reply, "health": health, "positions": places})
+            await asyncio.sleep(started + SIGNAL_EVERY - time.monotonic())
+
+    async def _follow_queue(self) -> None:
+        while await self._board.watched.wait():
+            self._queue_is_stale.clear()
+            with suppress(Refused, TimeoutError):
+                async with self._queue_turn:
+                    await self._fetch_queue()
+            await asyncio.sleep(TICK)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._queue_is_stale.wait(), QUEUE_EVERY)
+
+    async def _fetch_queue(self) -> None:
+        if not (self._sitting and self._is_live):
+            return
+        diary, worklist = self._sitting
+        requests, review = (await self._ask("pending"))["requests"], []
+        with suppress(Refused):  # A faulty ranking must not hide the requests.
+            review = (await self._ask("review"))["trials"]
+        # Neither reply names its sitting, and the next one may use the same ids.
+        if (await self._ask("status"))["session"] == diary.session:
+            worklist.offer(requests, review)
+            self._post_queue()
+
+    def _post_queue(self) -> None:
+        assert self._sitting
+        self._board.post("queue", self._sitting[1].view())
+
+    def _post_link(self) -> None:
+        state = "live" if self._is_live else "gone" if self._sitting else "waiting"
+        self._board.post("link", {"state": state, "address": self._address})

@@ -1,0 +1,51 @@
+// Who is in the chair, what is connected, and the banner that says what is not.
+import { byId, html, show } from "./dom.js";
+import { isLive, on } from "./socket.js";
+
+const PARADIGMS = { motor_imagery: "Motor imagery", p300: "P300", ssvep: "SSVEP" };
+const TONES = { live: "good", waiting: "warn", stalled: "bad" };
+
+function trouble({ link, status }) {
+  switch (link.state) {
+    case "closed":
+      return ["bad", "The monitor has stopped.", "Nothing here is live. Start bcid monitor again."];
+    case "locked":
+      return ["bad", "This address lacks the right token.", "Open the one that bcid monitor printed."];
+    case "waiting":
+      return ["warn", "Waiting for the daemon.", `Nothing answers at ${link.address}. Start it with bcid run CONFIG.`];
+    case "gone":
+      return ["bad", "The daemon is gone.", `Nothing answers at ${link.address}. This page resumes when it is back.`];
+  }
+  if (!isLive()) return null;
+  if (status.stream === "stalled") return ["bad", "The amplifier has stopped sending.", status.message];
+  if (status.stream === "waiting") return [status.fault ? "bad" : "warn", "No EEG from the amplifier.", status.message];
+  if (status.fault) return ["bad", "Fault.", status.message];
+  if (!["live", "off"].includes(status.markers)) return ["warn", "No markers.", status.message];
+  return null;
+}
+
+function lights({ status }) {
+  if (!isLive()) return [["bad", "No daemon"]];
+  const rate = Math.round(10 * (status.measured_rate ?? status.rate)) / 10;
+  const eeg = status.stream === "live" ? `EEG at ${rate} Hz` : `EEG ${status.stream}`;
+  const markers = status.markers === "off" ? [] : [[TONES[status.markers], `Markers ${status.markers}`]];
+  return [["good", "Daemon"], [TONES[status.stream], eeg], ...markers];
+}
+
+on(["link", "status"], (state) => {
+  const { status } = state;
+  const banner = byId("banner");
+  const [tone, headline, detail] = trouble(state) ?? [];
+  banner.hidden = !tone;
+  if (tone) {
+    banner.className = tone;
+    show(banner, html("strong", {}, headline), " ", detail);
+  }
+  document.body.classList.toggle("daemon-live", isLive());
+  document.body.classList.toggle("stream-live", status?.stream === "live");
+  document.title = `${headline ?? status?.profile ?? "Connecting"} · bcid monitor`;
+  show(byId("lights"), ...lights(state).map(([tone, text]) => html("li", { class: tone }, text)));
+  if (!status) return;
+  show(byId("profile"), status.profile);
+  show(byId("task"), `${PARADIGMS[status.paradigm] ?? status.paradigm} · ${status.classes.length} classes`);
+});

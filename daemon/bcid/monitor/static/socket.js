@@ -1,0 +1,46 @@
+// The connection to the monitor's process, and the latest value of each topic that it has sent.
+
+const WRONG_TOKEN = 4401;
+const RETRY_MS = 1000;
+
+export const state = { link: { state: "connecting" } };
+const listeners = [];
+const awaitingReply = [];
+let socket = null;
+
+export function on(topics, listener) {
+  listeners.push({ topics, listener });
+}
+
+function take(topic, value) {
+  state[topic] = value;
+  for (const { topics, listener } of listeners) if (topics.includes(topic)) listener(state);
+}
+
+export const isLive = () => state.link.state === "live" && Boolean(state.status);
+
+/** Resolves to what went wrong, or to null. */
+export function act(action) {
+  if (socket?.readyState !== WebSocket.OPEN) return Promise.resolve("the monitor is not running, so nothing was sent");
+  socket.send(JSON.stringify(action));
+  return new Promise((resolve) => awaitingReply.push(resolve));
+}
+
+export function connect() {
+  if (socket || document.hidden) return;
+  socket = new WebSocket(`ws://${location.host}/socket${location.search}`);
+  socket.onmessage = ({ data }) => {
+    const { topic, value } = JSON.parse(data);
+    if (topic === "done") awaitingReply.shift()(value.error);
+    else take(topic, value);
+  };
+  socket.onclose = ({ code }) => {
+    socket = null;
+    for (const resolve of awaitingReply.splice(0)) resolve("the connection ended, so this may or may not have been done");
+    take("link", { state: code === WRONG_TOKEN ? "locked" : document.hidden ? "connecting" : "closed" });
+    if (code !== WRONG_TOKEN) setTimeout(connect, RETRY_MS);
+  };
+}
+
+// A page that nobody can see costs neither the browser nor the daemon anything.
+document.addEventListener("visibilitychange", () => (document.hidden ? socket?.close() : connect()));
