@@ -64,6 +64,14 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _wide_discovery_names_its_markers(self) -> Self:
+        if self.stream.scope != "machine" and self.markers.enabled and not self.markers.name:
+            raise ValueError(
+                "markers.name: required with a wide stream.scope, or another room's markers could be taken"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _continuous_control_fits(self) -> Self:
         if self.trial.every and self.paradigm == "p300":
             raise ValueError("trial.every: a P300 is locked to its stimulus, so it cannot be decoded continuously")
