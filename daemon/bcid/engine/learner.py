@@ -28,6 +28,10 @@ MAX_EXEMPLARS = 64
 _REFRESHES = frozenset(accumulate(range(300), lambda point, _: point + max(1, point // REFRESH_GROWTH)))
 
 
+def early_trials(extractor: Extractor) -> int:
+    return EARLY_TRIALS if extractor.revises_early_rows else 0
+
+
 def is_refresh(n_trials: int) -> bool:
     """Whether the model is built anew once a sitting has had this many trials."""
     return n_trials in _REFRESHES

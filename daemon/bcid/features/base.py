@@ -72,7 +72,7 @@ class Extractor(ABC):
 
     def learn_prior(self, people: People) -> NamedArrays:
         """What these people have in common. It comes back as the constructor's `prior`."""
-        raise ConfigError(f"features.extractor: {type(self).__name__} cannot learn a prior")
+        raise NotImplementedError
 
 
 def prior_array(prior: NamedArrays, name: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -19,13 +19,14 @@ MAX_WEIGHTS = 256
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
-    """Independent Gaussian weights. The last of each class is its intercept."""
+    """Gaussian weights of shape (classes, axes + 1). The last of each class is its intercept."""
 
     plausibility: float
     mean: Floats
-    """Of shape (classes, axes + 1)."""
     spread: Floats
-    """The standard deviation of the log odds between two classes, per unit of each axis; of shape (axes + 1,)."""
+    """Of shape (axes + 1,): the standard deviation of the difference between two classes' weights. Positive."""
+    modes: Sequence[Floats] = ()
+    """Each is added to the weights, times a standard normal number of its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,38 +39,52 @@ class Belief:
 
 
 class Stance(NamedTuple):
-    """How far one hypothesis trusts a guess, and how much it expects from elsewhere. All in log odds."""
+    """How far a hypothesis trusts each guess, and what it expects from elsewhere, as typical sizes of the log odds."""
 
     plausibility: float
-    strength: float
-    """The guess is multiplied by this, give or take `doubt`."""
+    trust: tuple[float, ...]
     doubt: float
+    """The standard deviation of each trust."""
     freedom: float
-    """The spread of the weights on the free axes."""
+    """What the free axes add."""
 
 
 def belief_around(
-    centre: Floats, guess: Floats, free: Floats, stances: Sequence[Stance], intercepts: Floats, rate_doubt: float
+    centre: Floats,
+    guesses: Sequence[Floats],
+    free: Floats,
+    stances: Sequence[Stance],
+    log_rates: Floats,
+    rate_doubt: float,
 ) -> Belief:
-    """`guess` holds each class's weights, of shape (classes, features), and may be zero. `free` holds further axes."""
-    n_classes, n_free = len(guess), free.shape[1]
-    loadings, sizes, directions = np.linalg.svd(guess - guess.mean(0), full_matrices=False)
+    """One hypothesis for each stance.
+
+    A guess holds each class's weights on the features, and gives log odds of size one; it is all zero if there is
+    nothing to guess. `free` holds further axes as columns, whose variances sum to one.
+    """
+    n_classes = len(log_rates)
+    stacked = np.vstack([np.zeros(len(centre)), *(guess - guess.mean(0) for guess in guesses)])
+    loadings, sizes, directions = np.linalg.svd(stacked, full_matrices=False)
     kept = sizes > 1e-9 * sizes[0]
-    # Scaled so that with two classes the one axis is the guessed log odds.
-    loadings, guessed = loadings[:, kept] / 2**0.5, directions[kept].T * sizes[kept] * 2**0.5
-    hypotheses = tuple(
-        Hypothesis(
-            stance.plausibility,
-            np.column_stack([stance.strength * loadings, np.zeros((n_classes, n_free)), intercepts]),
-            np.repeat([stance.doubt, stance.freedom, rate_doubt], [kept.sum(), n_free, 1]),
-        )
-        for stance in stances
-    )
-    return Belief(centre, np.hstack([guessed, free]), hypotheses)
+    axes = np.hstack([directions[kept].T * sizes[kept], free])
+    weights = np.zeros((len(guesses), n_classes, axes.shape[1] + 1))
+    weights[..., : kept.sum()] = loadings[1:, kept].reshape(len(guesses), n_classes, kept.sum())
+    hypotheses = []
+    for plausibility, trust, doubt, freedom in stances:
+        mean = np.tensordot(trust, weights, 1)
+        # Scattered log odds pull the mean probability toward a half. Wider intercepts keep the class rates.
+        scatter = freedom**2 + (np.square(trust) + doubt**2) @ weights.any(axis=(1, 2))
+        mean[:, -1] = log_rates * np.sqrt(1 + np.pi / 8 * scatter)
+        spread = np.repeat([doubt / 2, freedom, rate_doubt], [kept.sum(), free.shape[1], 1])
+        hypotheses.append(Hypothesis(plausibility, mean, spread, list(doubt * weights)))
+    return Belief(centre, axes, tuple(hypotheses))
 
 
-def principal_axes(centred: Floats, limit: int, level: float = 0.0) -> Floats:
-    """At most `limit` directions in which the rows vary most, scaled so that their variances sum to one."""
+def principal_axes(centred: Floats, limit: int, most: float = np.inf) -> Floats:
+    """At most `limit` directions in which the rows vary most, scaled so that their variances sum to one.
+
+    Directions that hold more than about the share `most` of the variance are scaled down to that.
+    """
     n_rows, n_features = centred.shape
     if not centred.any():
         return np.zeros((n_features, 0))
@@ -77,7 +92,7 @@ def principal_axes(centred: Floats, limit: int, level: float = 0.0) -> Floats:
     power, vectors = eigen(centred @ centred.T if dual else centred.T @ centred)
     kept = np.flatnonzero(power > 1e-10 * power[-1])[-limit:]
     axes = centred.T @ vectors[:, kept] / np.sqrt(power[kept]) if dual else vectors[:, kept]
-    gain = 1 / (1 + level * power[kept] / power.sum())
+    gain = 1 / (1 + power[kept] / (most * power.sum()))
     return axes * np.sqrt(gain * n_rows / (gain @ power[kept]))
 
 
@@ -88,5 +103,5 @@ def neutral_belief(rows: Floats, n_classes: int) -> Belief:
     deviation = rows.std(0) if n_rows else np.zeros(n_features)
     gain = np.divide(1, deviation, out=np.zeros(n_features), where=deviation > 1e-12 * abs(centre))
     free = gain[:, None] * principal_axes((rows - centre) * gain, max(MAX_WEIGHTS // (n_classes - 1), n_classes))
-    stances = [Stance(1.0, 0.0, 0.0, freedom) for freedom in (0.5, 2.0, 8.0)]
-    return belief_around(centre, np.zeros((n_classes, n_features)), free, stances, np.zeros(n_classes), 1.5)
+    stances = [Stance(1.0, (), 0.0, freedom) for freedom in (0.5, 2.0, 8.0)]
+    return belief_around(centre, [], free, stances, np.zeros(n_classes), rate_doubt=1.5)

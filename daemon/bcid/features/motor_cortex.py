@@ -10,12 +10,11 @@ from bcid.features import scalp
 
 AREAS = np.array([(-3.3, 0.0), (-2.0, -0.3), (0.0, 0.0), (2.0, -0.3), (3.3, 0.0)])
 """From left to right: face, right hand, feet, left hand, face. The mu rhythm peaks just behind C3 and C4."""
-AREA_RADIUS = 0.7
+AREA_RADIUS = 0.5
 """How far from there a person's source may lie."""
 SOURCE_RADIUS = 1.1
 """How far the skull spreads one source over the scalp."""
 SITES = "C3 C4 Cz CP3 CP4 FC3 FC4 C1 C2 C5 C6 CPz FCz CP1 CP2 CP5 CP6 FC1 FC2 FC5 FC6"
-TANGENTIAL = 0.0
 
 _MOVEMENTS = (
     ("foot|feet|leg|toe", (0, 0, 1, 0, 0)),
@@ -24,7 +23,7 @@ _MOVEMENTS = (
     ("right|^rh?$", (0, 1, 0, 0.4, 0)),
     ("hand|fist", (0, 1, 0, 1, 0)),
 )
-"""The first pattern that a class's name holds gives each area's loss of power. One hand engages both sides, unequally."""
+"""The first pattern in a class's name gives each area's loss of power. One hand engages both sides, unequally."""
 
 
 def suppression(classes: Sequence[str]) -> Floats:
@@ -50,9 +49,6 @@ def view(channels: Sequence[str], limit: int) -> tuple[Floats, Floats, Floats]:
     shares = _bell(AREAS, sources, AREA_RADIUS)
     in_sight = _bell(AREAS, electrodes, SOURCE_RADIUS).max(1, keepdims=True) > 0.3
     patterns = _bell(sources, electrodes, SOURCE_RADIUS)
-    if TANGENTIAL:
-        patterns = np.vstack([patterns, patterns * (sources[:, 1:] - electrodes[:, 1])])
-        shares = np.hstack([shares, TANGENTIAL * shares])
     return picks, patterns, in_sight * shares / shares.sum(1, keepdims=True)
 
 

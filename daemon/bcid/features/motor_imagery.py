@@ -11,7 +11,7 @@ from bcid.features.matrices import eigen, shrunk
 MAX_SIGNALS = 21
 ENOUGH_RATE = 120.0
 """Samples a second that carry the rhythms. Faster streams are thinned."""
-SHRINKAGE = 0.015
+SHRINKAGE = 0.01
 MEMORY = 20
 """Trials over which the centre follows drift."""
 YESTERDAY = 2
@@ -19,11 +19,15 @@ YESTERDAY = 2
 MAX_LOG_POWER = 3.0
 """No direction may stand out from the rest by more. Rhythms stay well within it, and electrode pops do not."""
 MAX_AXES = 48
-LEVEL = 20.0
-LEARNED = 1.0
-PEOPLE = 0.5
-RATE = 0.3
-STANCES = (Stance(0.6, 1.0, 0.5, 1.0), Stance(0.25, 3.0, 1.0, 2.0), Stance(0.1, 0.0, 0.5, 3.0), Stance(0.05, -2.0, 1.0, 1.5))
+MAX_AXIS_SHARE = 0.05
+"""The largest swings, such as arousal, move every rhythm at once and say little about the class."""
+RATE_DOUBT = 0.3
+STANCES = (
+    Stance(0.6, (1.0,), 0.5, 1.0),  # A typical person,
+    Stance(0.25, (3.0,), 1.0, 2.0),  # a gifted one,
+    Stance(0.1, (0.0,), 0.5, 3.0),  # one unlike the guess,
+    Stance(0.05, (-2.0,), 1.0, 1.5),  # and names or electrodes the wrong way round.
+)
 
 
 class MotorImagery(Extractor):
@@ -43,7 +47,7 @@ class MotorImagery(Extractor):
         self._textbook = np.zeros((len(layout.classes), self._n_features))
         if len(self._areas):
             self._textbook[:, len(first) :] = -motor_cortex.suppression(layout.classes)
-        self._others = None if prior is None else prior_array(prior, "patterns", self._textbook.shape)
+        self._others = None if prior is None else prior_array(prior, "patterns", (len(layout.classes), len(first)))
 
     def summarize(self, window: Floats) -> Floats:
         signals = window[:, :: self._stride]
@@ -80,24 +84,17 @@ class MotorImagery(Extractor):
         n_classes, n_tangent = len(self.layout.classes), len(self._upper)
         # Rows are already centred. Their mean would only carry the class shares of the trials so far.
         tangent = np.pad(rows[:, :n_tangent], ((0, 0), (0, len(self._areas))))
-        free = principal_axes(tangent, min(MAX_AXES, MAX_WEIGHTS // (n_classes - 1)), LEVEL)
+        free = principal_axes(tangent, min(MAX_AXES, MAX_WEIGHTS // (n_classes - 1)), MAX_AXIS_SHARE)
         guess = _unit_odds(self._textbook, rows)
         if self._others is not None:
-            shared = _unit_odds(self._others.mean(0), rows)
-            guess = _unit_odds(guess + LEARNED * shared, rows)
-            ways = principal_axes(self._others.reshape(-1, self._n_features), 12)
-            if ways.size:
-                ways = ways / np.linalg.norm(ways[:, 0])
-                ways = ways * np.sqrt(((self._others @ ways) ** 2).sum((0, 1)))
-                ways = ways * PEOPLE / np.sqrt((((rows @ ways) ** 2).sum() + 0.3*(ways**2).sum()) / (len(rows) + 1))
-                free = np.hstack([free, ways])
-        return belief_around(np.zeros(self._n_features), guess, free, STANCES, np.zeros(n_classes), RATE)
+            shared = np.pad(self._others.mean(0), ((0, 0), (0, len(self._areas))))
+            guess = _unit_odds(guess + _unit_odds(shared, rows), rows)
+        return belief_around(np.zeros(self._n_features), [guess], free, STANCES, np.zeros(n_classes), RATE_DOUBT)
 
     def learn_prior(self, people: People) -> NamedArrays:
         n_classes = len(self.layout.classes)
         patterns = np.array([class_deviations(self.rows(summaries)[0], y, n_classes) for summaries, y in people])
-        patterns[..., len(self._upper):] = 0
-        return {"patterns": patterns}
+        return {"patterns": patterns[..., : len(self._upper)]}
 
     def _spectrum(self, whitener: Floats, summary: Floats) -> tuple[Floats, Floats]:
         powers, directions = eigen(whitener @ summary @ whitener)
@@ -117,13 +114,12 @@ class MotorImagery(Extractor):
         alignment = {"count": np.array(count), "whitener": whitener, "root": (directions * roots) @ directions.T}
         if len(self._areas):
             # Directions that hold nothing but the shrinkage, as after an average reference, show no source.
-            live = np.maximum(1 - SHRINKAGE * powers.mean() / powers, 0) ** LIVE
+            live = np.maximum(1 - SHRINKAGE * powers.mean() / powers, 0)
             seen = self._sources @ (directions * (live / roots)) @ directions.T
             seen /= np.linalg.norm(seen, axis=1, keepdims=True)
             alignment["areas"] = np.array([self._flatten((seen.T * shares) @ seen) for shares in self._areas])
         return alignment
 
-LIVE = 1.0
 
 def _unit_odds(weights: Floats, rows: Floats) -> Floats:
     """Class weights, scaled so that the log odds between two classes typically have size one."""

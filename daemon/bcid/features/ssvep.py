@@ -1,114 +1,176 @@
-"""SSVEP: how far each stimulus frequency stands above its neighbours, through spatial filters learned without labels."""
+"""SSVEP: how far each stimulus stands above the frequencies around it, through spatial filters that need no labels."""
 
 import numpy as np
 from scipy.fft import rfft
+from scipy.special import softmax
 
 from bcid.arrays import Floats, NamedArrays
 from bcid.errors import ConfigError
 from bcid.features import scalp
 from bcid.features.base import Extractor, People, TrialLayout, prior_array
-from bcid.features.belief import Belief, Stance, belief_around
+from bcid.features.belief import Belief, Hypothesis
 from bcid.features.matrices import TINY
 
 MAX_SIGNALS = 12
 SITES = "Oz O1 O2 POz PO3 PO4 PO7 PO8 Pz Iz P3 P4"
 HARMONICS = 3
-NEIGHBOURS = 8
-ENOUGH_RATE = 250.0
 MAINS = (50.0, 60.0)
+NEIGHBOURHOOD = 3.0
+"""Hertz on each side of a line in which its noise is measured."""
+ENOUGH_RATE = 250.0
+"""Samples a second that are kept, unless a harmonic needs more."""
 MEMORY = 100
 SHRINKAGE = 0.003
-PSEUDO = 2.0
-SNR0 = 0.5
-POOL = 0.0
-TH = 2.5
-EG = 1.5
-PW = 0.0
-DECAY = 1.0
-OTHERS = 1.0
-STANCES = (Stance(0.9, 1.5, 0.3, 0.1), Stance(0.1, 0.0, 0.0, 1.5))
-RATE = 1.0
+GUESS_WEIGHT = 4.0
+"""The expected response counts as this many attended trials."""
+THRESHOLD = 2.0
+"""Standard deviations above the noise at which a stimulus is as likely as rest."""
+SLOPE = 1.5
+"""Log odds for each standard deviation."""
+MAX_BASELINE = 1.5
+"""A score that is always higher than this means a person who keeps to one stimulus, and is no baseline."""
+SATURATION = 5.0
+"""The signal-to-noise ratio past which a filter gains no more weight. Errors come from the weaker trials."""
 
 
 class Ssvep(Extractor):
-    revises_early_rows = False
+    """A row holds one score for each stimulus, about standard normal while nobody looks at it.
+
+    A line is one harmonic of one stimulus. For each line the alignment holds the spatial covariance of the noise beside
+    it, and that of the response, gathered from the trials in which the stimulus seemed attended. The filters are their
+    generalised eigenvectors. Only ratios within a few hertz are used, so muscle and other broad-band power cancel.
+    """
+
+    revises_early_rows = False  # A trial would be matched against itself.
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
-        super().__init__(layout)
+        super().__init__(layout, prior)
         self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_SIGNALS)
         self._stimuli = [index for index, name in enumerate(layout.classes) if name in layout.frequencies]
         stimuli = np.array([layout.frequencies[layout.classes[index]] for index in self._stimuli])
-        self._stride = max(int(layout.rate / ENOUGH_RATE), 1)
+        _check(stimuli, layout)
+        self._stride = max(int(layout.rate / max(ENOUGH_RATE, 2.5 * HARMONICS * stimuli.max())), 1)
         times = np.arange(0, layout.n_samples, self._stride) / layout.rate
         step = layout.rate / self._stride / len(times)
-        lines = [(i, h, f * h) for i, f in enumerate(stimuli) for h in range(1, HARMONICS + 1)
-                 if h == 1 or (f * h < 0.45 * layout.rate / self._stride and abs(np.r_[MAINS, stimuli] - f * h).min() > step)]
-        owner, self._harmonic, frequencies = np.array(lines).T
-        self._owner = owner.astype(int)
-        self._members = (self._owner == np.arange(len(stimuli))[:, None]).astype(float)
+        self._owner, self._harmonic = _lines(stimuli, step, highest=0.45 * layout.rate / self._stride)
+        self._members = self._owner == np.arange(len(stimuli))[:, None]
+        frequencies = stimuli[self._owner] * self._harmonic
         self._waves = np.exp(-2j * np.pi * np.outer(times, frequencies)).view(float)
-        away = abs(np.arange(len(times) // 2 + 1) - frequencies[:, None] / step)
-        self._neighbours = np.argsort(np.where(away < 1.5, np.inf, away), axis=1, kind="stable")[:, : 2 * NEIGHBOURS]
-        n = len(self._reduction)
-        self._others = None if prior is None else prior_array(prior, "responses", (len(lines), n, n))
+        away = abs(np.arange(1, (len(times) + 1) // 2) - frequencies[:, None] / step)
+        nearest_first = 1 + np.argsort(np.where(away < 1.5, np.inf, away), axis=1, kind="stable")
+        self._neighbours = nearest_first[:, : 2 * np.clip(round(NEIGHBOURHOOD / step), 3, 8)]
+        self._shape = len(frequencies), len(self._reduction), len(self._reduction)
+        self._others = 0.0 if prior is None else prior_array(prior, "responses", self._shape).mean(0)
 
     def summarize(self, window: Floats) -> Floats:
+        """Fourier coefficients as pairs of floats, of shape (lines, 1 + neighbours, 2 * signals)."""
         signals = self._reduction @ window[:, :: self._stride]
         lines = (signals @ self._waves).view(complex).T
-        return np.concatenate([lines[:, None], rfft(signals).T[self._neighbours]], axis=1).view(float)
+        spectrum = np.concatenate([lines[:, None], rfft(signals).T[self._neighbours]], axis=1)
+        return np.ascontiguousarray(spectrum).view(float)
 
     def start(self, previous: NamedArrays | None) -> NamedArrays:
-        n_lines, n = len(self._owner), len(self._reduction)
-        return self._aligned(np.zeros((n_lines, n, n)), np.zeros((n_lines, n, n), complex), np.zeros(n_lines), 0)
+        if previous:
+            # The person's response is much the same on another day, but the noise is not.
+            seen = np.minimum(previous["seen"], GUESS_WEIGHT)
+            response = previous["response"] * _each(seen / (previous["seen"] + TINY))
+            return self._aligned(1, previous["noise"], seen, response)
+        return self._aligned(0, np.zeros(self._shape), np.zeros(self._shape[0]), np.zeros(self._shape, complex))
 
     def adapt(self, alignment: NamedArrays, summary: Floats) -> NamedArrays:
-        spectrum = summary.view(complex)
-        line, around = spectrum[:, 0], spectrum[:, 1:]
-        own = (around.mT @ around.conj()).real / around.shape[1]
-        count = int(alignment["count"]) + 1
-        level = np.vecdot(alignment["inverse"], own).sum(1) / own.shape[1] if count > 1 else own.trace(axis1=1, axis2=2)
-        level = level[:, None, None] + TINY
-        own = own / level
-        size = own.trace(axis1=1, axis2=2)[:, None, None]
-        noise = alignment["noise"] + (own / size - alignment["noise"]) / min(count, MEMORY)
-        odds = np.exp(EG * (np.minimum(self.row(alignment, summary), 30) - TH))
-        share = (odds / (1 + odds.sum()))[self._owner]
-        excess = (line[:, :, None] * line[:, None].conj() / level - own) / size
-        keep = 1 - 1 / MEMORY
-        return self._aligned(noise, keep * alignment["response"] + share[:, None, None] * excess, keep * alignment["seen"] + share, count)
+        attended = softmax(SLOPE * np.append(self.row(alignment, summary), THRESHOLD))[:-1]
+        return self._absorb(alignment, summary, attended)
 
     def row(self, alignment: NamedArrays, summary: Floats) -> Floats:
         filtered = (summary.view(complex) @ alignment["filters"]).view(float)
-        powers = np.vecdot(filtered, filtered)
-        ratio = powers[:, 0] / (powers[:, 1:].mean(1) + TINY)
-        pooled = alignment["pooling"] @ ratio + 1e-3
-        return alignment["sharpness"] * (np.log(pooled) if not PW else (pooled**PW - 1) / PW)
+        powers = np.vecdot(filtered, filtered) + TINY
+        ratio = alignment["pooling"] @ (powers[:, 0] / powers[:, 1:].mean(1))
+        # The cube root makes a chi-squared ratio nearly normal (Wilson and Hilferty).
+        return 3 * (np.cbrt(ratio) - 1) * alignment["sharpness"]
 
     def belief(self, rows: Floats) -> Belief:
+        """Each score speaks for its own class, once past its baseline: an alpha peak lifts the scores beside it."""
         n_classes, n_stimuli = len(self.layout.classes), len(self._stimuli)
-        guess = np.eye(n_classes)[:, self._stimuli]
-        return belief_around(np.full(n_stimuli, TH), guess, np.eye(n_stimuli), STANCES, np.zeros(n_classes), RATE)
+        centre = np.full(n_stimuli, THRESHOLD)
+        if len(rows):
+            unattended_median = np.quantile(rows, (1 - 1 / n_classes) / 2, axis=0)
+            centre += np.minimum(unattended_median, MAX_BASELINE) * len(rows) / (len(rows) + 10)
+        own, rest = np.zeros((2, n_classes, n_stimuli + 1))
+        own[self._stimuli, range(n_stimuli)] = 1
+        rest[:, -1] = ~own.any(1)
+        # The slope and the threshold are in doubt for all stimuli together, and less so for each alone.
+        named = Hypothesis(0.97, SLOPE * own, np.append(np.full(n_stimuli, 0.15), 0.7), [0.4 * own, 0.5 * rest])
+        misnamed = Hypothesis(0.03, 0 * own, np.append(np.ones(n_stimuli), 1.5))
+        return Belief(centre, np.eye(n_stimuli), (named, misnamed))
 
     def learn_prior(self, people: People) -> NamedArrays:
-        ends = [self.rows(summaries)[1] for summaries, _ in people]
-        return {"responses": np.array([end["response"] / (end["seen"] + PSEUDO)[:, None, None] for end in ends])}
+        responses = []
+        for summaries, y in people:
+            alignment = self.start(None)
+            for summary, label in zip(summaries, y, strict=True):
+                alignment = self._absorb(alignment, summary, np.equal(self._stimuli, label).astype(float))
+            responses.append(alignment["response"] / _each(alignment["seen"] + GUESS_WEIGHT))
+        return {"responses": np.array(responses)}
 
-    def _aligned(self, noise, response, seen, count):
-        n = noise.shape[1]
-        steady = noise + np.eye(n) * (SHRINKAGE + 0.1 / (count + 0.1)**2) / n
+    def _absorb(self, alignment: NamedArrays, summary: Floats, attended: Floats) -> NamedArrays:
+        """Each trial counts in units of its own noise, so a loud one counts no more than a quiet one."""
+        spectrum = summary.view(complex)
+        line, around = spectrum[:, 0], spectrum[:, 1:]
+        noise = (around.mT @ around.conj()).real / around.shape[1]
+        size = _each(noise.trace(axis1=1, axis2=2) + TINY)
+        response = line[:, :, None] * line[:, None].conj() - noise
+        count, share, kept = int(alignment["count"]) + 1, attended[self._owner], 1 - 1 / MEMORY
+        return self._aligned(
+            count,
+            alignment["noise"] + (noise / size - alignment["noise"]) / min(count, MEMORY),
+            kept * alignment["seen"] + share,
+            kept * alignment["response"] + _each(share) * response / size,
+        )
+
+    def _aligned(self, count: int, noise: Floats, seen: Floats, response: np.ndarray) -> NamedArrays:
+        n_signals = noise.shape[1]
+        steady = noise + np.eye(n_signals) * (SHRINKAGE + 0.1 / (count + 0.1) ** 2) / n_signals
         whitener = np.linalg.inv(np.linalg.cholesky(steady))
-        expected = SNR0 / self._harmonic[:, None, None] ** DECAY * steady
-        if POOL:
-            expected = expected + POOL * response.sum(0).real / (seen.sum() + PSEUDO)
-        if self._others is not None:
-            expected = expected + OTHERS * self._others.mean(0)
-        snr, directions = np.linalg.eigh(whitener @ ((response + PSEUDO * expected) / (seen + PSEUDO)[:, None, None]) @ whitener.mT)
-        snr = np.maximum(snr, 0) + 0.01
-        gain = snr / (1 + snr) if GAIN == 0 else snr**GAIN
-        total = gain.sum(1)
-        filters = whitener.mT @ directions.conj() * np.sqrt(gain)[:, None]
-        pooling = self._members * total / (self._members @ total)[:, None]
-        sharpness = (self._members @ total) / np.sqrt(self._members @ (gain**2).sum(1))
-        return {"count": np.array(count), "noise": noise, "response": response, "seen": seen, "filters": filters,
-                "pooling": pooling, "sharpness": sharpness, "inverse": whitener.mT @ whitener}
-GAIN = 0
+        # Expected: as strong as the noise and falling with the harmonic, and from where the other lines come.
+        elsewhere = response.sum(0).real / (seen.sum() + GUESS_WEIGHT)
+        expected = steady / _each(self._harmonic) + elsewhere + self._others
+        signal = (response + GUESS_WEIGHT * expected) / _each(seen + GUESS_WEIGHT)
+        snr, directions = np.linalg.eigh(whitener @ signal @ whitener.mT)
+        snr = np.maximum(snr, 0.01)
+        gain = snr / (SATURATION + snr)
+        pooling = self._members * gain.sum(1)
+        return {
+            "count": np.array(count),
+            "noise": noise,
+            "seen": seen,
+            "response": response,
+            "filters": whitener.mT @ directions.conj() * np.sqrt(gain)[:, None],
+            "pooling": pooling / pooling.sum(1, keepdims=True),
+            "sharpness": pooling.sum(1) / np.sqrt(self._members @ (gain**2).sum(1)),
+        }
+
+
+def _each(values: np.ndarray) -> np.ndarray:
+    """One value for each line's matrix."""
+    return values[:, None, None]
+
+
+def _lines(stimuli: Floats, step: float, highest: float) -> np.ndarray:
+    """Each line's stimulus and harmonic. A harmonic is left out where the mains or another stimulus would mimic it."""
+    taken = np.append(stimuli, MAINS)
+    lines = [
+        (index, harmonic)
+        for index, frequency in enumerate(stimuli)
+        for harmonic in range(1, HARMONICS + 1)
+        if harmonic == 1 or (frequency * harmonic < highest and abs(taken - frequency * harmonic).min() > step / 2)
+    ]
+    return np.transpose(lines)
+
+
+def _check(stimuli: Floats, layout: TrialLayout) -> None:
+    if not len(stimuli):
+        raise ConfigError("ssvep.frequencies: the SSVEP extractor needs the frequency of at least one class")
+    if stimuli.max() >= layout.rate / 2:
+        raise ConfigError(f"ssvep.frequencies: {stimuli.max():g} Hz is too fast for a stream of {layout.rate:g} Hz")
+    if layout.n_samples / layout.rate < 0.2:
+        raise ConfigError("trial: SSVEP needs a window of at least 0.2 s to tell frequencies apart")

@@ -54,4 +54,6 @@ class GuidedHead:
 
 def _in_contrasts(hypothesis: Hypothesis) -> GaussianWeights:
     basis = contrasts(len(hypothesis.mean))
-    return GaussianWeights(basis @ hypothesis.mean, np.diag(np.tile(hypothesis.spread**2 / 2, len(basis))))
+    mean = basis @ hypothesis.mean
+    modes = np.reshape([basis @ mode for mode in hypothesis.modes], (-1, mean.size))
+    return GaussianWeights(mean, np.diag(np.tile(hypothesis.spread**2 / 2, len(basis))) + modes.T @ modes)
