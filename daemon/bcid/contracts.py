@@ -1,4 +1,4 @@
-"""The promises that the daemon relies on, as checks that a plugin's author can run. The built-ins pass the same ones."""
+"""What the daemon relies on, as checks that a plugin's author can run. The built-ins pass the same ones."""
 
 import copy
 import math

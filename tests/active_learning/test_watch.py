@@ -95,10 +95,12 @@ def test_labels_learned_together_do_not_pass_for_stability():
     assert not watch.calibrated
 
 
-def test_runs_of_one_class_and_stray_artefacts_are_not_drift(calibrated):
+def test_runs_of_one_class_and_passing_artefacts_are_not_drift(calibrated):
     X, y = blobs(2000, 8, distance=4, seed=1)
     X[::40] *= 1000
-    assert calibrated.play(X[np.argsort(y)], np.sort(y), never) == []
+    X, y = X[np.argsort(y)], np.sort(y)
+    X[500:512] *= 4
+    assert calibrated.play(X, y, never) == []
 
 
 @pytest.mark.parametrize("change", [lambda X: X + 2, lambda X: X * 3, lambda X: X * 0], ids=["shift", "gain", "flat"])
@@ -110,8 +112,8 @@ def test_drift_ends_calibration_once(calibrated, change):
 
 def test_calibration_is_earned_again_after_drift(calibrated):
     X, y = blobs(300, 8, distance=4, seed=1)
-    calibrated.play(X[:50] * 3, y[:50], never)
-    assert calibrated.play(X[50:] * 3, y[50:]) == ["calibrating", "calibrated"]
+    calibrated.play(X[:80] * 3, y[:80], never)
+    assert calibrated.play(X[80:] * 3, y[80:]) == ["calibrating", "calibrated"]
 
 
 def test_one_wrong_spot_check_is_forgiven_and_a_run_is_not(calibrated):

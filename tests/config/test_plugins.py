@@ -14,7 +14,8 @@ from pydantic import PositiveInt
 from bcid.active_learning.stopping import PosteriorStability
 
 class Rule:
-    def __init__(self, n_classes, size: PositiveInt, kind: Literal["a", "b"] = "a", file: Path | None = None, gain: float = 1):
+    def __init__(self, n_classes, size: PositiveInt, kind: Literal["a", "b"] = "a",
+                 file: Path | None = None, gain: float = 1):
         self.given = n_classes, size, kind, file
     def check(self, snapshot, X): ...
 """

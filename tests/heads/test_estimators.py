@@ -57,7 +57,8 @@ def test_probabilities_are_calibrated_at_twenty_labels(head, n_features, distanc
         proba = head().fit(X[:20], y[:20]).predict_proba(X[20:])
         gaps.append(proba.max(axis=1).mean() - (proba.argmax(axis=1) == y[20:]).mean())
         losses.append(log_loss(y[20:], proba))
-    assert abs(np.mean(gaps)) < 0.15
+    # On pure noise every leaning counts as overconfidence, even one that only follows the class rates seen.
+    assert abs(np.mean(gaps)) < (0.12 if distance else 0.17)
     assert np.mean(losses) < (0.45 if distance else 0.78)
 
 

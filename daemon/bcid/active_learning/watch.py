@@ -30,6 +30,8 @@ PATIENCE = 30
 LEAST_CLAIM = 0.05
 """Bits about the class, below which a model itself says that it knows next to nothing."""
 DRIFT_ROWS, DRIFT_STRIDE = 32, 8
+DRIFT_CHECKS = DRIFT_ROWS // DRIFT_STRIDE + 2
+"""Checks in a row that must find drift. Trials lie between the first and last, so a short burst of noise is not enough."""
 
 State = Literal["calibrating", "calibrated", "not_learning", "drifted", "spot_checks_failed"]
 
@@ -69,7 +71,7 @@ class CalibrationWatch:
         self._run: list[int] = []
         self._calibrated = self._is_stuck = False
         self._doubt = 0.0
-        self._n_since_reference = 0
+        self._n_since_reference = self._n_drifted = 0
 
     @property
     def calibrated(self) -> bool:
@@ -86,9 +88,9 @@ class CalibrationWatch:
         self._n_since_reference += 1
         if self._n_since_reference < DRIFT_ROWS or self._n_since_reference % DRIFT_STRIDE:
             return None
-        if not self._reference.compare(np.array(list(self._rows)[-DRIFT_ROWS:])):
-            return None
-        return self._lapse("drifted")
+        has_drifted = self._reference.compare(np.array(list(self._rows)[-DRIFT_ROWS:]))
+        self._n_drifted = self._n_drifted + 1 if has_drifted else 0
+        return self._lapse("drifted") if self._n_drifted == DRIFT_CHECKS else None
 
     def labelled(self, snapshot: Snapshot, proba_before: Floats, y: int) -> Verdict | None:
         """Note a label, given the model that has learned it. Gives None until there are trials enough to compare on."""

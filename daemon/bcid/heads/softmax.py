@@ -26,21 +26,23 @@ class BayesianSoftmax(StepwiseHead):
     def _refit(self, X: Floats, y: Ints) -> None:
         span = Span.of(X, len(self.classes_))
 
-        def fitted(variance: float, start: Floats | None) -> tuple[float, float, GaussianWeights]:
+        def fitted(variance: float, start: Floats | None) -> tuple[float, GaussianWeights]:
             precision = 1 / span.prior_variance(variance)
             belief, evidence = laplace(span.rows, y, np.zeros_like(precision), precision, start)
-            return evidence + variance_log_prior(variance), variance, belief
+            return evidence + variance_log_prior(variance), belief
 
-        first = best = fitted(self.prior_variance or TYPICAL_VARIANCE, None)
+        variance = self.prior_variance or TYPICAL_VARIANCE
+        score, belief = fitted(variance, None)
         for stride in () if self.prior_variance else (_STRIDE, 1 / _STRIDE):
             for _ in range(_MAX_STRIDES):
-                candidate = fitted(best[1] * stride, best[2].mean)
-                if candidate[0] <= best[0]:
+                candidate = fitted(variance * stride, belief.mean)
+                if candidate[0] <= score:
                     break
-                best = candidate
-            if best is not first:
+                variance, (score, belief) = variance * stride, candidate
+            del candidate
+            if variance != TYPICAL_VARIANCE:
                 break
-        _, self.prior_variance_, belief = best
+        self.prior_variance_ = variance
         self._sharpness = 1 if self.prior_variance else sharpness(left_out_logits(belief, span.rows, y), y)
         self._design, self._weights = span.design, span.widen(belief, self.prior_variance_)
 

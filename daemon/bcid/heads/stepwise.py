@@ -4,7 +4,7 @@ import numpy as np
 
 from bcid.arrays import Floats, Ints
 from bcid.heads.estimator import BayesianHead
-from bcid.heads.snapshot import Snapshot
+from bcid.heads.snapshot import Snapshot, softmax
 from bcid.heads.softmax_snapshot import Design, SoftmaxSnapshot
 from bcid.heads.weights import GaussianWeights
 
@@ -74,4 +74,4 @@ def sharpness(held_out_logits: Floats, y: Ints) -> float:
     """
     logits = np.exp(_STRETCHES)[:, None, None] * held_out_logits
     log_likelihood = (logits[:, np.arange(len(y)), y] - np.logaddexp.reduce(logits, axis=2)).sum(axis=1)
-    return float(np.exp(_STRETCHES[(log_likelihood - _STRETCHES).argmax()]))
+    return float(np.exp(softmax(log_likelihood - 2.5 * _STRETCHES) @ _STRETCHES))

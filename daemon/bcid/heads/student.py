@@ -1,5 +1,6 @@
 """The Student-t predictives of Gaussian classes with a shared covariance, or each with its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,11 +49,13 @@ class StudentSnapshot:
             return self.sample_logits(X, _MIN_DRAWS, rng)[:n_samples]
         n_classes = len(self.counts)
         shares = np.log(rng.standard_gamma(self.counts[:, None, None] + 1, (n_classes, n_samples, 1)))
-        seed, is_few = rng.integers(2**63), len(X) < min(X.shape[1], ROWS_AT_ONCE)
+        white = self._whiten(X[:ROWS_AT_ONCE])
+        is_few = len(X) < min(X.shape[1], ROWS_AT_ONCE)
+        perturb = self._perturber(white if is_few else None, n_samples, rng)
         logits = np.empty((n_classes, n_samples, len(X)))
         for start in range(0, len(X), ROWS_AT_ONCE):
-            white = self._whiten(X[start : start + ROWS_AT_ONCE])
-            draws = self._perturbations(white, is_few, n_samples, np.random.default_rng(seed))
+            white = self._whiten(X[start : start + ROWS_AT_ONCE]) if start else white
+            draws = perturb(white)
             draws += shares
             draws -= draws.mean(axis=1, keepdims=True)
             draws -= draws.mean(axis=0)
@@ -70,8 +73,11 @@ class StudentSnapshot:
     def _distances(self, white: Floats) -> Floats:
         raise NotImplementedError
 
-    def _perturbations(self, white: Floats, is_few: bool, n_samples: int, rng: np.random.Generator) -> Floats:
-        """Of shape (classes, samples, rows). The noise is spherical, so few rows can be taken in their own span."""
+    def _perturber(self, few: Floats | None, n_samples: int, rng: np.random.Generator) -> Callable[[Floats], Floats]:
+        """Draws the noise, and gives its effect on whitened rows, of shape (classes, samples, rows).
+
+        The noise is spherical. So if the rows will be these `few`, it need only be drawn within their span.
+        """
         raise NotImplementedError
 
 
@@ -110,12 +116,12 @@ class LdaSnapshot(StudentSnapshot):
     def _distances(self, white: Floats) -> Floats:
         return np.vecdot(white, white)[:, None] - 2 * (white @ self.means.T) + np.vecdot(self.means, self.means)
 
-    def _perturbations(self, white: Floats, is_few: bool, n_samples: int, rng: np.random.Generator) -> Floats:
+    def _perturber(self, few: Floats | None, n_samples: int, rng: np.random.Generator) -> Callable[[Floats], Floats]:
         """Scores relative to the first class are linear in the row, so each draw is a set of weights."""
         means, n_classes, unit = self.means, len(self.means), np.sqrt(self.degrees)
-        if is_few:
-            together = np.vstack([means, white])
-            means, white = np.split(gram_root(together @ together.T), [n_classes])
+        if few is not None:
+            together = np.vstack([means, few])
+            means, few = np.split(gram_root(together @ together.T), [n_classes])
         means = means * unit
         relative = np.eye(n_classes)[1:] - np.eye(n_classes)[0]
         differences = relative @ means
@@ -129,9 +135,14 @@ class LdaSnapshot(StudentSnapshot):
         # The midpoints between the means move as well.
         moved = np.linalg.cholesky(self.mean_covariance) @ rng.standard_normal((n_classes, n_samples))
         intercepts -= (moved[1:] + moved[0]) / 2 * np.linalg.norm(differences, axis=1, keepdims=True)
-        draws = np.zeros((n_classes, n_samples, len(white)))
-        np.add(weights * unit @ white.T, intercepts[:, :, None], out=draws[1:])
-        return draws
+        weights *= unit
+
+        def perturb(white: Floats) -> Floats:
+            draws = np.zeros((n_classes, n_samples, len(white)))
+            np.add(weights @ (white if few is None else few).T, intercepts[:, :, None], out=draws[1:])
+            return draws
+
+        return perturb
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,16 +191,25 @@ class QdaSnapshot(StudentSnapshot):
     def _distances(self, white: Floats) -> Floats:
         return np.vecdot(white, white).T
 
-    def _perturbations(self, white: Floats, is_few: bool, n_samples: int, rng: np.random.Generator) -> Floats:
+    def _perturber(self, few: Floats | None, n_samples: int, rng: np.random.Generator) -> Callable[[Floats], Floats]:
         """A noise matrix for each draw would cost too much. The product of two vectors has the same covariance."""
-        draws = np.empty((len(white), n_samples, white.shape[1]))
-        varies = self.gains > 0
-        for index, degrees in enumerate(self.degrees):
-            rows = gram_root(white[index] @ white[index].T) if is_few else white[index][:, varies]
-            noise = rng.standard_normal((3, n_samples, rows.shape[1]))
-            of_mean, first, second = noise @ (rows.T * np.sqrt(degrees))
-            outside = np.sqrt(max(varies.sum() - rows.shape[1], 0)) * rng.standard_normal(n_samples)
-            first *= second
-            first -= (np.vecdot(noise[1], noise[2]) + outside)[:, None]
-            draws[index] = np.sqrt(self.spread[index] - 1) * of_mean + first / np.sqrt(2 * degrees)
-        return draws
+        varies, n_classes = self.gains > 0, len(self.means)
+        spans = None if few is None else [gram_root(rows @ rows.T) for rows in few]
+        noises, offsets = [], np.empty((n_classes, n_samples, 1))
+        for index in range(n_classes):
+            width = int(varies.sum()) if spans is None else spans[index].shape[1]
+            noises.append(noise := rng.standard_normal((3, n_samples, width)))
+            outside = np.sqrt(max(varies.sum() - width, 0)) * rng.standard_normal(n_samples)
+            offsets[index, :, 0] = np.vecdot(noise[1], noise[2]) + outside
+
+        def perturb(white: Floats) -> Floats:
+            draws = np.empty((n_classes, n_samples, white.shape[1]))
+            for index, degrees in enumerate(self.degrees):
+                rows = white[index].compress(varies, axis=1) if spans is None else spans[index]
+                of_mean, first, second = noises[index] @ (rows.T * np.sqrt(degrees))
+                first *= second
+                first -= offsets[index]
+                draws[index] = np.sqrt(self.spread[index] - 1) * of_mean + first / np.sqrt(2 * degrees)
+            return draws
+
+        return perturb

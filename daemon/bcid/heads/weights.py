@@ -100,7 +100,7 @@ def _precision_factor(X: Floats, curvatures: Floats, prior_precision: Floats) ->
     blocks = np.zeros((n_contrasts, n_features, n_contrasts, n_features))
     for a in range(n_contrasts):
         scaled = X * np.sqrt(np.maximum(curvatures[:, a, a, None], 0))
-        blocks[a, :, a] = scaled.T @ scaled
+        np.matmul(scaled.T, scaled, out=blocks[a, :, a])
         for b in range(a + 1, n_contrasts):
             blocks[a, :, b] = X.T @ (X * curvatures[:, a, b, None])
     precision = blocks.reshape(prior_precision.size, prior_precision.size)
