@@ -1,18 +1,14 @@
 """An evaluation as tables in the terminal."""
 
-from itertools import pairwise
 
 import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from bcid.offline.evaluate import Evaluation
+from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation, stretches
 from bcid.offline.passes import Chooser, Pass
 from bcid.offline.scoring import Score, accuracy, log_loss, metric_name, score, tabulate
-
-HEADINGS: dict[Chooser, str] = {"gate": "gate", "random": "random", "first": "first N"}
-STRETCHES = 6
 
 
 def plain_table(*headings: str) -> Table:
@@ -42,19 +38,17 @@ def print_evaluation(console: Console, evaluation: Evaluation) -> None:
 
 
 def _against_labels(evaluation: Evaluation) -> Table:
-    table = plain_table("labels", *HEADINGS.values(), "accuracy", "log loss")
+    table = plain_table("labels", *CHOOSER_NAMES.values(), "accuracy", "log loss")
     for group in evaluation.passes:
-        scores = [with_error(score(*evaluation.scored(group[key]))) if key in group else "" for key in HEADINGS]
+        scores = [with_error(score(*evaluation.scored(group[key]))) if key in group else "" for key in CHOOSER_NAMES]
         proba, y = evaluation.scored(group["gate"])
         table.add_row(str(group["gate"].n_labels), *scores, f"{accuracy(proba, y):.3f}", f"{log_loss(proba, y):.3f}")
     return table
 
 
 def _against_trials(evaluation: Evaluation, group: dict[Chooser, Pass]) -> Table:
-    table = plain_table("trials", *(HEADINGS[key] for key in group))
-    n_trials = len(group["gate"].outcomes)
-    edges = np.linspace(0, n_trials, max(1, min(STRETCHES, n_trials // 10)) + 1).astype(int)
-    for first, stop in pairwise(edges):
+    table = plain_table("trials", *(CHOOSER_NAMES[key] for key in group))
+    for first, stop in stretches(len(group["gate"].outcomes)):
         cells = []
         for one in group.values():
             result = score(*tabulate(one.outcomes[first:stop], evaluation.classes))

@@ -1,56 +1,10 @@
-"""Commands over recordings."""
+"""Commands that learn from recordings, or predict them."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 import click
 
-from bcid.cli.options import OUTPUT, PATH, Source, check_output, config_argument, console, files_argument
-
-
-def _budgets(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any]:
-    parts = [part.strip().lower() for part in (text or "gate").split(",")]
-    if not all(part.isdecimal() or part in ("all", "gate") for part in parts):
-        raise click.BadParameter("expected numbers, `all` or `gate`, such as 6,10,all")
-    return list(dict.fromkeys(int(part) if part.isdecimal() else part for part in parts))
-
-
-@click.command()
-@config_argument
-@files_argument
-@click.option(
-    "--labels", "budgets", callback=_budgets, metavar="N,N,all", help="One pass a budget. [default: what the gate asks]"
-)
-@click.option(
-    "--holdout",
-    type=click.FloatRange(0, 1),
-    default=0.0,
-    help="Forbid labels on this last share of the trials, and score on it.",
-)
-@click.option("--prior", type=PATH, help="Start from a prior made by `bcid prior`.")
-@click.option("--trials", type=OUTPUT, help="Write a JSON line for each trial and pass.")
-@click.option("--controls/--no-controls", default=True, help="Also label at random, and the first N.")
-def evaluate(
-    source: Source,
-    files: tuple[Path, ...],
-    budgets: list[Any],
-    holdout: float,
-    prior: Path | None,
-    trials: Path | None,
-    controls: bool,
-) -> None:
-    """Run the engine over one person's recordings, and print its learning curve."""
-    from bcid.cli.curves import print_evaluation
-    from bcid.offline import evaluate as evaluation
-    from bcid.offline.script import read_script
-
-    check_output(trials, (source.path, *files))
-    recipe = source.recipe(*([f"model.prior={json.dumps(str(prior), ensure_ascii=False)}"] if prior else []))
-    result = evaluation.evaluate(recipe, read_script(recipe.config, files), budgets, holdout, controls)
-    if trials:
-        result.write_trials(trials)
-    print_evaluation(console(), result)
+from bcid.cli.options import OUTPUT, PATH, Source, check_output, config_argument, files_argument
 
 
 @click.command()

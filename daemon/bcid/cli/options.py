@@ -1,7 +1,9 @@
 """Arguments that several commands share."""
 
 import functools
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -73,6 +75,21 @@ def console(stderr: bool = False) -> "Console":
     from rich.console import Console
 
     return Console(markup=False, highlight=False, emoji=False, stderr=stderr)
+
+
+@contextmanager
+def progress_bar(text: str) -> Iterator[Callable[[float], None]]:
+    """Takes shares of the work as they are done. It shows only in a terminal, and leaves no trace."""
+    from rich.progress import Progress
+
+    terminal = console(stderr=True)
+    with Progress(console=terminal, transient=True, redirect_stdout=False, disable=not terminal.is_terminal) as bar:
+        yield functools.partial(bar.advance, bar.add_task(text, total=1))
+
+
+def path_setting(key: str, path: Path | None) -> list[str]:
+    """The override that an option with a path stands for, if it was given."""
+    return [f"{key}={json.dumps(str(path), ensure_ascii=False)}"] if path else []
 
 
 def check_output(path: Path | None, inputs: tuple[Path, ...] = ()) -> None:

@@ -1,6 +1,7 @@
 """One pass over a person's recordings, with a budget of labels and a way of spending it."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -51,7 +52,14 @@ def answerable(script: Script, holdout: float) -> list[str]:
     return [name for name in script.answers if name not in forbidden]
 
 
-def run_pass(recipe: Recipe, script: Script, holdout: float, budget: Budget, chooser: Chooser = "gate") -> Pass:
+def run_pass(
+    recipe: Recipe,
+    script: Script,
+    holdout: float,
+    budget: Budget,
+    chooser: Chooser = "gate",
+    on_trial: Callable[[], None] = lambda: None,
+) -> Pass:
     allowed = answerable(script, holdout)
     limit = budget if isinstance(budget, int) else len(allowed)
     by_gate = chooser == "gate" and budget != "all"
@@ -69,6 +77,8 @@ def run_pass(recipe: Recipe, script: Script, holdout: float, budget: Budget, cho
                 outcomes[event.trial_id].rejection = event
             elif isinstance(event, SelectionEnded):
                 result.selections.append(event)
+            if isinstance(event, Prediction | TrialRejected) and event.trial_id in outcomes:
+                on_trial()
             name = asks_about(event) if by_gate else resolves(event)
             if name in may_answer and len(answered) < limit and rig.command(script.answers[name])["ok"]:
                 answered.add(name)

@@ -1,0 +1,127 @@
+"""Commands that judge settings and profiles."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bcid.cli.options import (
+    OUTPUT,
+    PATH,
+    Source,
+    check_output,
+    config_argument,
+    console,
+    files_argument,
+    path_setting,
+    progress_bar,
+)
+from bcid.errors import BcidError
+
+
+def _budgets(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any]:
+    parts = [part.strip().lower() for part in text.split(",")] if text else []
+    if not all(part.isdecimal() or part in ("all", "gate") for part in parts):
+        raise click.BadParameter("expected numbers, `all` or `gate`, such as 6,10,all")
+    return list(dict.fromkeys(int(part) if part.isdecimal() else part for part in parts))
+
+
+def _labels_option(default: str) -> Any:
+    return click.option(
+        "--labels", "budgets", callback=_budgets, metavar="N,N,all", help=f"One pass a budget. [default: {default}]"
+    )
+
+
+_holdout_option = click.option(
+    "--holdout",
+    type=click.FloatRange(0, 1),
+    default=0.0,
+    help="Forbid labels on this last share of the trials, and score on it.",
+)
+
+
+@click.command()
+@config_argument
+@files_argument
+@_labels_option("what the gate asks")
+@_holdout_option
+@click.option("--prior", type=PATH, help="Start from a prior made by `bcid prior`.")
+@click.option("--trials", type=OUTPUT, help="Write a JSON line for each trial and pass.")
+@click.option("--controls/--no-controls", default=True, help="Also label at random, and the first N.")
+@click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Compare values; repeat it for a grid.")
+@click.option("--jobs", type=click.IntRange(1), help="Processes for a sweep. [default: one a core]")
+def evaluate(
+    source: Source,
+    files: tuple[Path, ...],
+    budgets: list[Any],
+    holdout: float,
+    prior: Path | None,
+    trials: Path | None,
+    controls: bool,
+    sweeps: tuple[str, ...],
+    jobs: int | None,
+) -> None:
+    """Run the engine over one person's recordings, and print its learning curve."""
+    from bcid.cli.curves import print_evaluation
+    from bcid.offline import evaluate as evaluation
+    from bcid.offline.script import read_script
+
+    if (sweeps and trials) or (jobs and not sweeps):
+        raise click.UsageError("--jobs goes only with --sweep, and --trials only without it")
+    check_output(trials, (source.path, *files))
+    fixed, budgets = path_setting("model.prior", prior), budgets or ["gate"]
+    if sweeps:
+        from bcid.cli import sweeping
+        from bcid.offline.sweep import sweep
+
+        variants = sweeping.variants_of(source, fixed, sweeps)
+        with progress_bar(f"Comparing {len(variants)} settings") as advance:
+            swept = sweep(variants, source.folder, files, budgets, holdout, jobs, advance)
+        sweeping.print_sweep(console(), swept, source.config(*fixed))
+        return
+    recipe = source.recipe(*fixed)
+    with progress_bar("Evaluating") as advance:
+        result = evaluation.evaluate(recipe, read_script(recipe.config, files), budgets, holdout, controls, advance)
+    if trials:
+        result.write_trials(trials)
+    print_evaluation(console(), result)
+
+
+@click.command()
+@config_argument
+@click.argument("files", nargs=-1, type=PATH)
+@click.option("--out", type=OUTPUT, default="report.html", show_default=True, help="The HTML file to write.")
+@click.option("--epochs", type=OUTPUT, metavar="X-epo.fif", help="Also export the labelled trials for MNE.")
+@_labels_option("what the gate asks, and a ladder from none to all")
+@_holdout_option
+def report(
+    source: Source, files: tuple[Path, ...], out: Path, epochs: Path | None, budgets: list[Any], holdout: float
+) -> None:
+    """Write one HTML page on the profile or, given recordings, on their evaluation."""
+    from bcid.offline import evaluate as evaluation
+    from bcid.offline.epochs import write_epochs
+    from bcid.offline.report import findings
+    from bcid.offline.report.page import write_page
+    from bcid.offline.script import read_script
+
+    if (budgets or holdout) and not files:
+        raise click.UsageError("--labels and --holdout are for recordings, and none was named")
+    if out.suffix.lower() not in (".html", ".htm") or (epochs and not epochs.name.endswith(("-epo.fif", "_epo.fif"))):
+        raise click.UsageError("the name after --out must end in .html, and that after --epochs in -epo.fif")
+    for path in (out, epochs):
+        check_output(path, (source.path, *files))
+    recipe = source.recipe()
+    if files:
+        script = read_script(recipe.config, files)
+        budgets = budgets or findings.default_budgets(script, holdout)
+        with progress_bar("Evaluating") as advance:
+            found = findings.of_evaluation(recipe, evaluation.evaluate(recipe, script, budgets, holdout, True, advance))
+    else:
+        found = findings.of_profile(recipe)
+    write_page(found, out)
+    click.echo(f"Wrote {out}.")
+    if epochs:
+        if found.epochs is None:
+            raise BcidError(f"{epochs} was not written: no labelled trial has its signal stored")
+        write_epochs(found.epochs, epochs)
+        click.echo(f"Wrote {len(found.epochs)} labelled trials to {epochs}.")

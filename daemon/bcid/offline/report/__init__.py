@@ -1,0 +1,1 @@
+"""`bcid report`: one HTML file on a profile, or on an evaluation of recordings."""

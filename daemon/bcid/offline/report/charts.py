@@ -1,0 +1,81 @@
+"""A report's charts of the decoder. Each is `None` where there is nothing to draw."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.stats import binomtest
+
+from bcid.arrays import Floats, Ints
+from bcid.offline.report.findings import Curve
+from bcid.offline.scoring import metric_name
+
+
+def learning_curves(curves: dict[str, dict[str, Curve]], n_classes: int) -> Figure | None:
+    if not any(result for group in curves.values() for curve in group.values() for _, result in curve):
+        return None
+    figure = Figure((9.6, 3.3))
+    panels = figure.subplots(1, len(curves), sharey=True, squeeze=False)[0]
+    for axes, (against, group) in zip(panels, curves.items(), strict=True):
+        for rank, (name, curve) in enumerate(group.items()):
+            x, value, error = np.array([(x, each.value, each.error) for x, each in curve if each]).reshape(-1, 3).T
+            if rank:
+                axes.plot(x, value, ".--", linewidth=1, color=f"C{rank}", label=name)
+            else:
+                axes.errorbar(x, value, error, fmt="o-", capsize=2, elinewidth=1, color="C0", label=name, zorder=3)
+        axes.axhline(1 / n_classes, color="0.5", linestyle=":", linewidth=1, label="chance")
+        axes.set_xlabel(against)
+        axes.set_xlim(left=-0.03 * axes.get_xlim()[1])
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    panels[0].set(ylabel=metric_name(n_classes), ylim=(max(-0.03, panels[0].get_ylim()[0]), 1.03))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=4)
+    return figure
+
+
+def confusion(proba: Floats, y: Ints, classes: Sequence[str]) -> Figure | None:
+    if not len(y):
+        return None
+    n = len(classes)
+    counts = np.bincount(y * n + proba.argmax(1), minlength=n * n).reshape(n, n)
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    figure = Figure((4.6, 3.9))
+    axes = figure.subplots()
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    for (row, column), count in np.ndenumerate(counts) if n <= 12 else ():
+        text = f"{count}\n{shares[row, column]:.0%}" if n <= 5 and counts[row].any() else str(count)
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
+    names = [short(name) for name in classes]
+    axes.set_xticks(np.arange(n) + 0.5, names, rotation=90 if sum(map(len, names)) > 32 else 0)
+    axes.set_yticks(np.arange(n) + 0.5, names)
+    axes.set(xlabel="predicted", ylabel="meant", ylim=(n, 0), aspect="equal", frame_on=False)
+    axes.tick_params(length=0)
+    return figure
+
+
+def reliability(proba: Floats, y: Ints, classes: Sequence[str]) -> Figure | None:
+    if not len(y):
+        return None
+    if len(classes) == 2:
+        stated, came_true, what = proba[:, 1], y == 1, short(classes[1])
+    else:
+        stated, came_true, what = proba.max(1), proba.argmax(1) == y, "the likeliest class"
+    n_bins = 10 if len(y) >= 200 else 5
+    bins = np.minimum((stated * n_bins).astype(int), n_bins - 1)
+    figure = Figure((4.6, 3.9))
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="0.5", linestyle=":", linewidth=1)
+    for inside in (bins == index for index in np.unique(bins)):
+        x, n, hits = stated[inside].mean(), int(inside.sum()), int(came_true[inside].sum())
+        low, high = binomtest(hits, n).proportion_ci(0.95, "wilson")
+        axes.plot([x, x], [low, high], color="C0", linewidth=1)
+        axes.plot(x, hits / n, "o", color="C0")
+        axes.annotate(str(n), (x, high), (0, 3), textcoords="offset points", ha="center", fontsize=8, color="0.35")
+    axes.set(xlabel=f"probability given to {what}", ylabel="how often it was meant", aspect="equal")
+    axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.08))
+    return figure
+
+
+def short(name: str) -> str:
+    return name if len(name) <= 18 else f"{name[:17]}…"

@@ -1,0 +1,130 @@
+"""What a report shows, gathered from a profile's store or from an evaluation."""
+
+import time
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import mne
+import numpy as np
+
+from bcid.adapters.store import stack
+from bcid.arrays import Floats, Ints
+from bcid.config.schema import Config
+from bcid.engine.recipe import Recipe
+from bcid.offline.epochs import epochs_of_recordings, epochs_of_store
+from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation, stretches
+from bcid.offline.passes import Budget, answerable
+from bcid.offline.profiles import borrow_profile
+from bcid.offline.scoring import Score, score, tabulate
+from bcid.offline.script import Script
+from bcid.profiles.rebuild import reconcile
+
+Curve = list[tuple[float, Score | None]]
+
+
+@dataclass
+class Findings:
+    title: str
+    config: Config
+    facts: dict[str, str]
+    scope: str
+    """Which trials the scores are of."""
+    overall: Score | None
+    proba: Floats
+    y: Ints
+    """Of the scored trials that got a prediction."""
+    n_trials: int
+    n_labels: int
+    rejections: Counter[str]
+    epochs: mne.EpochsArray | None
+    curves: dict[str, dict[str, Curve]] = field(default_factory=dict)
+    """By what they run against, and then by name."""
+
+
+def of_profile(recipe: Recipe) -> Findings:
+    name, store = borrow_profile(recipe, with_signal=True)
+    with closing(store):
+        reconcile(store, recipe, name)
+        sittings, montage = store.sittings(), store.montage()
+        rejections, n_trials = Counter[str](), 0
+        for trial in (trial for sitting in sittings for trial in store.trials(sitting["key"])):
+            n_trials += 1
+            rejections.update([trial["reason"]] if trial["reason"] else [])
+        n_asked = sum(store.tally(sitting["key"]).n_asked for sitting in sittings)
+        labelled = sorted(store.labelled(), key=lambda trial: trial["key"])
+        epochs = epochs_of_store(store, recipe)
+    proba = stack(labelled, "proba", len(recipe.classes))
+    y = np.array([recipe.classes.index(trial["label"]) for trial in labelled], dtype=np.intp)
+    days = dict.fromkeys(
+        time.strftime("%Y-%m-%d", time.localtime(each["started"])) for each in sittings[:1] + sittings[-1:]
+    )
+    facts = {"Sittings": f"{len(sittings)}, {' to '.join(days)}" if sittings else "none"}
+    facts |= {"Signal": _signal(montage.channels, montage.rate)} if montage else {}
+    scope = "Scores are of the labelled trials, each as it was predicted before its label was seen."
+    if n_asked:
+        scope += " The gate asks about doubtful trials, so they are likely to understate the decoder."
+    curve = [((first + stop + 1) / 2, score(proba[first:stop], y[first:stop])) for first, stop in stretches(len(y))]
+    return Findings(
+        title=f"Profile {name}",
+        config=recipe.config,
+        facts=facts,
+        scope=scope,
+        overall=score(proba, y),
+        proba=proba,
+        y=y,
+        n_trials=n_trials,
+        n_labels=len(y),
+        rejections=rejections,
+        epochs=epochs,
+        curves={"labelled trials, in order": {"as predicted": curve}},
+    )
+
+
+def default_budgets(script: Script, holdout: float) -> list[Budget]:
+    n = len(answerable(script, holdout))
+    return ["gate", *dict.fromkeys((0, n // 16, n // 8, n // 4)), "all"]
+
+
+def of_evaluation(recipe: Recipe, evaluation: Evaluation) -> Findings:
+    """All but the curve against labels are of the first budget's pass."""
+    script, main = evaluation.script, evaluation.passes[0]["gate"]
+    epochs = epochs_of_recordings(recipe, script)
+    facts = {"Recordings": f"{', '.join(path.name for path in script.paths)} ({script.seconds / 60:.1f} min)"}
+    facts |= {"Signal": _signal(epochs.ch_names, epochs.info["sfreq"])} if epochs is not None else {}
+    scored = evaluation.scored_outcomes(main)
+    which = f"the last {len(scored)} trials, which were never labelled" if evaluation.holdout else "all trials"
+    spent = "that the configured gate asked for" if main.budget == "gate" else f"of the budget `{main.budget}`"
+    scope = f"Scores are of {which}, each predicted before its label was seen, with the {main.n_labels} labels {spent}."
+    by_labels: dict[str, Curve] = {}
+    for group in sorted(evaluation.passes, key=lambda group: group["gate"].n_labels):
+        # Where all labels are taken, or none, there is no choice to make.
+        for chooser in CHOOSER_NAMES if any(len(each) > 1 for each in evaluation.passes) else group:
+            one = group.get(chooser, group["gate"])
+            by_labels.setdefault(CHOOSER_NAMES[chooser], []).append((one.n_labels, score(*evaluation.scored(one))))
+    by_trials = {
+        CHOOSER_NAMES[chooser]: [
+            ((first + stop + 1) / 2, score(*tabulate(one.outcomes[first:stop], recipe.classes)))
+            for first, stop in stretches(len(one.outcomes))
+        ]
+        for chooser, one in evaluation.passes[0].items()
+    }
+    proba, y = tabulate([outcome for outcome in scored if outcome.proba], recipe.classes)
+    return Findings(
+        title="Evaluation of recordings",
+        config=recipe.config,
+        facts=facts,
+        scope=scope,
+        overall=score(*evaluation.scored(main)),
+        proba=proba,
+        y=y,
+        n_trials=len(main.outcomes),
+        n_labels=main.n_labels,
+        rejections=main.rejections(),
+        epochs=epochs,
+        curves={"labels": by_labels, f"trials, with {main.n_labels} labels in all": by_trials},
+    )
+
+
+def _signal(channels: tuple[str, ...], rate: float) -> str:
+    return f"{len(channels)} channels at {rate:g} Hz: {', '.join(channels)}"

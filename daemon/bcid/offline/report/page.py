@@ -1,0 +1,76 @@
+"""Findings become one HTML file that loads nothing and runs nothing."""
+
+import base64
+import io
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+import matplotlib
+import mne
+import tomli_w
+from matplotlib.figure import Figure
+
+from bcid.offline.report import charts
+from bcid.offline.report.findings import Findings
+from bcid.offline.report.physiology import responses
+from bcid.offline.scoring import accuracy, log_loss, metric_name
+from bcid.resources import read_resource
+
+STYLE = {
+    "figure.constrained_layout.use": True,
+    "text.parse_math": False,  # A class may have `$` in its name.
+    "font.size": 9.5,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+DECODING = {"paradigm", "classes", "preprocessing", "trial", "features", "model", "gate", "stopping", "ssvep"}
+"""The settings that a report lists. It may be passed on, so it names no computer, folder or key."""
+
+
+def write_page(findings: Findings, path: Path) -> None:
+    config, proba, y, overall = findings.config, findings.proba, findings.y, findings.overall
+    classes = tuple(config.classes)
+    figures = {
+        metric_name(len(classes)): f"{overall.value:.2f} ± {overall.error:.2f}" if overall else "-",
+        "accuracy": f"{accuracy(proba, y):.0%}" if len(y) else "-",
+        "log loss": f"{log_loss(proba, y):.2f}" if len(y) else "-",
+        "labels": findings.n_labels,
+        "trials": findings.n_trials,
+        "rejected": findings.rejections.total(),
+    }
+    matplotlib.use("agg")
+    with matplotlib.rc_context(STYLE), mne.use_log_level("error"):  # type: ignore[arg-type]
+        shown = responses(findings.epochs, config) if findings.epochs is not None else ()
+        images = {
+            "learning": _image(charts.learning_curves(findings.curves, len(classes))),
+            "confusion": _image(charts.confusion(proba, y, classes)),
+            "reliability": _image(charts.reliability(proba, y, classes)),
+            "responses": [(_image(figure), caption) for figure, caption in shown],
+        }
+    template = jinja2.Template(read_resource("offline/report/page.html"), autoescape=True)
+    made = f"bcid {version('bcid')}, {time.strftime('%Y-%m-%d %H:%M')}"
+    page = template.render(findings=findings, figures=figures, images=images, settings=_settings(findings), made=made)
+    path.touch(mode=0o600)
+    path.write_text(page, encoding="utf-8")
+
+
+def _settings(findings: Findings) -> str:
+    def without_folders(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: without_folders(item) for key, item in value.items() if item not in ({}, ())}
+        return value.name if isinstance(value, Path) else value
+
+    table = findings.config.model_dump(include=DECODING, exclude_none=True)
+    return tomli_w.dumps(without_folders(table))  # type: ignore[arg-type]
+
+
+def _image(figure: Figure | None) -> str | None:
+    if figure is None:
+        return None
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", dpi=150)
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -1,0 +1,128 @@
+"""What the labelled trials show of the brain: the paradigm's own response, on the scalp where the names allow."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import mne
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bcid.arrays import Floats
+from bcid.config.schema import Config
+from bcid.offline.report.charts import short
+from bcid.preprocessing.electrodes import placed
+
+MIN_PLACED, MAX_PANELS = 4, 8
+EVOKED_SITES = ("Fz", "Cz", "Pz", "Oz", "P3", "P4", "PO7", "PO8")
+Shown = Iterator[tuple[Figure, str]]
+"""Figures with their captions."""
+
+
+def responses(epochs: mne.EpochsArray, config: Config) -> Shown:
+    groups = {name: epochs[epochs.events[:, 2] == code] for name, code in epochs.event_id.items()}
+    draw = {"motor_imagery": _band_power, "p300": _evoked, "ssvep": _spectra}[config.paradigm]
+    return draw(groups, epochs.info, config)
+
+
+def _band_power(groups: dict[str, Any], info: mne.Info, config: Config) -> Shown:
+    power = {_named(name, trials): _decibels(trials.get_data().var(axis=2)).mean(0) for name, trials in groups.items()}
+    values, (low, high) = np.array(list(power.values())), config.preprocessing.band
+    usual, of_what = (values.mean(0), "classes") if len(power) > 1 else (values.mean(), "electrodes")
+    caption = f"Power at {low:g} to {high:g} Hz, against the mean over the {of_what}."
+    maps = {name: each - usual for name, each in power.items()}
+    yield _by_electrode(maps, info, "dB"), f"{caption} It should fall over the cortex opposite the hand."
+
+
+def _evoked(groups: dict[str, Any], info: mne.Info, config: Config) -> Shown:
+    names, evoked = info.ch_names, [trials.average() for trials in groups.values()]
+    sites = [name for name in EVOKED_SITES if name in names]
+    if len(names) <= MAX_PANELS or len(sites) < 3:
+        sites = names[:: -(-len(names) // MAX_PANELS)]
+    columns = min(4, len(sites))
+    rows = -(-len(sites) // columns)
+    figure = Figure((9.6, 0.5 + 2.1 * rows))
+    colours = [f"C{index}" for index in range(len(evoked))]
+    for index, site in enumerate(sites):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        plain = dict.fromkeys(("legend", "show_sensors", "truncate_xaxis", "truncate_yaxis", "show"), False)
+        conditions = {str(number): each for number, each in enumerate(evoked)}
+        mne.viz.plot_compare_evokeds(conditions, site, colours, vlines=[], axes=axes, title=site, **plain)
+        for trials, colour in zip(groups.values(), colours, strict=True):
+            data = 1e6 * trials.get_data([site])[:, 0]
+            error = data.std(0, ddof=1) / np.sqrt(len(data)) if len(data) > 1 else 0
+            axes.fill_between(trials.times, data.mean(0) - error, data.mean(0) + error, color=colour, alpha=0.2, lw=0)
+    reach = 1.05 * max(np.abs(axes.dataLim.intervaly).max() for axes in figure.axes)
+    for index, axes in enumerate(figure.axes):
+        axes.set(ylim=(-reach, reach), ylabel="" if index % columns else "µV")
+        axes.set_xlabel("seconds" if index >= len(sites) - columns else "")
+    _legend(figure, [_named(name, trials) for name, trials in groups.items()])
+    yield figure, "The mean response to each class, ± one standard error."
+    if len(evoked) == 2 and len(placed(names)) >= MIN_PLACED:
+        first, second = sorted(groups, key=lambda name: name != config.selection.target)
+        difference = 1e6 * (groups[first].average().data - groups[second].average().data)
+        spans = np.array_split(np.arange(len(evoked[0].times)), min(8, len(evoked[0].times)))[1:-1]
+        maps = {f"{evoked[0].times[span].mean():.2f} s": difference[:, span].mean(1) for span in spans}
+        yield _by_electrode(maps, info, "µV"), f"The response to {first} minus that to {second}."
+
+
+def _spectra(groups: dict[str, Any], info: mne.Info, config: Config) -> Shown:
+    figure, maps = Figure((9.6, 3.0)), {}
+    axes, (low, high) = figure.subplots(), config.preprocessing.band
+    for index, (name, trials) in enumerate(groups.items()):
+        spectrum = trials.compute_psd("welch", n_fft=4 * len(trials.times), n_per_seg=len(trials.times))
+        power, frequencies = 1e12 * spectrum.get_data().mean(0), spectrum.freqs
+        shown = (low <= frequencies) & (frequencies <= high)
+        axes.plot(frequencies[shown], _decibels(power.mean(0))[shown], color=f"C{index}", linewidth=1.2)
+        if stimulus := config.ssvep.frequencies.get(name):
+            axes.axvline(stimulus, color=f"C{index}", linestyle=":", linewidth=1)
+            bins = np.abs(frequencies - stimulus) * config.trial.duration
+            around = np.median(power[:, (bins > 1.9) & (bins < 6)], axis=1)
+            maps[f"{short(name)}, {stimulus:g} Hz"] = _decibels(power[:, bins.argmin()]) - _decibels(around)
+    axes.set(xlabel="Hz", ylabel="dB of µV²/Hz")
+    _legend(figure, [_named(name, trials) for name, trials in groups.items()])
+    yield figure, "The spectrum of each class, over all electrodes. Each should peak at its own dotted line."
+    if maps:
+        yield _by_electrode(maps, info, "dB"), "Power at each class's frequency, against the frequencies beside it."
+
+
+def _by_electrode(maps: dict[str, Floats], info: mne.Info, unit: str) -> Figure:
+    known = placed(info.ch_names)
+    if len(known) < MIN_PLACED:
+        return _bars(maps, info.ch_names, unit)
+    columns = min(6, len(maps))
+    rows, size = -(-len(maps) // columns), min(2.8, 8.8 / columns)
+    figure = Figure((size * columns + 0.8, (size + 0.25) * rows))
+    reach = max(np.abs(values[known]).max() for values in maps.values()) or 1.0
+    for index, (title, values) in enumerate(maps.items()):
+        axes = figure.add_subplot(rows, columns, index + 1, title=title)
+        image, _ = mne.viz.plot_topomap(
+            values[known], mne.pick_info(info, known), cmap="RdBu_r", vlim=(-reach, reach), axes=axes, show=False
+        )
+    figure.colorbar(image, ax=figure.axes, label=unit, shrink=0.75)
+    return figure
+
+
+def _bars(maps: dict[str, Floats], names: list[str], unit: str) -> Figure:
+    figure, width = Figure((9.6, 2.8)), 0.8 / len(maps)
+    axes, places = figure.subplots(), np.arange(len(names))
+    for index, values in enumerate(maps.values()):
+        axes.bar(places - 0.4 + (index + 0.5) * width, values, width, color=f"C{index}")
+    axes.axhline(0, color="black", linewidth=0.8)
+    axes.set_xticks(places, map(short, names), rotation=90 if len(names) > 16 else 0)
+    axes.set(ylabel=unit, xlabel="A scalp map needs four electrodes with standard names; see stream.rename.")
+    _legend(figure, list(maps))
+    return figure
+
+
+def _legend(figure: Figure, names: list[str]) -> None:
+    handles = [Line2D([], [], color=f"C{index}", linewidth=3) for index in range(len(names))]
+    figure.legend(handles, names, loc="outside upper right", ncols=min(5, len(names)))
+
+
+def _named(name: str, trials: mne.EpochsArray) -> str:
+    return f"{short(name)} (n = {len(trials)})"
+
+
+def _decibels(power: Floats) -> Floats:
+    return 10 * np.log10(np.maximum(power, np.finfo(float).tiny))
