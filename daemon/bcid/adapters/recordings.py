@@ -1,4 +1,4 @@
-"""Recordings from files: all that MNE reads, XDF, and muse-lsl's CSV."""
+"""Recordings from files: all that MNE reads, XDF, muse-lsl's CSV, and the daemon's own."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bcid.adapters.recordings_csv import read_csv
+from bcid.adapters.recordings_sitting import is_sitting, read_sitting
 from bcid.arrays import Floats
 from bcid.errors import BcidError, InputError
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
@@ -50,6 +51,8 @@ def read_recording(
             from bcid.adapters.recordings_xdf import read_xdf
 
             parts, marker_streams = read_xdf(path, stream, marker_stream, wanted)
+        elif is_sitting(path):
+            parts = read_sitting(path, stream)
         else:
             parts = read_csv(path) if path.suffix.lower() == ".csv" else _read_with_mne(path, stream)
     except BcidError as error:

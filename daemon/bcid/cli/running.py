@@ -2,22 +2,42 @@
 
 import json
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
-from bcid.cli.options import Source, config_argument, optional_config_argument
+from bcid.cli.options import PATH, Source, config_argument, optional_config_argument, path_setting
 from bcid.errors import BcidError
 from bcid.protocol import DEFAULT_COMMANDS
 
 
 @click.command()
 @config_argument
-def run(source: Source) -> None:
+@click.option("--record", type=PATH, metavar="DIR", help="Record each sitting's EEG, trials and labels in here.")
+def run(source: Source, record: Path | None) -> None:
     """Run the daemon."""
     from bcid.service.daemon import Daemon
 
-    Daemon(source.config, source.folder).run()
+    Daemon(partial(source.config, *path_setting("output.record", record)), source.folder).run()
+
+
+@click.command()
+@click.argument("folders", nargs=-1, required=True, type=PATH)
+def verify(folders: tuple[Path, ...]) -> None:
+    """Replay recorded sittings through the engine, and confirm that it predicts what the daemon did."""
+    from bcid.adapters.logs import configure_logging
+    from bcid.offline import verify as replay
+
+    configure_logging("warning")
+    for folder in folders:
+        result = replay.verify(folder)
+        found = (
+            f"all {result.n_predictions} predictions are reproduced, across {result.n_updates} updates from the"
+            f" learner. The largest difference in a probability is {result.largest_difference:.1g}"
+        )
+        click.echo(f"{folder}: {found if result.n_predictions else 'it holds no prediction to compare'}.")
 
 
 @click.command()
@@ -57,6 +77,7 @@ def _describe(status: dict[str, Any]) -> str:
         "task": f"{status['paradigm']}: {', '.join(status['classes'])}",
         "profile": f"{status['profile']}, {status['n_trials']} trials, {status['n_labels']} labels",
         "store": status["store"],
+        "record": status["recording"] or "-",
         "sitting": f"{status['session']}, mode {status['mode']}, {status['calibration']}",
         "trials": f"{sitting['n_trials']} predicted, {sitting['n_rejected']} rejected, {sitting['n_asked']} asked",
         "labels": f"{sitting['n_labels']}{right}",

@@ -57,7 +57,7 @@ class Engine:
         """What a trial is told when no signal comes. The caller may know a better reason."""
         self._deferred: deque[tuple[jobs.Ticket, commands.Command, float]] | None = None
         """Commands that wait for the next sitting to open."""
-        self._switched_at = -np.inf
+        self.switched_at = -np.inf
         self._binding = False
         self._begin(opened)
 
@@ -181,7 +181,7 @@ class Engine:
         except Refusal as refusal:
             self._outputs.reply(None, refusal.reply())
             return
-        if isinstance(command, commands.AnnounceTrial) and onset < self._switched_at:
+        if isinstance(command, commands.AnnounceTrial) and onset < self.switched_at:
             why = "its marker dates from before this sitting"
             self.publish(TrialRejected(command.trial_id or self._new_id(), onset, "session_ended", why), now)
         elif command:
@@ -206,7 +206,7 @@ class Engine:
         if command.token is not None and command.token == self.sitting.token:
             self._outputs.reply(ticket, self._session_reply())
             return
-        self._deferred, self._switched_at = deque(), self._now
+        self._deferred, self.switched_at = deque(), self._now
         self._outputs.submit(jobs.OpenSitting(ticket, command.profile, command.token))
 
     def _session_reply(self) -> Reply:

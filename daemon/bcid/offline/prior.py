@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bcid.adapters.journal import JOURNAL
 from bcid.arrays import Floats, Ints
 from bcid.engine import jobs
 from bcid.engine.recipe import Prior, Recipe
@@ -19,6 +20,7 @@ from bcid.offline.script import Script, read_script
 SIDECARS = (
     ".eeg",
     ".vmrk",
+    ".stamps",
     ".fdt",
     ".json",
     ".jsonl",
@@ -61,6 +63,7 @@ def _recordings_in(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder; give one folder of recordings a person or day")
     files = sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix.lower() not in SIDECARS)
+    files += sorted(path.parent for path in folder.glob(f"*/{JOURNAL}"))
     if not files:
         raise InputError(f"{folder}: holds no recordings")
     return files

@@ -100,6 +100,18 @@ class SignalPath:
         """The factor by which the declared units have been put right; 1 if they fit."""
         return self._scale.correction
 
+    @property
+    def microvolts_per_unit(self) -> list[float]:
+        """For each electrode, the correction included."""
+        return self._scale.factors.tolist()
+
+    def samples_since(self, time: float) -> int | None:
+        """How many samples have come from the one nearest `time` on, or None if there is no such sample."""
+        place = self._clock.locate(time, 1)
+        if place is None or isinstance(place, Rejection) or place[1] >= self._clock.count:
+            return None
+        return self._clock.count - place[1]
+
     def push(self, data: np.ndarray, stamps: Floats) -> list[tuple[float, str]]:
         """Take (samples, the stream's channels) and their local times. Returns trigger events as (onset, code)."""
         n, clock = len(stamps), self._clock

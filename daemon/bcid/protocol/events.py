@@ -158,6 +158,8 @@ class Status(Event):
     measured_rate: float | None
     latency: Latency | None
     store: str
+    recording: str | None = None
+    """The folder in which this sitting is being recorded."""
 
 
 EVENTS = (Prediction, TrialRejected, LabelRequest, SelectionEnded, ControlCommand, ModelUpdated, Calibration, Status)

@@ -22,6 +22,7 @@ from bcid.protocol.commands import Command, GetSignal, GetStatus, StartSession
 from bcid.protocol.events import Status
 from bcid.service.publisher import LiveOutputs
 from bcid.service.reception import Reception, Ticket
+from bcid.service.recording import RecordingEngine
 from bcid.service.status import diagnose, signal_of, status_of
 from bcid.service.worker import Worker
 
@@ -55,7 +56,8 @@ class Loop:
         self.reception = Reception(sockets, local_clock, self._on_command)
         outlets = Outlets(recipe.classes, f"bcid {config.zmq.events}") if config.output.lsl else None
         self._outputs = LiveOutputs(sockets.events, outlets, local_clock, worker.submit, self.reception.reply)
-        self.engine = Engine(recipe, self._outputs, secrets.token_hex(4), opened, local_clock())
+        make_engine = RecordingEngine if config.output.record else Engine
+        self.engine = make_engine(recipe, self._outputs, secrets.token_hex(4), opened, local_clock())
         self._next_heartbeat = 0.0
         self._published: tuple[object, ...] = ()
         self._message = self._session = ""
@@ -93,6 +95,8 @@ class Loop:
             with self.turn() as now:
                 for result in results:
                     self.engine.apply(result, now)
+        if isinstance(self.engine, RecordingEngine):
+            self.engine.close()  # Only now, as the worker's last results bring labels.
         if not self._stopping.is_set():
             raise BcidError("the worker process ended unexpectedly; every acknowledged label is on disk")
 

@@ -11,6 +11,7 @@ from bcid.engine.core import Engine
 from bcid.protocol import PROTOCOL_VERSION
 from bcid.protocol.codec import Refusal
 from bcid.protocol.events import Latency, Status
+from bcid.service.recording import RecordingEngine
 
 DISPLAY_RATE = 125.0
 
@@ -24,6 +25,8 @@ def diagnose(engine: Engine, eeg: EegSource, markers: MarkerSource | None) -> tu
             return source.fault, source.message
     if engine.storage_fault:
         return "storage", f"Labels cannot be stored: {engine.storage_fault}"
+    if isinstance(engine, RecordingEngine) and (fault := engine.recorder.fault):
+        return "recording", f"The recording has stopped, and predictions go on: {engine.recorder.folder}: {fault}"
     if eeg.state == "live" and markers and markers.state != "live":
         return None, markers.message
     return None, eeg.message
@@ -33,6 +36,7 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
     sitting, config, path = engine.sitting, engine.recipe.config, engine.intake.path if engine.intake else None
     fault, message = diagnose(engine, eeg, markers)
     ranked = sorted(latencies)
+    recorder = engine.recorder if isinstance(engine, RecordingEngine) else None
     return Status(
         protocol=PROTOCOL_VERSION,
         stream="waiting" if engine.refusal or not engine.is_attached else eeg.state,
@@ -55,6 +59,7 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
         measured_rate=path.measured_rate if path else None,
         latency=Latency(*(1e3 * ranked[int(share * len(ranked))] for share in (0.5, 0.99))) if ranked else None,
         store=sitting.store,
+        recording=str(recorder.folder) if recorder and not recorder.fault else None,
     )
 
 

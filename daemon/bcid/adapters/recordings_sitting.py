@@ -1,0 +1,72 @@
+"""A sitting that the daemon recorded, with its own time stamps and its trials' final labels."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from bcid.adapters.brainvision import SAMPLE_TYPE
+from bcid.adapters.journal import JOURNAL, Outcome, description_of, part_path, read_entries, read_header
+from bcid.adapters.ledger import Ledger
+from bcid.arrays import Floats
+from bcid.errors import InputError
+from bcid.preprocessing.channels import ChannelTable
+from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.settings import StreamSettings
+
+
+def is_sitting(path: Path) -> bool:
+    return path.is_dir() or (path.match("eeg-*.vhdr") and path.with_name(JOURNAL).exists())
+
+
+def read_ledger(folder: Path) -> Ledger:
+    read_header(folder)
+    ledger = Ledger()
+    for entry in read_entries(folder):
+        match entry:
+            case ("connect", _, fields):
+                ledger.connect(description_of(fields))
+            case ("samples", _, count):
+                ledger.samples(count)
+            case ("outcome", fields):
+                ledger.outcome(Outcome(**fields))
+            case ("labels", changes):
+                ledger.labels(changes)
+    return ledger
+
+
+def read_part(folder: Path, ledger: Ledger, index: int) -> tuple[np.ndarray, Floats]:
+    """(samples, channels) and their stamps, mapped from the disk."""
+    part = ledger.parts[index]
+    shape = (part.n_samples, len(part.description.labels))
+    if not part.n_samples:
+        return np.empty(shape), np.empty(0)
+    try:
+        data = np.memmap(part_path(folder, index, ".eeg"), SAMPLE_TYPE, "r", shape=shape)
+        return np.asarray(data), np.asarray(np.memmap(part_path(folder, index, ".stamps"), "<f8", "r", shape=shape[:1]))
+    except (OSError, ValueError) as error:
+        raise InputError(f"its signal is missing, or shorter than its journal says: {error}") from None
+
+
+def read_sitting(
+    path: Path, stream: StreamSettings
+) -> tuple[StreamDescription, np.ndarray, Floats, list[tuple[float, str]]]:
+    """`path` is the folder, or one part's header file. Practice trials are left out, as nothing may learn from them."""
+    folder = path if path.is_dir() else path.parent
+    ledger = read_ledger(folder)
+    headers = {part_path(folder, i, ".vhdr"): i for i, part in enumerate(ledger.parts) if part.n_samples}
+    chosen = [index for header, index in headers.items() if path in (folder, header)]
+    if not chosen:
+        raise InputError("holds no signal")
+    if chosen[1:]:
+        raise InputError(f"the stream changed during this sitting, so name its parts: {', '.join(map(str, headers))}")
+    description = ledger.parts[chosen[0]].description
+    data, stamps = read_part(folder, ledger, chosen[0])
+    data = data.copy()
+    data[:, ChannelTable(description, stream).triggers()] = 0  # Their events are among the trials.
+    markers = [
+        (trial.onset - stamps[0], json.dumps({"type": "trial", **({"label": trial.label} if trial.label else {})}))
+        for trial in ledger.trials.values()
+        if trial.part == chosen[0] and not trial.practice
+    ]
+    return description, data, stamps - stamps[0], markers

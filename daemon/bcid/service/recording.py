@@ -1,0 +1,205 @@
+"""An engine that notes its inputs and what came of them, in one recording for each sitting."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from bcid.adapters.journal import Entry, Header, Outcome
+from bcid.adapters.recipes import TUNABLE
+from bcid.adapters.recorder import Recorder, prepare_folder
+from bcid.arrays import Floats
+from bcid.config.sections import OutputSettings
+from bcid.engine import jobs
+from bcid.engine.agenda import Announced
+from bcid.engine.core import Engine, Outputs
+from bcid.engine.recipe import Recipe
+from bcid.preprocessing.channels import ChannelTable
+from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.electrodes import find, unique_names
+from bcid.preprocessing.settings import MIN_RATE
+from bcid.profiles.directory import dated_name
+from bcid.protocol import commands
+from bcid.protocol.codec import Reply
+from bcid.protocol.events import Envelope, Event, Prediction, TrialRejected
+from bcid.service.witness import LabelsChanged, OpenedForRecording
+
+MAX_HELD = 32_768
+PARTING_SECONDS = 5.0
+QUERIES = commands.GetPending | commands.Suggest | commands.GetReview
+
+
+class Tap:
+    """Passes the engine's outputs on, and then lets the recording see them."""
+
+    def __init__(self, outputs: Outputs, on_event: Callable[[Event], None], on_job: Callable[[jobs.Job], None]) -> None:
+        self._outputs, self._on_event, self._on_job = outputs, on_event, on_job
+
+    def publish(self, event: Event, envelope: Envelope) -> None:
+        self._outputs.publish(event, envelope)
+        self._on_event(event)
+
+    def reply(self, ticket: jobs.Ticket, reply: Reply) -> None:
+        self._outputs.reply(ticket, reply)
+
+    def submit(self, job: jobs.Job) -> None:
+        self._outputs.submit(job)
+        self._on_job(job)
+
+
+class RecordingEngine(Engine):
+    def __init__(self, recipe: Recipe, outputs: Outputs, run: str, opened: jobs.SittingOpened, now: float) -> None:
+        assert recipe.config.output.record
+        prepare_folder(recipe.config.output.record)
+        self._recorders: list[Recorder] = []
+        self._held: deque[Callable[[], None]] = deque(maxlen=MAX_HELD)
+        """What comes while the next sitting is being opened. It is the next person's, so it waits for their folder."""
+        self._within_input = False
+        self._due: Announced | None = None
+        self._unanswered: deque[int | None] = deque()
+        """The number of each request to the store, if the journal has the input that made it."""
+        self._scale: tuple[object, float] | None = None
+        super().__init__(recipe, Tap(outputs, self._note_event, self._note_job), run, opened, now)
+
+    @property
+    def recorder(self) -> Recorder:
+        return self._recorders[-1]
+
+    def close(self) -> None:
+        deadline = time.monotonic() + PARTING_SECONDS
+        for recorder in self._recorders:
+            recorder.close(max(0.0, deadline - time.monotonic()))
+
+    def connect(self, description: StreamDescription, now: float) -> None:
+        if not self._holds(self.connect, description, now):
+            self._take(("connect", now, description), super().connect, description, now)
+            self._scale = None
+
+    def disconnect(self, now: float) -> None:
+        if not self._holds(self.disconnect, now):
+            self._take(("disconnect", now), super().disconnect, now)
+
+    def samples(self, data: np.ndarray, stamps: Floats, now: float) -> None:
+        data = data.copy()  # The source fills the same buffer again.
+        if not self._holds(self.samples, data, stamps, now) and self._description:
+            self._take(("samples", now, data, stamps), super().samples, data, stamps, now, n_bytes=data.nbytes)
+            self._note_layout(self._description)
+
+    def marker(self, text: str, onset: float, now: float) -> None:
+        if not self._holds(self.marker, text, onset, now):
+            self._take(("marker", now, text, onset), super().marker, text, onset, now, n_bytes=len(text))
+
+    def reconfigure(self, recipe: Recipe) -> None:
+        if not self._holds(self.reconfigure, recipe):
+            tables = {name: getattr(recipe.config, name) for name in TUNABLE}
+            self._take(("reconfigure", tables), super().reconfigure, recipe)
+
+    def command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
+        """One that is deferred comes here again once its sitting is open."""
+        is_foreign = isinstance(command, commands.Targeted) and command.session not in self._own_sessions
+        if self._within_input or self._deferred is not None or is_foreign or isinstance(command, QUERIES):
+            super().command(ticket, command, now)
+            return
+        is_switch = isinstance(command, commands.StartSession)
+        noted = command.model_copy(update={"profile": None}) if is_switch else command
+        self._take(("command", now, noted), super().command, ticket, command, now)
+
+    def apply(self, result: jobs.Result, now: float) -> None:
+        match result:
+            case jobs.Progress(model_version=number) | jobs.MontageBound(progress=jobs.Progress(model_version=number)):
+                self.recorder.note(("update", now, number))
+            case jobs.MontageRefused():
+                self.recorder.note(("update", now, None))
+            case jobs.SittingRefused():
+                self.recorder.note(("refused", now))
+            case LabelsChanged():
+                self.recorder.note(("labels", result.changes))
+            case jobs.Answer() if self._unanswered:
+                request, reply = self._unanswered.popleft(), result.reply
+                is_ours = reply["ok"] and reply.get("profile") in (None, self.sitting.profile)
+                if request is not None and not is_ours:
+                    self.recorder.note(("void", request))
+        super().apply(result, now)
+        while self._held and self._deferred is None:
+            self._held.popleft()()
+
+    def step(self, now: float) -> bool:
+        self._due = self.sitting.agenda.first()
+        # Looking for a window moves the path on even when there is none yet. Otherwise an idle step does nothing.
+        if looks := self._deferred is None and bool(self._due or self.recipe.config.trial.every):
+            self.recorder.note(("step", now))
+        if (resolved := super().step(now)) and not looks:
+            self.recorder.note(("step", now))
+        return resolved
+
+    def _begin(self, opened: jobs.SittingOpened) -> None:
+        assert isinstance(opened, OpenedForRecording) and self.recipe.config.output.record
+        # The filters and the sample clock must start with the recording, or a replay could not have their state.
+        self.intake = self._scale = None
+        super()._begin(opened)
+        self._own_sessions, self._requests = {None, *opened.own_sessions}, count()
+        header = Header(
+            profile=opened.profile,
+            session=opened.session,
+            run=self.run,
+            n_ids=self.n_ids,
+            now=self._now,
+            switched_at=self.switched_at if np.isfinite(self.switched_at) else None,
+            unix_time=time.time(),
+            plugin_folder=str(self.recipe.folder),
+            signature=self.recipe.signature,
+            bcid=version("bcid"),
+        )
+        folder = self.recipe.config.output.record / opened.profile / dated_name()
+        config = self.recipe.config.model_copy(update={"profile": opened.profile, "output": OutputSettings()})
+        unfinished = [recorder for recorder in self._recorders if not recorder.close()]
+        self._recorders = [*unfinished, Recorder(folder, header, config, opened.state)]
+        if self._description:
+            self.recorder.note(("connect", self._now, self._description))
+
+    def _holds(self, method: Callable[..., None], *arguments: Any) -> bool:
+        if self._deferred is not None:
+            self._held.append(partial(method, *arguments))
+        return self._deferred is not None
+
+    def _take(self, entry: Entry, method: Callable[..., None], *arguments: Any, n_bytes: int = 0) -> None:
+        self.recorder.note(entry, n_bytes)
+        self._within_input = True
+        try:
+            method(*arguments)
+        finally:
+            self._within_input = False
+
+    def _note_job(self, job: jobs.Job) -> None:
+        if isinstance(job, jobs.Perform):
+            self._unanswered.append(next(self._requests) if self._within_input else None)
+
+    def _note_event(self, event: Event) -> None:
+        if not isinstance(event, Prediction | TrialRejected):
+            return
+        trial = self._due if self._due and self._due.trial_id == event.trial_id else None
+        onset = event.onset + (self.recipe.config.markers.delay if trial else 0.0)
+        samples_ago = self.intake.path.samples_since(onset) if self.intake else None
+        practice = trial.practice if trial else self.sitting.mode == "practice"
+        known = (event.trial_id, event.onset, samples_ago, trial is not None, practice, trial.label if trial else None)
+        if isinstance(event, Prediction):
+            self.recorder.note(("outcome", Outcome(*known, event.proba, event.should_query, event.model_version)))
+        else:
+            self.recorder.note(("outcome", Outcome(*known, reason=event.reason)))
+
+    def _note_layout(self, description: StreamDescription) -> None:
+        """Samples are kept as they came. The header file gives their size, which the path may yet correct."""
+        path = self.intake.path if self.intake else None
+        if (scale := (path, path.unit_correction if path else 1.0)) == self._scale:
+            return
+        self._scale = scale
+        microvolts: list[float | None] = [None] * len(description.labels)
+        names = ChannelTable(description, self.recipe.config.stream).names if path else unique_names(description.labels)
+        for name, factor in zip(path.electrodes, path.microvolts_per_unit, strict=True) if path else ():
+            microvolts[find(name, names) or 0] = factor
+        self.recorder.note(("layout", path.rate if path else max(description.rate, MIN_RATE), names, microvolts))
