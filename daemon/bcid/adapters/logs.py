@@ -18,7 +18,11 @@ class _Stderr(structlog.WriteLogger):
 def configure_logging(level: str) -> None:
     in_terminal = sys.stderr.isatty()
     rendering: list[structlog.typing.Processor] = (
-        [structlog.processors.TimeStamper("%H:%M:%S", utc=False), structlog.dev.ConsoleRenderer()]
+        [
+            structlog.processors.TimeStamper("%H:%M:%S", utc=False),
+            # The default traceback prints local variables, and so the signal.
+            structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback),
+        ]
         if in_terminal
         else [
             structlog.processors.TimeStamper("iso"),

@@ -5,6 +5,9 @@ import os
 import socket
 import time
 
+MAX_FIELD_CHARS = 900
+"""systemd ignores a message of over 4096 bytes, and the `READY=1` in it."""
+
 
 class Notifier:
     def __init__(self) -> None:
@@ -37,6 +40,6 @@ class Notifier:
         if not self._address:
             return
         # A stream's name is anybody's text, and must not start a field of its own.
-        message = "\n".join(field.replace("\n", " ") for field in fields).encode()
+        message = "\n".join(field.replace("\n", " ")[:MAX_FIELD_CHARS] for field in fields).encode(errors="replace")
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as connection:
             connection.sendto(message, socket.MSG_DONTWAIT, self._address)

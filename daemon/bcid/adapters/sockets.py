@@ -13,6 +13,8 @@ from bcid.errors import BcidError, ConfigError
 
 HARD_LIMIT_BYTES = 1 << 20
 """A peer that sends a larger frame is disconnected."""
+SUBSCRIPTION_LIMIT_BYTES = 1024
+"""Each byte of a subscription is a node in the publisher's tree."""
 QUEUED_COMMANDS = 64
 QUEUED_MESSAGES = 4000
 """A peer that stops reading misses what comes after this many."""
@@ -63,8 +65,9 @@ def bound_sockets(settings: ZmqSettings) -> Iterator[Sockets]:
         sockets = Sockets(*(stack.enter_context(context.socket(kind)) for kind in kinds))
         sockets.commands.router_handover = True
         sockets.events.xpub_verbose = True
+        sockets.commands.maxmsgsize, sockets.events.maxmsgsize = HARD_LIMIT_BYTES, SUBSCRIPTION_LIMIT_BYTES
         for key, socket in (("commands", sockets.commands), ("events", sockets.events)):
-            socket.linger, socket.maxmsgsize = PARTING_MS, HARD_LIMIT_BYTES
+            socket.linger = PARTING_MS
             socket.rcvhwm, socket.sndhwm = QUEUED_COMMANDS, QUEUED_MESSAGES
             if keys:
                 socket.curve_server, socket.curve_publickey, socket.curve_secretkey = True, keys.public, keys.secret

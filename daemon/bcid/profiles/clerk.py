@@ -12,11 +12,13 @@ from bcid.errors import ConfigError
 from bcid.profiles.profile import Profile
 from bcid.profiles.review import Reviewer
 from bcid.protocol import commands
-from bcid.protocol.codec import Refusal, Reply, event_fields
+from bcid.protocol.codec import Refusal, Reply, event_fields, internal_error
 
-MAX_UNWRITTEN = 1000
-"""Past this many waiting writes, further trials are dropped, unless they are cued."""
-MAX_UNWRITTEN_CUED = 4000
+MAX_UNWRITTEN_BYTES = 256 << 20
+"""Past this much in waiting writes, further trials are dropped. Cued ones get `CUED_ALLOWANCE` times as much."""
+CUED_ALLOWANCE = 4
+BYTES_PER_WRITE = 16 << 10
+"""Counted for each write beside its arrays, which bounds their number too."""
 
 log = structlog.get_logger()
 
@@ -37,16 +39,19 @@ class Clerk:
         """`elsewhere` takes a command about an earlier sitting."""
         self.profile, self._emit, self._elsewhere = profile, emit, elsewhere
         self._reviewer = Reviewer(profile)
-        self._unwritten: deque[Callable[[], None]] = deque()
+        self._unwritten: deque[tuple[Callable[[], None], int]] = deque()
+        self._unwritten_bytes = self._n_dropped = 0
         self.fault: str | None = None
 
     def handle(self, job: jobs.Job) -> None:
         profile = self.profile
         match job:
             case jobs.StoreTrial():
-                self._write(partial(profile.store_trial, job), MAX_UNWRITTEN_CUED if job.label else MAX_UNWRITTEN)
+                if self._has_room(CUED_ALLOWANCE if job.label or job.trial.selection_id else 1):
+                    self._write(partial(profile.store_trial, job), _size(job))
             case jobs.StoreRejection():
-                self._write(partial(profile.store_rejection, job), MAX_UNWRITTEN)
+                if self._has_room(1):
+                    self._write(partial(profile.store_rejection, job))
             case jobs.StoreSelection():
                 self._write(partial(profile.store_selection, job))
             case jobs.CloseSelection():
@@ -61,24 +66,40 @@ class Clerk:
                     reply = refusal.reply()
                 except StoreError as error:
                     reply = Refusal("storage", f"{error}. Nothing was changed; send it again later").reply()
+                except Exception as error:
+                    log.exception("a command failed")
+                    reply = internal_error(error).reply()
                 self._emit(jobs.Answer(job.ticket, reply))
 
     def flush(self) -> bool:
         """Whether everything has been written."""
         try:
             while self._unwritten:
-                self._unwritten[0]()
-                self._unwritten.popleft()
+                self._unwritten[0][0]()
+                self._unwritten_bytes -= self._unwritten.popleft()[1]
                 if not self._unwritten:
                     self._set_fault(None)
         except StoreError as error:
             self._set_fault(str(error))
         return not self._unwritten
 
-    def _write(self, write: Callable[[], None], limit: int = MAX_UNWRITTEN_CUED) -> None:
-        if len(self._unwritten) < limit or self.flush():
-            self._unwritten.append(write)
-            self.flush()
+    def close(self) -> None:
+        if not self.flush():
+            lost = len(self._unwritten) + self._n_dropped
+            log.error("stopping with trials that were never stored; no acknowledged label is among them", writes=lost)
+
+    def _has_room(self, allowance: int) -> bool:
+        if self._unwritten_bytes < allowance * MAX_UNWRITTEN_BYTES or self.flush():
+            return True
+        if not self._n_dropped:
+            log.error("too many trials wait for the store; further ones are predicted but not kept")
+        self._n_dropped += 1
+        return False
+
+    def _write(self, write: Callable[[], None], size: int = 0) -> None:
+        self._unwritten.append((write, size + BYTES_PER_WRITE))
+        self._unwritten_bytes += size + BYTES_PER_WRITE
+        self.flush()
 
     def _set_fault(self, fault: str | None) -> None:
         if fault != self.fault:
@@ -87,7 +108,8 @@ class Clerk:
             if fault:
                 log.error("cannot write to the store; predictions go on", error=fault)
             else:
-                log.info("the store can be written again")
+                log.info("the store can be written again", trials_dropped=self._n_dropped)
+                self._n_dropped = 0
 
     def _bind(self, job: jobs.BindMontage) -> None:
         try:
@@ -121,3 +143,8 @@ class Clerk:
         if self._elsewhere is None or command.session == profile.session:
             raise unknown_target(command)
         return self._elsewhere(job, command)
+
+
+def _size(job: jobs.StoreTrial) -> int:
+    arrays = [job.trial.summary, job.trial.row, *(job.checkpoint.alignment or {}).values()]
+    return sum(array.nbytes for array in arrays) + sum(piece.samples.nbytes for piece in job.pieces)

@@ -3,6 +3,9 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import replace
+
+import structlog
 
 from bcid.adapters.database import StoreError, explained
 from bcid.adapters.store import Record, Store
@@ -11,6 +14,7 @@ from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError
 from bcid.profiles.clerk import Clerk, unknown_target
 from bcid.profiles.directory import Directory, dated_name
+from bcid.profiles.inspection import check_contents, peek
 from bcid.profiles.labelling import Labeller
 from bcid.profiles.profile import Profile
 from bcid.profiles.rebuild import reconcile
@@ -22,6 +26,8 @@ GUESSED_SITTINGS = 3
 """How many earlier sittings are searched for a label that names none."""
 LOCK_PATIENCE = 3.0
 """A killed daemon's worker may still be finishing its writes."""
+
+log = structlog.get_logger()
 
 
 def begin_sitting(store: Store, token: str | None = None) -> Record:
@@ -38,9 +44,10 @@ class Keeper:
         self._sittings = self._directory.recent_sittings(recipe.config)
         self._holding = ExitStack()
         self._clerk: Clerk | None = None
+        self._resumed = False
         configured = recipe.config.profile
-        last = self._sittings[0][0] if self._sittings else configured
-        if not (last and self._directory.path(last).exists() and self._open(last, resume=True)):
+        last, session = self._sittings[0] if self._sittings else (configured, None)
+        if not (last and self._was_interrupted(last, session) and self._open(last, resume=True)):
             self._open(configured)
 
     @property
@@ -59,6 +66,9 @@ class Keeper:
             self._open(job.profile, job.ticket, job.token)
         except BcidError as error:
             self._emit(jobs.SittingRefused(job.ticket, str(error)))
+        except Exception as error:
+            log.exception("a sitting could not be opened", profile=job.profile)
+            self._emit(jobs.SittingRefused(job.ticket, f"opening the profile raised {error!r}"))
 
     def retry_writes(self) -> None:
         assert self._clerk
@@ -70,8 +80,18 @@ class Keeper:
         self._emit(self.profile.progress(with_model=False))
 
     def close(self) -> None:
-        self.retry_writes()
+        assert self._clerk
+        self._clerk.close()
         self._holding.close()
+
+    def _was_interrupted(self, name: str, session: str | None) -> bool:
+        """Since this daemon last ran, the person may have moved to another amplifier, and somebody else sat down."""
+        if name not in self._directory.profiles():
+            return False
+        if name == self._recipe.config.profile:
+            return True
+        with peek(self._directory.path(name)) as store:
+            return _is_resumable(store) and store.sittings()[-1]["name"] == session
 
     def _open(
         self, name: str | None, ticket: jobs.Ticket = None, token: str | None = None, resume: bool = False
@@ -84,6 +104,7 @@ class Keeper:
             else:
                 is_fresh, name = name is None, name or dated_name()
                 store = holding.enter_context(self._directory.open(name, 0.0 if previous else LOCK_PATIENCE))
+                check_contents(store)
                 if is_fresh:
                     with store.transaction():
                         store.set_facts(fresh=True)
@@ -95,10 +116,14 @@ class Keeper:
                 sitting = store.sittings()[-1] if resume else begin_sitting(store, token)
                 profile = Profile(name, store, self._recipe, sitting, self._emit, self._clock_epoch)
                 opened = profile.opened(ticket)
+                if opened.idle_seconds is None and name != self._recipe.config.profile and not store.fact("fresh"):
+                    # Somebody who was announced and never began must not keep the chair.
+                    opened = replace(opened, idle_seconds=time.time() - sitting["started"])
             entry = (name, profile.session)
             sittings = [entry, *(each for each in self._sittings if each != entry)]
             self._directory.note_sittings(self._recipe.config, sittings)
             self._sittings, self._clerk = sittings, Clerk(profile, self._emit, self._perform_elsewhere)
+            self._resumed = resume
             self._emit(opened)
             if previous is None or previous.store is not store:
                 self._retire(previous)
@@ -123,17 +148,26 @@ class Keeper:
         for name, session in self._sittings[1 : None if command.session else 1 + GUESSED_SITTINGS]:
             if command.session not in (None, session) or not self._directory.path(name).exists():
                 continue
-            with nullcontext(current.store) if name == current.name else self._directory.open(name) as store:
-                labeller = Labeller(store, store.sitting_key(session) or 0, self._recipe.config)
-                if not labeller.has_target(command, unmistakably=command.session is None):
+            # Looking needs neither the lock nor a check of the whole file.
+            with nullcontext(current.store) if name == current.name else peek(self._directory.path(name)) as store:
+                sitting = store.sitting_key(session)
+                if sitting is None or not self._means(Labeller(store, sitting, self._recipe.config), command):
                     continue
+            with nullcontext(current.store) if name == current.name else self._directory.open(name) as store:
                 if name == current.name:
-                    current.perform(job, command, labeller.sitting)
+                    current.perform(job, command, sitting)
                 else:
                     with store.transaction(durable=True):
-                        labeller.perform(command)
+                        Labeller(store, sitting, self._recipe.config).perform(command)
                 return {"n_labels": store.n_labels(), "profile": name}
         raise unknown_target(command)
+
+    def _means(self, earlier: Labeller, command: Targeted) -> bool:
+        if command.session is None and self._resumed:
+            # The restart may have lost a trial of this sitting, whose id the person before had too.
+            trial = earlier.store.trial(earlier.sitting, command.trial_id or "")
+            return trial is not None and bool(trial["named_by_daemon"])
+        return earlier.has_target(command, unmistakably=command.session is None)
 
 
 def _is_resumable(store: Store) -> bool:

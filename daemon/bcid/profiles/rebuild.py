@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import structlog
 
+from bcid.adapters.database import StoreError
 from bcid.adapters.store import Record, Store
 from bcid.arrays import Floats, NamedArrays
 from bcid.engine.jobs import Checkpoint
-from bcid.engine.learner import EARLY_TRIALS, is_refresh
+from bcid.engine.learner import early_trials, is_refresh
 from bcid.engine.recipe import Montage, Recipe
 from bcid.errors import ConfigError
 from bcid.features.base import Extractor
@@ -28,8 +30,13 @@ def task_of(recipe: Recipe) -> dict[str, Any]:
 def reconcile(store: Store, recipe: Recipe, profile: str) -> None:
     """Afterwards the stored rows are those that the recipe gives. If it raises, the store is unchanged."""
     task, montage = task_of(recipe), store.montage()
+    settings = recipe.config.model_dump(mode="json", exclude={"zmq", "state_dir"})
     same_task = store.fact("task") == task
     if same_task and store.fact("signature") == recipe.signature:
+        if store.fact("settings") != settings:
+            # They are only for the operator to read, so a full disk need not stop the sitting.
+            with suppress(StoreError), store.transaction():
+                store.set_facts(settings=settings)
         return
     try:
         with store.transaction(durable=True):
@@ -47,8 +54,7 @@ def reconcile(store: Store, recipe: Recipe, profile: str) -> None:
                 store.forget_trials()
             elif (order := store.fact("classes")) != list(recipe.classes):
                 store.reorder_probabilities([order.index(name) for name in recipe.classes])
-            store.set_facts(task=task, signature=recipe.signature, classes=recipe.classes)
-            store.set_facts(settings=recipe.config.model_dump(mode="json", exclude={"zmq", "state_dir"}))
+            store.set_facts(task=task, signature=recipe.signature, classes=recipe.classes, settings=settings)
     except ConfigError as error:
         raise ConfigError(
             f"profile {profile!r} cannot serve these settings: {str(error).rstrip('.')}. It is unchanged."
@@ -119,7 +125,7 @@ def _rebuild_sitting(
                 continue
             raise ConfigError(f"the extractor raised {error!r} on the labelled trial {trial['id']!r}") from error
         n_adapted += trial["adapted"]
-        is_early = trial["adapted"] and n_adapted <= EARLY_TRIALS
+        is_early = trial["adapted"] and n_adapted <= early_trials(extractor)
         store.set_row(trial["key"], row, summary if is_early else None)
         if trial["adapted"]:
             alignment = extractor.adapt(alignment, summary)

@@ -26,6 +26,11 @@ class Refusal(Exception):
         return {"ok": False, "error": {"code": self.code, "message": self.message}}
 
 
+def internal_error(error: Exception) -> Refusal:
+    """A bug that a command has run into costs that command, not the recording."""
+    return Refusal("internal", f"the daemon raised {error!r}; its log has the details")
+
+
 def parse_object(frame: bytes | str) -> dict[str, Any]:
     if len(frame) > MAX_COMMAND_BYTES:
         raise Refusal("too_large", f"a command may have at most {MAX_COMMAND_BYTES} bytes")

@@ -1,6 +1,7 @@
 """`bcid run`: starting, reloading and stopping."""
 
 import gc
+import queue
 import signal
 import sys
 import threading
@@ -17,7 +18,6 @@ from bcid.adapters.notify import Notifier
 from bcid.adapters.recipes import TUNABLE, load_recipe, retune
 from bcid.adapters.sockets import bound_sockets, read_keys
 from bcid.config.schema import Config
-from bcid.errors import BcidError
 from bcid.preprocessing.path import warm_up
 from bcid.service.loop import Loop
 from bcid.service.worker import Worker
@@ -32,14 +32,16 @@ class Daemon:
     def __init__(self, read_config: Callable[[], Config], folder: Path) -> None:
         self._read_config, self._folder = read_config, folder
         self._notifier = Notifier()
-        self._stopping, self._hung_up = threading.Event(), threading.Event()
+        self._stopping = threading.Event()
+        # Unlike an event, this can be used by a signal handler that interrupts itself.
+        self._hangups: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._failure: BaseException | None = None
 
     def run(self) -> None:
         """Returns after SIGTERM or SIGINT."""
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self._stopping.set())
-        signal.signal(signal.SIGHUP, lambda *_: self._hung_up.set())
+            signal.signal(number, lambda *_: None if self._stopping.is_set() else self._stopping.set())
+        signal.signal(signal.SIGHUP, lambda *_: self._hangups.put(True))
         config = self._read_config()
         configure_logging(config.log.level)
         recipe = load_recipe(config, self._folder)
@@ -100,14 +102,13 @@ class Daemon:
         return thread
 
     def _reload_on_hangup(self, loop: Loop, worker: Worker) -> None:
-        while self._hung_up.wait():
-            self._hung_up.clear()
+        while self._hangups.get() and not self._stopping.is_set():
             self._notifier.reloading()
             try:
                 config = self._read_config()
                 load_recipe(config, self._folder)
                 recipe = retune(loop.engine.recipe, config)
-            except BcidError as error:
+            except Exception as error:  # A plugin may raise anything.
                 log.error("the configuration is invalid, so the old settings stay in force", error=str(error))
                 self._notifier.ready(f"The old settings stay in force: {error}")
                 continue

@@ -4,33 +4,54 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from math import inf
+from typing import Any, Literal
 
+import structlog
 import zmq
 
 from bcid.adapters.sockets import Sockets
-from bcid.protocol.codec import Refusal, Reply, encode, parse_command, parse_object
-from bcid.protocol.commands import Command, GetClock, GetReview, GetSignal, Suggest
+from bcid.protocol.codec import Refusal, Reply, encode, internal_error, parse_command, parse_object
+from bcid.protocol.commands import (
+    AnnounceTrial,
+    Command,
+    EndSelection,
+    GetClock,
+    GetReview,
+    GetSignal,
+    GetStatus,
+    OpenSelection,
+    Suggest,
+)
 
 COMMANDS_PER_SECOND = 2000
 BURST = 200
 SIGNAL_COST = 40
 """A `signal` command counts as this many others."""
-MAX_UNANSWERED = 2000
-MAX_RANKINGS_PER_CLIENT, MAX_RANKINGS = 2, 6
-"""Rankings are slow, and labels queue behind them."""
+MAX_ROUTE_BYTES = 1024
+AHEAD, CATCH_UP_SECONDS = 16, 0.02
+"""A client with more commands than this at the store is slowed to the store's pace, so that others' do not wait."""
+
+Lane = Literal["engine", "store", "ranking"]
+UNANSWERED: dict[Lane, tuple[float, float]] = {"engine": (inf, inf), "store": (256, 4096), "ranking": (2, 6)}
+"""How many commands may await replies, from one client and from all. Rankings are slow, and labels queue behind."""
+
+log = structlog.get_logger()
 
 
-class Ticket(NamedTuple):
+@dataclass
+class Ticket:
     route: tuple[bytes, ...]
-    id: Any
-    is_ranking: bool = False
+    id: Any = None
+    lane: Lane = "engine"
 
 
 class Reception:
     def __init__(self, sockets: Sockets, clock: Callable[[], float], handle: Callable[[Ticket, Command], None]) -> None:
         self._sockets, self._clock, self._handle = sockets, clock, handle
-        self._unanswered: Counter[tuple[bytes, bool]] = Counter()
+        self._of_client: Counter[tuple[bytes, Lane]] = Counter()
+        self._of_all: Counter[Lane] = Counter()
         self._free_at = 0.0
         self._posting = threading.Lock()
 
@@ -38,7 +59,7 @@ class Reception:
         """Any thread may call this, once for each ticket that `handle` was given."""
         frames = _frames(ticket, reply)
         with self._posting:
-            self._unanswered -= Counter([(ticket.route[0], ticket.is_ranking)])
+            self._count(ticket, -1)
             self._sockets.replies_in.send_multipart(frames)
 
     def serve(self, stopping: threading.Event) -> None:
@@ -58,34 +79,44 @@ class Reception:
             self._sockets.commands.send_multipart(self._sockets.replies_out.recv_multipart())
 
     def _receive(self, frames: list[bytes]) -> None:
-        # REQ ends its envelope with an empty frame, and DEALER need not send one.
-        body_starts = frames.index(b"", 1) + 1 if b"" in frames[1:-1] else 1
-        ticket, cost = Ticket(tuple(frames[:body_starts]), None), 1 + sum(map(len, frames)) // 1024
+        route = _route(frames)
+        ticket, cost = Ticket(route), 1 + sum(map(len, frames)) // 1024
         try:
-            if len(frames) != body_starts + 1:
+            if len(frames) != len(route) + 1:
                 raise Refusal("bad_json", "a command is one frame of UTF-8 JSON")
             body = parse_object(frames[-1])
-            ticket = ticket._replace(id=body.get("id"))
+            ticket.id = body.get("id")
             command = parse_command(body)
             if isinstance(command, GetClock):
                 self._sockets.commands.send_multipart(_frames(ticket, {"ok": True, "time": self._clock()}))
             else:
                 cost = SIGNAL_COST if isinstance(command, GetSignal) else cost
-                self._handle(self._admit(ticket, command), command)
+                self._pass_on(ticket, command)
         except Refusal as refusal:
             self._sockets.commands.send_multipart(_frames(ticket, refusal.reply()))
         self._pace(min(cost, SIGNAL_COST))
 
-    def _admit(self, ticket: Ticket, command: Command) -> Ticket:
-        is_ranking = isinstance(command, Suggest | GetReview)
+    def _pass_on(self, ticket: Ticket, command: Command) -> None:
+        ticket.lane = lane = _lane(command)
         with self._posting:
-            own = self._unanswered[ticket.route[0], is_ranking]
-            everyones = sum(count for (_, ranking), count in self._unanswered.items() if ranking == is_ranking)
-            limits = (MAX_RANKINGS_PER_CLIENT, MAX_RANKINGS) if is_ranking else (MAX_UNANSWERED, 4 * MAX_UNANSWERED)
-            if own >= limits[0] or everyones >= limits[1]:
+            own = self._of_client[ticket.route[0], lane]
+            if own >= UNANSWERED[lane][0] or self._of_all[lane] >= UNANSWERED[lane][1]:
                 raise Refusal("busy", "too many commands await their replies; send this again after them")
-            self._unanswered[ticket.route[0], is_ranking] += 1
-        return ticket._replace(is_ranking=is_ranking)
+            self._count(ticket, 1)
+        try:
+            self._handle(ticket, command)
+        except Exception as error:
+            log.exception("a command failed")
+            self.reply(ticket, internal_error(error).reply())
+        if lane == "store" and own >= AHEAD:
+            self._sockets.replies_out.poll(round(1000 * CATCH_UP_SECONDS))
+
+    def _count(self, ticket: Ticket, change: int) -> None:
+        key = ticket.route[0], ticket.lane
+        self._of_all[ticket.lane] += change
+        self._of_client[key] += change
+        if self._of_client[key] <= 0:
+            del self._of_client[key]
 
     def _pace(self, cost: int) -> None:
         """A flood is slowed down, not refused. The socket takes its clients in turn, so the others get through."""
@@ -94,6 +125,19 @@ class Reception:
         if self._free_at > now:
             self.send_replies()
             time.sleep(self._free_at - now)
+
+
+def _route(frames: list[bytes]) -> tuple[bytes, ...]:
+    """REQ ends its envelope with an empty frame, and DEALER need not send one."""
+    route = frames[: frames.index(b"", 1) + 1] if b"" in frames[1:-1] else frames[:1]
+    return tuple(route if sum(len(frame) + 1 for frame in route) <= MAX_ROUTE_BYTES else frames[:1])
+
+
+def _lane(command: Command) -> Lane:
+    """A store that hangs must not keep trials from being announced."""
+    if isinstance(command, GetStatus | GetSignal | AnnounceTrial | OpenSelection | EndSelection):
+        return "engine"
+    return "ranking" if isinstance(command, Suggest | GetReview) else "store"
 
 
 def _frames(ticket: Ticket, reply: Reply) -> list[bytes]:

@@ -17,8 +17,10 @@ from bcid.adapters.logs import configure_logging
 from bcid.adapters.recipes import load_recipe, retune
 from bcid.config.schema import Config
 from bcid.engine import jobs
+from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError
-from bcid.profiles.keeper import Keeper
+from bcid.profiles.directory import Directory
+from bcid.profiles.keeper import LOCK_PATIENCE, Keeper
 
 MAX_QUEUED_TRIALS = 2000
 """Past this, while the disk hangs, uncued trials are still predicted but no longer stored."""
@@ -58,6 +60,7 @@ class Worker:
 
     def submit(self, job: jobs.Job | Config) -> None:
         expendable = isinstance(job, jobs.StoreRejection) or (isinstance(job, jobs.StoreTrial) and job.label is None)
+        self._dropping &= not self._queue.empty()
         if not expendable or self._queue.qsize() < MAX_QUEUED_TRIALS:
             self._queue.put(job)
         elif not self._dropping:
@@ -74,12 +77,15 @@ class Worker:
         """Lets it finish what it was given."""
         self._queue.put(None)
         self._process.join(PARTING_SECONDS)
+        if self._process.is_alive():
+            log.error("the store did not finish in time; every acknowledged label is on disk")
         self._process.kill()
         self._process.join()
 
     def abort(self) -> None:
         """For before the first sitting is open. An unfinished rebuild rolls back."""
         self._process.kill()
+        self._process.join()
 
     def _feed(self) -> None:
         with contextlib.suppress(OSError):
@@ -96,25 +102,46 @@ def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Pa
         signal.signal(number, signal.SIG_IGN)
     configure_logging(config.log.level)
     results: list[jobs.Result] = []
-    try:
-        recipe = load_recipe(config, folder)
-        keeper = Keeper(recipe, results.append, clock_epoch)
-    except BcidError as error:
-        pipe.send(error)
-        return
-    os.nice(NICENESS)
-    with contextlib.closing(keeper), contextlib.suppress(EOFError, ConnectionError):
+    with contextlib.ExitStack() as stack:
+        try:
+            recipe = load_recipe(config, folder)
+            stack.enter_context(Directory(config.state_dir).claimed(config, LOCK_PATIENCE))
+            keeper = stack.enter_context(contextlib.closing(Keeper(recipe, results.append, clock_epoch)))
+        except BcidError as error:
+            _send(pipe, error)
+            return
+        os.nice(NICENESS)
         while True:
             if results:
-                with contextlib.suppress(ConnectionError):
-                    pipe.send(results)
+                _send(pipe, results)
                 results.clear()
             if not pipe.poll(RETRY_SECONDS):
                 keeper.retry_writes()
-            elif (job := pipe.recv()) is None:
+            elif (job := _receive(pipe)) is None:
                 return
             elif isinstance(job, Config):
-                configure_logging(job.log.level)
-                keeper.reconfigure(retune(recipe, job))
+                _reconfigure(keeper, recipe, job)
             else:
                 keeper.handle(job)
+
+
+def _send(pipe: Connection, message: object) -> None:
+    """If the daemon has been killed, the jobs that it had sent are still done."""
+    with contextlib.suppress(ConnectionError):
+        pipe.send(message)
+
+
+def _receive(pipe: Connection) -> jobs.Job | Config | None:
+    try:
+        return pipe.recv()
+    except (EOFError, OSError):
+        return None
+
+
+def _reconfigure(keeper: Keeper, recipe: Recipe, config: Config) -> None:
+    configure_logging(config.log.level)
+    try:
+        keeper.reconfigure(retune(recipe, config))
+    except Exception as error:
+        # The files that the configuration names may have changed again since the daemon read them.
+        log.error("the old stopping and review settings stay in force", error=str(error))
