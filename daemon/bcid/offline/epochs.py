@@ -38,7 +38,8 @@ def epochs_of_store(copy: Store, recipe: Recipe) -> mne.EpochsArray | None:
     if placed(path.channels):
         info.set_montage(montage(), on_missing="ignore", verbose="error")
     events = np.column_stack([np.arange(len(codes)) * path.n_samples, np.zeros(len(codes), int), codes])
-    event_id = {recipe.classes[code - 1]: code for code in sorted(set(codes))}
+    # A FIF file parts the names with semicolons.
+    event_id = {recipe.classes[code - 1].replace(";", ","): code for code in sorted(set(codes))}
     return mne.EpochsArray(np.array(windows), info, events, start, event_id, verbose="error")
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -50,9 +51,13 @@ class Sweep:
     def is_within_noise(self, other: Tried) -> bool:
         """Tukey's test on the paired difference, which allows for the best having been picked from many."""
         lead = self.lead_over(other)
-        n_variants, freedom = len(self.ranking), max(1, len(lead.y) - len(np.unique(lead.y)))
-        limit = studentized_range.ppf(CONFIDENCE, max(2, n_variants), freedom) / math.sqrt(2)
-        return bool(lead.value <= limit * lead.error)
+        freedom = max(1, len(lead.y) - len(np.unique(lead.y)))
+        return lead.value <= _errors_needed(len(self.ranking), freedom) * lead.error
+
+
+@cache
+def _errors_needed(n_variants: int, freedom: int) -> float:
+    return float(studentized_range.ppf(CONFIDENCE, n_variants, freedom)) / math.sqrt(2)
 
 
 def sweep(

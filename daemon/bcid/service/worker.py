@@ -21,6 +21,7 @@ from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError
 from bcid.profiles.directory import Directory
 from bcid.profiles.keeper import LOCK_PATIENCE, Keeper
+from bcid.service.witness import Witness
 
 MAX_QUEUED_TRIALS = 2000
 """Past this, while the disk hangs, uncued trials are still predicted but no longer stored."""
@@ -111,8 +112,11 @@ def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Pa
             _send(pipe, error)
             return
         os.nice(NICENESS)
+        witness = Witness() if config.output.record else None
         while True:
             if results:
+                if witness:
+                    witness.amend(results, keeper.profile)
                 _send(pipe, results)
                 results.clear()
             if not pipe.poll(RETRY_SECONDS):

@@ -12,7 +12,8 @@ from bcid.offline.report.findings import Curve
 from bcid.offline.scoring import metric_name
 
 
-def learning_curves(curves: dict[str, dict[str, Curve]], n_classes: int) -> Figure | None:
+def learning_curves(curves: dict[str, dict[str, Curve]], n_classes: int, n_scored: int) -> Figure | None:
+    """`n_scored` counts the classes that occur among the scored trials."""
     if not any(result for group in curves.values() for curve in group.values() for _, result in curve):
         return None
     figure = Figure((9.6, 3.3))
@@ -24,7 +25,7 @@ def learning_curves(curves: dict[str, dict[str, Curve]], n_classes: int) -> Figu
                 axes.plot(x, value, ".--", linewidth=1, color=f"C{rank}", label=name)
             else:
                 axes.errorbar(x, value, error, fmt="o-", capsize=2, elinewidth=1, color="C0", label=name, zorder=3)
-        axes.axhline(1 / n_classes, color="0.5", linestyle=":", linewidth=1, label="chance")
+        axes.axhline(1 / max(2, n_scored), color="0.5", linestyle=":", linewidth=1, label="chance")
         axes.set_xlabel(against)
         axes.set_xlim(left=-0.03 * axes.get_xlim()[1])
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
@@ -71,7 +72,7 @@ def reliability(proba: Floats, y: Ints, classes: Sequence[str]) -> Figure | None
         low, high = binomtest(hits, n).proportion_ci(0.95, "wilson")
         axes.plot([x, x], [low, high], color="C0", linewidth=1)
         axes.plot(x, hits / n, "o", color="C0")
-        axes.annotate(str(n), (x, high), (0, 3), textcoords="offset points", ha="center", fontsize=8, color="0.35")
+        axes.annotate(str(n), (x, high), (0, 5), textcoords="offset points", ha="center", fontsize=8, color="0.35")
     axes.set(xlabel=f"probability given to {what}", ylabel="how often it was meant", aspect="equal")
     axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.08))
     return figure

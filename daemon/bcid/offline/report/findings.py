@@ -20,6 +20,7 @@ from bcid.offline.scoring import Score, score, tabulate
 from bcid.offline.script import Script
 from bcid.profiles.rebuild import reconcile
 
+ALL_TRIALS = "all trials, each predicted before its label was seen"
 Curve = list[tuple[float, Score | None]]
 
 
@@ -83,7 +84,7 @@ def of_profile(recipe: Recipe) -> Findings:
 
 def default_budgets(script: Script, holdout: float) -> list[Budget]:
     n = len(answerable(script, holdout))
-    return ["gate", *dict.fromkeys((0, n // 16, n // 8, n // 4)), "all"]
+    return ["gate", *dict.fromkeys((0, n // 16, n // 8, n // 4, n // 2)), "all"]
 
 
 def of_evaluation(recipe: Recipe, evaluation: Evaluation) -> Findings:
@@ -93,11 +94,12 @@ def of_evaluation(recipe: Recipe, evaluation: Evaluation) -> Findings:
     facts = {"Recordings": f"{', '.join(path.name for path in script.paths)} ({script.seconds / 60:.1f} min)"}
     facts |= {"Signal": _signal(epochs.ch_names, epochs.info["sfreq"])} if epochs is not None else {}
     scored = evaluation.scored_outcomes(main)
-    which = f"the last {len(scored)} trials, which were never labelled" if evaluation.holdout else "all trials"
+    which = f"the last {len(scored)} trials, which were never labelled" if evaluation.holdout else ALL_TRIALS
     spent = "that the configured gate asked for" if main.budget == "gate" else f"of the budget `{main.budget}`"
-    scope = f"Scores are of {which}, each predicted before its label was seen, with the {main.n_labels} labels {spent}."
+    scope = f"Scores are of {which}, with the {main.n_labels} labels {spent}."
     by_labels: dict[str, Curve] = {}
-    for group in sorted(evaluation.passes, key=lambda group: group["gate"].n_labels):
+    ladder = [group for group in evaluation.passes if group["gate"].budget != "gate"] or evaluation.passes
+    for group in sorted(ladder, key=lambda group: group["gate"].n_labels):
         # Where all labels are taken, or none, there is no choice to make.
         for chooser in CHOOSER_NAMES if any(len(each) > 1 for each in evaluation.passes) else group:
             one = group.get(chooser, group["gate"])

@@ -3,6 +3,7 @@
 import base64
 import io
 import time
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from bcid.resources import read_resource
 STYLE = {
     "figure.constrained_layout.use": True,
     "text.parse_math": False,  # A class may have `$` in its name.
+    "svg.fonttype": "none",  # The browser draws the text, and has fonts for scripts that Matplotlib's lacks.
     "font.size": 9.5,
     "axes.titlesize": 10,
     "axes.spines.top": False,
@@ -46,7 +48,7 @@ def write_page(findings: Findings, path: Path) -> None:
     with matplotlib.rc_context(STYLE), mne.use_log_level("error"):  # type: ignore[arg-type]
         shown = responses(findings.epochs, config) if findings.epochs is not None else ()
         images = {
-            "learning": _image(charts.learning_curves(findings.curves, len(classes))),
+            "learning": _image(charts.learning_curves(findings.curves, len(classes), len(set(y)))),
             "confusion": _image(charts.confusion(proba, y, classes)),
             "reliability": _image(charts.reliability(proba, y, classes)),
             "responses": [(_image(figure), caption) for figure, caption in shown],
@@ -72,5 +74,7 @@ def _image(figure: Figure | None) -> str | None:
     if figure is None:
         return None
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", dpi=150)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(svg, format="svg", dpi=150)
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

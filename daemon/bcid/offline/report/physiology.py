@@ -7,6 +7,7 @@ import mne
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from bcid.arrays import Floats
 from bcid.config.schema import Config
@@ -55,6 +56,7 @@ def _evoked(groups: dict[str, Any], info: mne.Info, config: Config) -> Shown:
     reach = 1.05 * max(np.abs(axes.dataLim.intervaly).max() for axes in figure.axes)
     for index, axes in enumerate(figure.axes):
         axes.set(ylim=(-reach, reach), ylabel="" if index % columns else "µV")
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], symmetric=True))
         axes.set_xlabel("seconds" if index >= len(sites) - columns else "")
     _legend(figure, [_named(name, trials) for name, trials in groups.items()])
     yield figure, "The mean response to each class, ± one standard error."
@@ -94,11 +96,11 @@ def _by_electrode(maps: dict[str, Floats], info: mne.Info, unit: str) -> Figure:
     rows, size = -(-len(maps) // columns), min(2.8, 8.8 / columns)
     figure = Figure((size * columns + 0.8, (size + 0.25) * rows))
     reach = max(np.abs(values[known]).max() for values in maps.values()) or 1.0
+    # Colour far from every electrode would be made up.
+    style = {"cmap": "RdBu_r", "vlim": (-reach, reach), "extrapolate": "local", "image_interp": "linear", "contours": 0}
     for index, (title, values) in enumerate(maps.items()):
         axes = figure.add_subplot(rows, columns, index + 1, title=title)
-        image, _ = mne.viz.plot_topomap(
-            values[known], mne.pick_info(info, known), cmap="RdBu_r", vlim=(-reach, reach), axes=axes, show=False
-        )
+        image, _ = mne.viz.plot_topomap(values[known], mne.pick_info(info, known), axes=axes, show=False, **style)
     figure.colorbar(image, ax=figure.axes, label=unit, shrink=0.75)
     return figure
 

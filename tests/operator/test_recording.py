@@ -1,0 +1,263 @@
+import json
+import shutil
+import signal
+import stat
+import threading
+from collections import deque
+from types import SimpleNamespace
+
+import mne
+import numpy as np
+import pytest
+from bcid.adapters import recorder
+from bcid.adapters.recipes import load_recipe, retune
+from bcid.config.loading import make_config, merge
+from bcid.offline.verify import Diverged, verify
+from bcid.profiles.directory import Directory
+from bcid.profiles.keeper import Keeper
+from bcid.protocol.commands import AnnounceTrial, StartSession
+from bcid.service.recording import RecordingEngine
+from bcid.service.witness import Witness
+from support import wait_for
+from support.lab import Lab
+from support.signals import CHANNELS, MOTOR, P300, RATE, labels_for, stretch
+
+
+class RecordedLab(Lab):
+    """Its worker's results arrive late, by a random number of inputs, while `is_slow`."""
+
+    is_slow, engine = False, None
+
+    def start(self, **changes):
+        self.close()
+        table = merge(self.table, {"output": {"record": "recorded"}, **changes})
+        self.recipe = load_recipe(make_config(table, self.folder), self.folder)
+        self._jobs, self._results, self._replies, self._fresh = deque(), deque(), {}, []
+        self.keeper, self.witness, self.rng = (
+            Keeper(self.recipe, self._fresh.append, 0.0),
+            Witness(),
+            np.random.default_rng(0),
+        )
+        self.collect()
+        self.n_runs += 1
+        self.engine = RecordingEngine(self.recipe, self, f"run{self.n_runs}", self._results.popleft(), self.now)
+        self.connect()
+
+    def collect(self):
+        self.witness.amend(self._fresh, self.keeper.profile)
+        self._results.extend(self._fresh)
+        self._fresh.clear()
+
+    def settle(self):
+        while self.engine.step(self.now):
+            pass
+        while (self._jobs or self._results) and not (self.is_slow and self.rng.random() < 0.75):
+            if self._results:
+                self.engine.apply(self._results.popleft(), self.now)
+            else:
+                self.keeper.handle(self._jobs.popleft())
+                self.collect()
+            while self.engine.step(self.now):
+                pass
+
+    def finish(self):
+        self.is_slow = False
+        self.settle()
+        self.engine.close()
+        return self.engine.recorder.folder
+
+    def close(self):
+        if self.engine:
+            self.engine.close()
+        super().close()
+
+
+@pytest.fixture
+def recorded(tmp_path):
+    made = []
+    yield lambda **settings: made.append(RecordedLab(tmp_path, **settings)) or made[-1]
+    for lab in made:
+        lab.close()
+
+
+def read_raw(folder, part=1):
+    return mne.io.read_raw(folder / f"eeg-{part}.vhdr", verbose="error")
+
+
+def trials_in(raw):
+    return [text for text in raw.annotations.description if not text.startswith("New Segment")]
+
+
+def test_a_replay_reproduces_predictions_made_while_the_learner_lagged(recorded):
+    lab = recorded(profile="ann")
+    lab.is_slow = True
+    events = lab.teach(labels_for(12), lead_in=0.25)
+    assert [event["model_version"] for event in events] != list(range(12))
+    lab.is_slow = False
+    lab.ok("undo", trial_id=events[0]["trial_id"])
+    assert lab.error("label", trial_id=events[1]["trial_id"], label="neither") == "unknown_class"
+    config = lab.recipe.config
+    tuned = retune(lab.recipe, config.model_copy(update={"gate": config.gate.model_copy(update={"threshold": 0.0})}))
+    lab.engine.reconfigure(tuned)
+    lab.keeper.reconfigure(tuned)
+    lab.collect()
+    assert lab.trial("left")["should_query"]
+    lab.connect()
+    lab.engine.marker("R", lab.now + 0.5, lab.now)
+    lab.play("right", 2)
+    folder = lab.finish()
+    result = verify(folder)
+    assert (result.n_predictions, result.largest_difference) == (
+        len(lab.of("prediction")),
+        0,
+    ) and result.n_predictions == 14
+
+    journal = folder / "journal.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    updates = [index for index, line in enumerate(lines) if line.startswith('["update"')]
+    journal.write_text("".join(line for index, line in enumerate(lines) if index not in updates[-3:]))
+    with pytest.raises(Diverged):
+        verify(folder)
+    journal.write_text("".join(lines) + '["samp')
+    assert verify(folder).n_predictions == 14
+    samples = np.memmap(folder / "eeg-1.eeg", "<f4", "r+")
+    samples[4 * RATE] += 1
+    samples.flush()
+    with pytest.raises(Diverged, match="the daemon predicted"):
+        verify(folder)
+
+
+def test_mne_reads_the_signal_with_each_trials_final_label(recorded, bcid):
+    lab = recorded()
+    first = stretch(None, 3, 0)
+    lab.push(first)
+    undone, relabelled, cued = (
+        lab.trial("left", 1, label="left"),
+        lab.trial("right", 2),
+        lab.trial("left", 3, label="left"),
+    )
+    lab.ok("undo", trial_id=undone["trial_id"])
+    for kind, fields in (("label", {"label": "left"}), ("undo", {}), ("label", {"label": "right"})):
+        lab.ok(kind, trial_id=relabelled["trial_id"], **fields)
+    lab.ok("trial", onset=lab.now, label="right")
+    lab.push(np.full((RATE, 4), np.nan, np.float32))
+    lab.ok("mode", mode="practice")
+    lab.trial("left", 4, label="left")
+    folder = lab.finish()
+    raw = read_raw(folder)
+    assert (raw.ch_names, raw.info["sfreq"]) == (list(CHANNELS), RATE)
+    np.testing.assert_allclose(1e6 * raw.get_data(stop=3 * RATE).T, first, rtol=1e-6)
+    assert trials_in(raw) == ["Trial/unlabelled", "Trial/right", "Trial/left", "Rejected/non_finite", "Practice/left"]
+    start = round((cued["onset"] - 1000) * RATE)
+    assert start in mne.events_from_annotations(raw, regexp="Trial/left", verbose="error")[0][:, 0]
+    np.testing.assert_allclose(1e6 * raw.get_data(start=start, stop=start + RATE).T, stretch("left", 1, 3), rtol=1e-6)
+    assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in [*folder.iterdir(), *folder.parents[:2], folder]} == {
+        0
+    }
+
+    for name in (folder, folder / "eeg-1.vhdr"):
+        bcid("evaluate", folder / "config.toml", name, "--labels", 0, "--trials", lab.folder / "rows.jsonl")
+        rows = [json.loads(line) for line in (lab.folder / "rows.jsonl").read_text().splitlines()]
+        assert [row["class"] for row in rows] == [None, "right", "left", "right"]
+        assert rows[0]["proba"] == pytest.approx(undone["proba"])
+    assert str(folder) in bcid("verify", folder.parent, code=65).stderr
+
+
+def test_each_person_gets_a_folder_with_nothing_of_the_other(recorded):
+    lab = recorded(profile="ann")
+    late = lab.trial("left", trial_id="of-ann")
+    first, n_samples = lab.engine.recorder.folder, round((lab.now - 1000) * RATE)
+    # All of this comes while the next profile is still being opened.
+    lab.engine.command("test", StartSession(profile="bob"), lab.now)
+    lab.engine.command("test", AnnounceTrial(trial_id="of-bob", onset=lab.now + 1, label="right"), lab.now)
+    lab.engine.samples(stretch("right", 3, 5), lab.now + np.arange(3 * RATE) / RATE, lab.now + 3)
+    lab.wait(3)
+    assert lab.outcome("of-bob")["type"] == "prediction"
+    assert lab.ok("label", trial_id="of-ann", session=late["session"], label="left")["profile"] == "ann"
+    lab.trial("left")
+    second = lab.finish()
+    assert (first.parent.name, second.parent.name) == ("ann", "bob")
+    assert (read_raw(first).n_times, read_raw(second).n_times) == (n_samples, 6 * RATE)
+    for folder, other in ((first, b"bob"), (second, b"of-ann")):
+        assert not any(other in path.read_bytes() for path in folder.iterdir() if path.suffix != ".eeg")
+    assert (verify(first).n_predictions, verify(second).n_predictions) == (1, 2)
+
+
+def test_later_sittings_and_restarts_replay_from_their_starting_state(recorded):
+    lab = recorded(profile="ann")
+    lab.teach(labels_for(4))
+    late = lab.trial("left")
+    lab.ok("session", profile="ann")
+    lab.ok("label", trial_id=late["trial_id"], session=late["session"], label="left")
+    with Directory(lab.recipe.config.state_dir).locked("busy"):
+        assert lab.error("session", profile="busy") == "bad_profile"
+    lab.teach(labels_for(2), 20)
+    second = lab.engine.recorder.folder
+    lab.start()
+    assert lab.teach(labels_for(3), 30)[0]["model_version"] == 7
+    assert (verify(second).n_predictions, verify(lab.finish()).n_predictions) == (2, 3)
+
+
+def test_a_changed_stream_begins_a_new_part_in_its_true_unit(recorded, bcid):
+    lab = recorded()
+    lab.trial("left")
+    lab.connect(rate=256, channels=("C3", "C4", "Cz", "Trigger"))
+    volts = stretch(None, 4, 0, 256) * np.float32([1e-6, 1e-6, 1e-6, 0])
+    volts[512:520, 3] = 7
+    lab.push(volts)
+    folder = lab.finish()
+    raw = read_raw(folder, 2)
+    assert raw.get_channel_types() == ["eeg", "eeg", "eeg", "misc"] and verify(folder).n_predictions == 1
+    np.testing.assert_allclose(raw.get_data().T, volts, rtol=1e-6)
+    assert "eeg-2.vhdr" in bcid("evaluate", folder / "config.toml", folder, code=65).stderr
+
+
+def test_continuous_control_replays_and_marks_its_labelled_windows(recorded):
+    lab = recorded(task=merge(MOTOR, {"trial": {"every": 0.25}}))
+    lab.play("left", 5)
+    n_labels = lab.ok("label", start=lab.now - 3.5, stop=lab.now - 1, label="left")["n_labels"]
+    lab.play("right", 2)
+    folder = lab.finish()
+    assert trials_in(read_raw(folder)) == ["Trial/left"] * n_labels and n_labels
+    assert verify(folder).n_predictions == len(lab.of("prediction")) > 20
+
+
+def test_a_selections_label_marks_its_flashes(recorded):
+    lab = recorded(task=P300)
+    lab.ok("selection", selection_id="s", options=["a", "b"], confidence=1, max_trials=2)
+    for lit, doing in (("a", "target"), ("b", None)):
+        lab.trial(doing, selection_id="s", lit=[lit])
+    lab.ok("label", selection_id="s", label="a")
+    lab.trial("target")
+    folder = lab.finish()
+    assert trials_in(read_raw(folder)) == ["Trial/target", "Trial/nontarget", "Trial/unlabelled"]
+    assert verify(folder).n_predictions == 3
+
+
+@pytest.mark.parametrize("trouble", ["full", "hanging"])
+def test_a_failing_disk_stops_only_the_recording(recorded, monkeypatch, trouble):
+    lab, released = recorded(), threading.Event()
+    lab.teach(["left"])
+    folder = lab.engine.recorder.folder
+    wait_for(lambda: (folder / "journal.jsonl").exists() and "outcome" in (folder / "journal.jsonl").read_text())
+    if trouble == "full":
+        monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
+        wait_for(lambda: lab.engine.recorder.fault)
+    else:
+        monkeypatch.setattr(shutil, "disk_usage", lambda path: released.wait() and SimpleNamespace(free=1 << 40))
+        monkeypatch.setattr(recorder, "MAX_QUEUED_BYTES", 20_000)
+    assert [event["type"] for event in lab.teach(labels_for(4))] == ["prediction"] * 4 and lab.n_labels == 5
+    assert {"full": "nearly full", "hanging": "keep up"}[trouble] in lab.engine.recorder.fault
+    released.set()
+    assert 1 <= verify(lab.finish()).n_predictions < 5
+
+
+def test_a_killed_daemons_recording_opens_and_replays(daemon, bcid):
+    live = daemon(output={"record": "recorded"}).start()
+    live.plug_in()
+    predictions = [live.trial(label, seed, label=label) for seed, label in enumerate(labels_for(6))]
+    folder = live.folder / live.ask("status")["recording"]
+    wait_for(lambda: (folder / "eeg-1.vmrk").exists() and (folder / "eeg-1.vmrk").read_text().count("Trial,") == 6)
+    live.stop(signal.SIGKILL)
+    assert trials_in(read_raw(folder)) == [f"Trial/{label}" for label in labels_for(6)]
+    assert f"all {len(predictions)} predictions are reproduced" in bcid("verify", folder).stdout

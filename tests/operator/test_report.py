@@ -1,0 +1,76 @@
+import re
+
+import mne
+import numpy as np
+import pytest
+import tomli_w
+from bcid.offline.report import charts, findings
+from support.signals import MOTOR, P300, SSVEP, labels_for, write_recording
+
+UNNAMED = ("", "", "", "")
+
+
+def report_on(lab, bcid, *options, code=0):
+    (lab.folder / "c.toml").write_text(tomli_w.dumps(lab.table), encoding="utf-8")
+    result = bcid("report", lab.folder / "c.toml", "--out", lab.folder / "r.html", *options, code=code)
+    return (lab.folder / "r.html").read_text(encoding="utf-8"), result
+
+
+@pytest.mark.parametrize(
+    ("task", "channels", "n_labels", "n_images"),
+    [(MOTOR, None, 6, 4), (MOTOR, UNNAMED, 1, 3), (P300, None, 6, 5), (P300, UNNAMED, 1, 3), (SSVEP, UNNAMED, 2, 5)],
+)
+def test_every_paradigm_has_a_report_while_its_profile_is_open(lab, bcid, task, channels, n_labels, n_images):
+    running = lab(task=task)
+    running.connect(channels=channels)
+    classes = list(task["classes"])
+    running.teach([classes[-1 - index % 2] for index in range(n_labels)])
+    page, _ = report_on(running, bcid, "--epochs", running.folder / "a-epo.fif")
+    assert page.count('src="data:image/svg+xml') == n_images == len(re.findall("src=|href=|<script|url\\(", page))
+    assert len(mne.read_epochs(running.folder / "a-epo.fif", verbose="error")) == n_labels
+
+
+def test_a_profile_without_labels_reports_its_rejections(lab, bcid):
+    running = lab()
+    running.trial("left")
+    running.ok("trial", onset=running.now)
+    running.wait(30)
+    page, result = report_on(running, bcid, "--epochs", running.folder / "a-epo.fif", code=1)
+    assert "<td>no_signal</td><td>1</td><td>50.0%</td>" in page and "<img" not in page
+    assert "no labelled trial" in result.stderr and str(running.folder) not in page
+
+
+def test_a_profiles_scores_are_of_its_live_predictions(lab):
+    running, labels = lab(), labels_for(6)
+    events = running.teach(labels)
+    found = findings.of_profile(running.recipe)
+    np.testing.assert_allclose(found.proba, [list(event["proba"].values()) for event in events])
+    assert [running.recipe.classes[index] for index in found.y] == labels
+
+
+def test_recordings_give_a_report_and_the_epochs_that_mne_would_cut(bcid, configure, tmp_path):
+    names, labels = ["<b>$x^$", "左:b;c/d"], labels_for(12)
+    write_recording(tmp_path / "a_raw.fif", labels)
+    config = configure({**MOTOR, "classes": dict(zip(names, "LR", strict=True))}, preprocessing={"band": [8, 30]})
+    outputs = ["--out", tmp_path / "r.html", "--epochs", tmp_path / "a-epo.fif"]
+    bcid("report", config, tmp_path / "a_raw.fif", "--labels", "4,all", *outputs)
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;$x^$" in page and "<b>$" not in page and page.count("<img") == 4
+    epochs = mne.read_epochs(tmp_path / "a-epo.fif", verbose="error")
+    assert epochs.event_id == {names[0]: 1, "左:b,c/d": 2}
+    assert epochs.events[:, 2].tolist() == [1 + (label == "right") for label in labels]
+    with mne.use_log_level("error"):
+        raw = mne.io.read_raw(tmp_path / "a_raw.fif", preload=True).filter(8, 30, method="iir", phase="forward")
+        theirs = mne.Epochs(raw, tmin=0, tmax=epochs.tmax, baseline=None).get_data()
+    np.testing.assert_allclose(epochs.get_data(), theirs, atol=0.02 * theirs.std())
+    assert "html" in bcid("report", config, "--out", tmp_path / "a_raw.fif", code=2).stderr
+
+
+def test_the_charts_count_what_they_are_given():
+    proba, y = np.array([[0.9, 0.1], [0.9, 0.1], [0.1, 0.9], [0.85, 0.15]]), np.array([0, 1, 1, 1])
+    cells = [text.get_text() for text in charts.confusion(proba, y, "ab").axes[0].texts]
+    assert cells == ["1\n100%", "0\n0%", "2\n67%", "1\n33%"]
+    points = [
+        line.get_xydata()[0] for line in charts.reliability(proba, y, "ab").axes[0].lines if line.get_marker() == "o"
+    ]
+    np.testing.assert_allclose(points, [[0.35 / 3, 2 / 3], [0.9, 1]])
