@@ -31,7 +31,7 @@ LEAST_CLAIM = 0.05
 """Bits about the class, below which a model itself says that it knows next to nothing."""
 DRIFT_ROWS, DRIFT_STRIDE = 32, 8
 DRIFT_CHECKS = DRIFT_ROWS // DRIFT_STRIDE + 2
-"""Checks in a row that must find drift. Trials lie between the first and last, so a short burst of noise is not enough."""
+"""Checks in a row that must find drift. Trials lie between the first and last, so a burst of noise is not enough."""
 
 State = Literal["calibrating", "calibrated", "not_learning", "drifted", "spot_checks_failed"]
 
