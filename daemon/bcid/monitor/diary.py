@@ -4,28 +4,13 @@ Probabilities are lists of pairs, because a JavaScript object would reorder name
 """
 
 from collections import OrderedDict, deque
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from bcid.active_learning.scores import STREAMING
+from bcid.monitor.history import History
 
 Message = dict[str, Any]
-HISTORY_SECONDS, HISTORY_LEAST, HISTORY_MOST = 60.0, 40, 1500
-"""The history reaches back a minute, and further where trials are slow."""
 LOG_LINES = 30
 REMEMBERED = 4000
-
-
-@dataclass
-class Point:
-    """A prediction as the gate saw it."""
-
-    time: float
-    score: float
-    threshold: float | None
-    asked: bool
 
 
 class Diary:
@@ -36,28 +21,23 @@ class Diary:
         """The latest selection, or command of continuous control."""
         self.calibration: Message | None = None
         self.log: deque[Message] = deque(maxlen=LOG_LINES)
-        self._points: OrderedDict[str, Point] = OrderedDict()
+        self.history = History(status["strategy"])
         self._facts: OrderedDict[tuple[str, str], Message] = OrderedDict()
 
     @property
     def session(self) -> str:
         return self.status["session"]
 
-    @property
-    def measure(self) -> str:
-        """A plugin's score is not published, so entropy stands in for it, with no threshold."""
-        return self.status["strategy"] if self.status["strategy"] in STREAMING else "entropy"
-
     def note(self, event: Message) -> None:
         match event["type"]:
             case "status":
-                if event["strategy"] != self.status["strategy"]:
-                    self._points.clear()
+                if event["strategy"] != self.history.strategy:
+                    self.history = History(event["strategy"])
                 self.status = event
             case "prediction":
                 self._note_prediction(event)
             case "label_request":
-                self._note_request(event)
+                self.history.note_request(event)
             case "trial_rejected":
                 self._write(event, "rejected", event["message"])
             case "selection":
@@ -74,35 +54,19 @@ class Diary:
         """The `time` and `proba` of a trial or a selection, if the monitor heard of it."""
         return self._facts.get((kind, name), {})
 
-    def history(self) -> Message:
-        return {"measure": self.measure, "points": list(self._points.values())}
-
     def _note_prediction(self, event: Message) -> None:
         proba = list(event["proba"].items())
-        score = float(STREAMING[self.measure].score(np.array([list(event["proba"].values())]))[0])
-        threshold = event["threshold"] if self.measure == self.status["strategy"] else None
         self.prediction = {**event, "proba": proba}
         if event.get("selection_id") is None:
             self._remember("trial", event["trial_id"], event["onset"], proba)
-        points = self._points
-        points[event["trial_id"]] = Point(event["time"], round(score, 4), threshold, event["should_query"])
-        while len(points) > HISTORY_MOST or (
-            len(points) > HISTORY_LEAST and next(iter(points.values())).time < event["time"] - HISTORY_SECONDS
-        ):
-            points.popitem(last=False)
-
-    def _note_request(self, event: Message) -> None:
-        point = self._points.get(event.get("trial_id", ""))
-        if point and event["strategy"] == self.measure:
-            # In continuous control the published probabilities are smoothed, and the gate's are not.
-            point.score = event["score"]
-            if event["reason"] != "uncertain":
-                point.threshold = None
+            self.history.add("trial", event)
 
     def _note_selection(self, event: Message) -> None:
         proba, choice = list(event["proba"].items()), event["choice"]
         self._remember("selection", event["selection_id"], event["time"], proba)
         self.outcome = {**event, "kind": "selection", "proba": proba}
+        if event["n_trials"]:
+            self.history.add("selection", event)
         chosen = "no choice" if choice is None else choice
         self._write(event, "selection", f"{chosen} ({event['reason']}, {event['n_trials']} trials)")
 
@@ -113,6 +77,6 @@ class Diary:
 
     def _write(self, event: Message, kind: str, text: str) -> None:
         """A dead electrode can repeat one rejection 25 times a second, so repeats are counted."""
-        is_repeat = self.log and (self.log[0]["kind"], self.log[0]["text"]) == (kind, text)
+        is_repeat = kind == "rejected" and self.log and (self.log[0]["kind"], self.log[0]["text"]) == (kind, text)
         count = self.log.popleft()["count"] + 1 if is_repeat else 1
         self.log.appendleft({"time": event["time"], "kind": kind, "text": text, "count": count})

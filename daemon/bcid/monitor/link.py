@@ -91,14 +91,14 @@ class Link:
             for event in client.events():
                 self._note(event)
             self._post_link()
-            if self._sitting and self._board.watched.is_set():
+            if self._sitting:
                 diary = self._sitting[0]
                 self._board.post("status", {**diary.status, "epoch": round(-client.offset, 1)})
                 for topic in ("prediction", "outcome", "calibration"):
                     self._board.post(topic, getattr(diary, topic))
                 self._board.post("log", list(diary.log))
                 if tick % round(1 / TICK) == 0:
-                    self._board.post("history", diary.history())
+                    self._board.post("history", diary.history.view())
             await asyncio.sleep(TICK)
 
     def _note(self, event: Message) -> None:
@@ -118,7 +118,7 @@ class Link:
     def _begin(self, status: Message) -> None:
         diary = Diary(status)
         self._sitting = diary, Worklist(diary)
-        self._board.post("history", diary.history())
+        self._board.post("history", diary.history.view())
         self._post_queue()
         self._queue_is_stale.set()
 
@@ -152,7 +152,7 @@ class Link:
             return
         diary, worklist = self._sitting
         requests, review = (await self._ask("pending"))["requests"], []
-        with suppress(Refused):  # A faulty ranking must not hide the requests.
+        with suppress(Refused, TimeoutError):  # A faulty or slow ranking must not hide the requests.
             review = (await self._ask("review"))["trials"]
         # Neither reply names its sitting, and the next one may use the same ids.
         if (await self._ask("status"))["session"] == diary.session:

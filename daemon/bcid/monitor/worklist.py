@@ -19,9 +19,9 @@ class Worklist:
         self._answers: deque[tuple[Message, str | None]] = deque(maxlen=UNDO_DEPTH)
 
     def offer(self, requests: list[Message], review: list[Message]) -> None:
-        """Takes the daemon's open requests and its review queue."""
+        """Takes the daemon's open requests and its review queue. The newest request, remembered best, goes first."""
         offered = {}
-        for request in requests:
+        for request in reversed(requests):
             kind = "trial" if request.get("selection_id") is None else "selection"
             name = request[f"{kind}_id"]
             item = {"kind": kind, "id": name, "why": request["reason"], **self._diary.facts(kind, name)}

@@ -12,7 +12,7 @@ function dotRadius(placed) {
   placed.forEach(({ at: [x, y] }, index) => {
     for (const { at } of placed.slice(0, index)) nearest = Math.min(nearest, Math.hypot(x - at[0], y - at[1]));
   });
-  return Math.max(SMALLEST_DOT, Math.min(LARGEST_DOT, 0.54 * HEAD_RADIUS * nearest));
+  return Math.max(SMALLEST_DOT, Math.min(LARGEST_DOT, 0.5 * HEAD_RADIUS * nearest));
 }
 
 const dot = ({ name, index, at, tone }, radius) =>
@@ -37,9 +37,11 @@ on(["signal"], ({ signal }) => {
   byId("unplaced").classList.toggle("few", !placed.length && channels.length <= 16);
   show(byId("unplaced"), ...channels.filter(({ at }) => !at).map(chip));
 
-  const faulty = Map.groupBy(channels.filter(({ fault }) => fault), ({ fault }) => fault);
-  const line = ([fault, group]) => html("li", { class: group[0].tone }, `${fault}: ${group.map(({ name }) => name).join(", ")}`);
-  show(byId("faults"), ...[...faulty].map(line));
+  const line = (fault) => {
+    const group = channels.filter((channel) => channel.fault === fault);
+    return html("li", { class: group[0].tone }, `${fault}: ${group.map(({ name }) => name).join(", ")}`);
+  };
+  show(byId("faults"), ...[...new Set(channels.map(({ fault }) => fault))].filter(Boolean).map(line));
   show(byId("channels-summary"), `${channels.filter(({ tone }) => tone === "good").length} of ${channels.length} good`);
 });
 

@@ -8,7 +8,7 @@ let sittingToEnd = null;
 
 on(["link", "status"], ({ status }) => {
   byId("controls").disabled = !isLive();
-  for (const button of byId("modes").children) button.ariaPressed = button.value === status?.mode;
+  for (const button of byId("modes").children) button.setAttribute("aria-pressed", button.value === status?.mode);
 });
 
 for (const button of byId("modes").children) {

@@ -1,22 +1,14 @@
-// Each recent prediction's score, in the gate's own units, against the threshold in force for it.
-import { byId, show } from "./dom.js";
+// Each recent trial's or selection's score, in the gate's own units, against the threshold in force for it.
+import { byId, show, words } from "./dom.js";
 import { colour, plotIn } from "./plot.js";
 import { on } from "./socket.js";
 
-const MEASURES = {
-  entropy: { title: "Entropy, bits", top: (classes) => Math.log2(classes) },
-  margin: { title: "Margin (low is asked)", top: () => 1 },
-  least_confidence: { title: "1 − top probability", top: (classes) => 1 - 1 / classes },
-};
+const TITLES = { entropy: "Entropy, bits", margin: "Margin", least_confidence: "Least confidence" };
 const MOST_DOTS = 100;
 
 const plot = plotIn(byId("gate-plot"), { l: 32, r: 14, t: 4, b: 22 });
-let drawn = null;
 
-on(["history", "status"], ({ history, status }) => {
-  if (!history || !status || history === drawn) return;
-  drawn = history;
-  const { points, measure } = history;
+on(["history"], ({ history: { points, measure, kind, top } }) => {
   const newest = points.at(-1)?.time;
   const trace = (some, field) => ({ x: some.map(({ time }) => time - newest), y: some.map((point) => point[field]) });
   const scores = {
@@ -27,7 +19,9 @@ on(["history", "status"], ({ history, status }) => {
   };
   const thresholds = {
     ...trace(points.filter(({ threshold }) => threshold !== null), "threshold"),
-    mode: "lines",
+    // A selection's threshold is published only when it is asked about.
+    mode: kind === "selection" ? "markers" : "lines",
+    marker: { symbol: "line-ew-open", color: colour("text"), size: 12 },
     line: { color: colour("text"), width: 1.5, dash: "dot", shape: "hvh" },
   };
   const asked = {
@@ -36,7 +30,6 @@ on(["history", "status"], ({ history, status }) => {
     marker: { color: colour("warn"), size: 9 },
   };
   const span = Math.max(10, points.length ? newest - points[0].time : 0);
-  const top = MEASURES[measure].top(status.classes.length);
   plot([scores, thresholds, asked], { range: [-1.02 * span, 0.02 * span] }, { range: [-0.06 * top, 1.06 * top] });
-  show(byId("measure"), MEASURES[measure].title);
+  show(byId("measure"), kind === "selection" ? `Selection ${words(measure)}` : TITLES[measure]);
 });

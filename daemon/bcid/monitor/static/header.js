@@ -12,7 +12,7 @@ function trouble({ link, status }) {
     case "locked":
       return ["bad", "This address lacks the right token.", "Open the one that bcid monitor printed."];
     case "waiting":
-      return ["warn", "Waiting for the daemon.", `Nothing answers at ${link.address}. Start it with bcid run CONFIG.`];
+      return ["warn", "Waiting for the daemon.", `Nothing answers at ${link.address}. Run bcid run CONFIG, and give the monitor the same CONFIG.`];
     case "gone":
       return ["bad", "The daemon is gone.", `Nothing answers at ${link.address}. This page resumes when it is back.`];
   }

@@ -7,7 +7,14 @@ const MOST_KEYS = 9;
 const WHY = { uncertain: "unsure", novel: "novel", spot_check: "spot check", review: "suggested", undone: "undone" };
 
 /** Empty for a selection that ended before the monitor started. */
-export const optionsOf = (item, status) => (item.kind === "trial" ? status.classes : (item.proba ?? []).map(([name]) => name));
+const optionsOf = (item, status) => (item.kind === "trial" ? status.classes : (item.proba ?? []).map(([name]) => name));
+
+/** As typed, unless only its case or padding keeps it from being one option. */
+export function typedOption(text, item, status) {
+  const options = optionsOf(item, status);
+  const alike = options.filter((option) => option.toLowerCase() === text.trim().toLowerCase());
+  return options.includes(text) || alike.length !== 1 ? text : alike[0];
+}
 
 export function keyedOptions(item, status) {
   const options = optionsOf(item, status);
@@ -17,7 +24,7 @@ export function keyedOptions(item, status) {
 function guess({ proba }) {
   if (!proba) return "";
   const [name, share] = likeliest(proba)[0];
-  return `${name} ${percent(share)}`;
+  return `“${name}” at ${percent(share)}`;
 }
 
 function drawCard({ item, items }, status) {
@@ -35,6 +42,10 @@ function drawCard({ item, items }, status) {
 
 export function drawQueue(cursor, last, status) {
   drawCard(cursor, status);
+  // While a name is being typed, letters belong to it.
+  const modifier = byId("typed").hidden ? "" : "Alt+";
+  show(byId("skip-key"), `${modifier}S`);
+  show(byId("undo-key"), `${modifier}U`);
   byId("skip").disabled = !cursor.item;
   byId("undo").disabled = !last;
   show(byId("undo-text"), last ? `Undo ${last.label ?? "skip"} on ${last.id}` : "Undo");

@@ -2,7 +2,7 @@
 import { Cursor, same } from "./cursor.js";
 import { byId } from "./dom.js";
 import { tell } from "./notice.js";
-import { drawQueue, keyedOptions } from "./queue-view.js";
+import { drawQueue, keyedOptions, typedOption } from "./queue-view.js";
 import { act, isLive, on, state } from "./socket.js";
 
 const cursor = new Cursor();
@@ -32,23 +32,27 @@ async function send(type, { kind, id }, fields, success) {
   const error = await act({ type, kind, id, session: cursor.session, ...fields });
   isBusy = false;
   tell(error, success);
+  // A button left in focus would answer the next item on Enter.
+  if (!error) document.activeElement.blur();
   return !error;
 }
 
 async function answer(label) {
   const { item, items, session } = cursor;
   if (!item || !isReady()) return;
-  const done = await (label === null ? send("skip", item, {}, `Skipped ${item.id}`) : send("label", item, { label }, `Labelled ${item.id}: ${label}`));
-  if (done && session === cursor.session) cursor.leave(item, items.indexOf(item));
-  if (done) document.activeElement.blur();
+  const isSkip = label === null;
+  const success = isSkip ? `Skipped ${item.id}` : `Labelled ${item.id}: ${label}`;
+  if (!(await send(isSkip ? "skip" : "label", item, isSkip ? {} : { label }, success))) return typed.select();
+  if (session === cursor.session) cursor.leave(item, items.indexOf(item));
   draw();
 }
+
+const skip = () => answer(null);
 
 async function undo() {
   const last = state.queue?.last;
   if (!last || !isReady() || !(await send("undo", last, {}, `Undid ${last.id}`))) return;
   cursor.take(cursor.items.find((item) => same(item, last)) ?? last);
-  document.activeElement.blur();
   draw();
 }
 
@@ -62,28 +66,34 @@ on(["queue"], ({ queue }) => cursor.follow(queue));
 on(["queue", "status", "link"], draw);
 
 byId("choices").onclick = ({ target }) => target.closest("button") && answer(target.closest("button").value);
-byId("skip").onclick = () => answer(null);
+byId("skip").onclick = skip;
 byId("undo").onclick = undo;
 byId("typed").onsubmit = (event) => {
   event.preventDefault();
-  if (typed.value) answer(typed.value);
+  if (typed.value) answer(typedOption(typed.value, cursor.item, state.status));
 };
 byId("queue").onclick = ({ target }) => {
   cursor.take(cursor.items[target.closest("li")?.dataset.index]);
   draw();
 };
 
-document.addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase();
-  if (event.target === typed && key === "escape") return typed.blur();
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog") || !isLive()) return;
+function commandFor({ key, code, altKey, target }) {
+  if (altKey) return { KeyS: skip, KeyU: undo }[code];
+  if (target === typed && typed.value) return key === "Escape" ? () => byId("typed").reset() : undefined;
+  if (key === "ArrowDown" || key === "ArrowUp") return () => move(key === "ArrowDown" ? 1 : -1);
+  if (!byId("typed").hidden) {
+    if (key.length === 1) typed.focus();
+    return undefined;
+  }
   const label = cursor.item && /^[1-9]$/.test(key) ? keyedOptions(cursor.item, state.status)[key - 1] : undefined;
-  if (key === "arrowdown" || key === "arrowup") move(key === "arrowdown" ? 1 : -1);
-  else if (event.repeat) return;
-  else if (label !== undefined) answer(label);
-  else if (key === "s") answer(null);
-  else if (key === "u") undo();
-  else if (key === "enter" && event.target === document.body) typed.focus();
-  else return;
+  return label === undefined ? { s: skip, u: undo }[key.toLowerCase()] : () => answer(label);
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.target.closest("select, dialog") || !isLive()) return;
+  const command = commandFor(event);
+  if (!command) return;
   event.preventDefault();
+  // A key that is held down must not label the whole queue.
+  if (!event.repeat || event.key.startsWith("Arrow")) command();
 });

@@ -2,11 +2,13 @@
 
 const WRONG_TOKEN = 4401;
 const RETRY_MS = 1000;
+const SILENCE_MS = 6000;
 
 export const state = { link: { state: "connecting" } };
 const listeners = [];
 const awaitingReply = [];
 let socket = null;
+let silence;
 
 export function on(topics, listener) {
   listeners.push({ topics, listener });
@@ -26,6 +28,12 @@ export function act(action) {
   return new Promise((resolve) => awaitingReply.push(resolve));
 }
 
+// A live daemon's status comes each second. A suspended monitor or a dead tunnel goes quiet without closing.
+function giveUp() {
+  take("link", { state: "closed" });
+  socket.close();
+}
+
 export function connect() {
   if (socket || document.hidden) return;
   socket = new WebSocket(`ws://${location.host}/socket${location.search}`);
@@ -33,9 +41,12 @@ export function connect() {
     const { topic, value } = JSON.parse(data);
     if (topic === "done") awaitingReply.shift()(value.error);
     else take(topic, value);
+    clearTimeout(silence);
+    if (isLive()) silence = setTimeout(giveUp, SILENCE_MS);
   };
   socket.onclose = ({ code }) => {
     socket = null;
+    clearTimeout(silence);
     for (const resolve of awaitingReply.splice(0)) resolve("the connection ended, so this may or may not have been done");
     take("link", { state: code === WRONG_TOKEN ? "locked" : document.hidden ? "connecting" : "closed" });
     if (code !== WRONG_TOKEN) setTimeout(connect, RETRY_MS);

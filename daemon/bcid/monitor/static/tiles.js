@@ -22,7 +22,7 @@ function accuracyTile({ sitting, paradigm }) {
   return {
     name: "Accuracy",
     value: sitting.n_labels ? percent(sitting.n_right / sitting.n_labels) : "–",
-    note: `${sitting.n_right} of ${sitting.n_labels} labelled`,
+    note: `${sitting.n_right} right of ${sitting.n_labels} labelled`,
     hint: `Predictions made before their labels. Trials that were asked about are the hardest.${caveat}`,
   };
 }

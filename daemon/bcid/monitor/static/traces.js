@@ -6,13 +6,15 @@ import { on, state } from "./socket.js";
 import { SECONDS, Tape } from "./tape.js";
 
 const MOST_ROWS = 16;
-const SCALES = [10, 20, 50, 100, 200, 500, 1000];
+const SCALES = [5, 10, 20, 50, 100, 200, 500, 1000];
+const ROW_IN_RMS = 7;
 const COLOURS = { good: colour("accent"), warn: colour("warn"), bad: colour("bad"), unknown: colour("muted") };
 
 const pages = byId("eeg-page");
 const scale = byId("eeg-scale");
 const plot = plotIn(byId("eeg-plot"), { l: 4, r: 14, t: 0, b: 22 });
 let tape = null;
+let fitted = 50;
 
 const rowsPerPage = () => Math.ceil(tape.channels.length / Math.ceil(tape.channels.length / MOST_ROWS));
 
@@ -32,12 +34,20 @@ function listPages() {
   pages.hidden = options.length < 2;
 }
 
+/** Follows the typical channel, but only once the scale is well off, so that it seldom jumps. */
+function fitScale({ health }) {
+  const sizes = health.filter((each) => each?.state === "good").map(({ rms }) => rms);
+  const wanted = ROW_IN_RMS * sizes.sort((a, b) => a - b)[sizes.length >> 1];
+  if (wanted > 1.4 * fitted || wanted < 0.3 * fitted) fitted = SCALES.find((size) => size >= wanted) ?? SCALES.at(-1);
+  show(scale.options[0], `Auto, ${fitted} µV`);
+}
+
 function draw() {
   if (!tape) return;
   const first = pages.selectedIndex * rowsPerPage();
   const names = tape.channels.slice(first, first + rowsPerPage());
   const tones = names.map((_, row) => toneOf(state.signal.health[first + row]));
-  const perRow = Number(scale.value);
+  const perRow = Number(scale.value) || fitted;
   const traces = names.map((_, row) => ({
     x0: -SECONDS,
     dx: 1 / tape.rate,
@@ -50,7 +60,7 @@ function draw() {
   show(byId("eeg-names"), ...names.map((name, row) => html("li", { class: `clipped ${tones[row]}`, title: name }, name)));
 }
 
-scale.append(...SCALES.map((size) => new Option(`${size} µV`, size, false, size === 100)));
+scale.append(new Option("Auto", 0), ...SCALES.map((size) => new Option(`${size} µV`, size)));
 for (const select of [scale, pages]) {
   select.onchange = () => {
     // The arrow keys go back to the queue.
@@ -65,5 +75,6 @@ on(["signal"], ({ signal }) => {
     listPages();
   }
   tape.add(signal);
+  fitScale(signal);
   draw();
 });
