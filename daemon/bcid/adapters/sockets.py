@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import structlog
 import zmq
 import zmq.auth
 
@@ -19,6 +20,9 @@ QUEUED_COMMANDS = 64
 QUEUED_MESSAGES = 4000
 """A peer that stops reading misses what comes after this many."""
 PARTING_MS = 200
+LOGGED_STRANGERS = 100
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,17 @@ class Sockets:
 @dataclass(frozen=True)
 class Keys:
     public: bytes
-    secret: bytes
+    secret: bytes = field(repr=False)
     allowed: frozenset[bytes]
+    turned_away: set[bytes] = field(default_factory=set)
 
     def callback(self, domain: str, key: bytes) -> bool:
-        return key in self.allowed or key == self.public
+        if key in self.allowed or key == self.public:
+            return True
+        if key not in self.turned_away and len(self.turned_away) < LOGGED_STRANGERS:
+            self.turned_away.add(key)
+            log.warning("a client with an unlisted key was turned away", public_key=key.decode())
+        return False
 
 
 def read_keys(settings: ZmqSettings) -> Keys | None:

@@ -45,7 +45,7 @@ class Agenda:
         return trial_id in self._onsets
 
     def is_retry(self, trial_id: str, onset: float | None) -> bool:
-        known = self._onsets.get(trial_id)
+        known = self.waiting[trial_id].onset if trial_id in self.waiting else self._onsets.get(trial_id)
         if known is not None and onset is not None and abs(onset - known) > SAME_ONSET:
             raise Refusal("duplicate_id", f"trial {trial_id!r} of this sitting has the onset {known:.6f}")
         return known is not None

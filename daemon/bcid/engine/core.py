@@ -244,4 +244,7 @@ class Engine:
 
     def _new_id(self) -> str:
         self.n_ids += 1
-        return f"{self.run}-{self.n_ids}"
+        # A client may have counted on from an id that it was given.
+        while self.sitting.agenda.knows(name := f"{self.run}-{self.n_ids}"):
+            self.n_ids += 1
+        return name

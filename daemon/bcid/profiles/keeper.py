@@ -75,9 +75,8 @@ class Keeper:
         self._clerk.flush()
 
     def reconfigure(self, recipe: Recipe) -> None:
-        self._recipe = self.profile.recipe = recipe
-        self.profile.restart_watch()
-        self._emit(self.profile.progress(with_model=False))
+        self._recipe = recipe
+        self.profile.reconfigure(recipe)
 
     def close(self) -> None:
         assert self._clerk

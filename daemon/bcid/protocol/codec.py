@@ -1,5 +1,6 @@
 """Frames to commands, and events and replies to frames."""
 
+import math
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -44,6 +45,10 @@ def parse_object(frame: bytes | str) -> dict[str, Any]:
 
 
 def parse_command(body: dict[str, Any]) -> Command:
+    for name, value in body.items():
+        # Where a name is expected, it would pass as the text "nan".
+        if isinstance(value, float) and not math.isfinite(value):
+            raise Refusal("bad_command", f"{name}: Input should be a finite number")
     try:
         return COMMANDS.validate_python(body)
     except ValidationError as error:
