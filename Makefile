@@ -17,6 +17,7 @@ lint: .venv/.installed-dev
 
 docs: .venv/.installed
 	$(BIN)/python -m bcid.config.reference > docs/configuration.md
+	$(BIN)/python -m bcid.protocol.schema > docs/protocol.schema.json
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,115 @@
+"""What a reply holds beside `ok` and `id`. The schema is made from these, and a test holds a live daemon to it."""
+
+from dataclasses import dataclass
+
+from bcid.protocol.events import LabelRequest, Status
+from bcid.protocol.names import Mode
+
+
+@dataclass
+class ClockReply:
+    time: float
+
+
+@dataclass
+class Health:
+    state: str
+    rms: float | None
+    hum: float | None
+
+
+@dataclass
+class SignalReply:
+    end: float
+    rate: float
+    channels: list[str]
+    microvolts: list[list[float | None]]
+    health: dict[str, Health]
+
+
+@dataclass
+class SessionReply:
+    profile: str
+    session: str
+    n_labels: int
+
+
+@dataclass
+class ModeReply:
+    mode: Mode
+
+
+@dataclass
+class TrialReply:
+    trial_id: str
+    session: str
+
+
+@dataclass
+class SelectionReply:
+    selection_id: str
+    session: str
+
+
+@dataclass
+class EmptyReply:
+    pass
+
+
+@dataclass
+class LabelReply:
+    n_labels: int
+    profile: str
+
+
+@dataclass
+class PendingReply:
+    requests: list[LabelRequest]
+
+
+@dataclass
+class SuggestReply:
+    trial_ids: list[str]
+    scores: list[float | None]
+
+
+@dataclass
+class QueuedTrial:
+    trial_id: str
+    onset: float
+    score: float | None
+    proba: dict[str, float]
+
+
+@dataclass
+class ReviewReply:
+    round: int
+    trials: list[QueuedTrial]
+
+
+@dataclass
+class Error:
+    code: str
+    message: str
+
+
+@dataclass
+class ErrorReply:
+    error: Error
+
+
+REPLIES: dict[str, type] = {
+    "status": Status,
+    "clock": ClockReply,
+    "signal": SignalReply,
+    "session": SessionReply,
+    "mode": ModeReply,
+    "trial": TrialReply,
+    "selection": SelectionReply,
+    **dict.fromkeys(("finish", "cancel"), EmptyReply),
+    **dict.fromkeys(("label", "skip", "undo"), LabelReply),
+    "pending": PendingReply,
+    "suggest": SuggestReply,
+    "review": ReviewReply,
+}
+"""By the type of the command that it answers."""
