@@ -7,11 +7,13 @@
                 bci.label(event["trial_id"], "left")
 
 A thread does all the talking, so only the methods that return an answer wait. Commands are sent again until they are
-answered, also across a restart of the daemon. Times that you give are on your `clock`.
+answered, also across a restart of the daemon. Times that you give are on your `clock`; those in
+events are on the daemon's, and `offset` is the difference.
 """
 
 from __future__ import annotations
 
+import atexit
 import itertools
 import json
 import queue
@@ -28,7 +30,9 @@ import zmq.auth
 
 RETRY_SECONDS = 1.0
 RETRIED_ERRORS = ("not_ready", "busy", "storage")
-CLOCK_PROBES, PROBE_SECONDS = 8, 0.5
+CLOCK_PROBES, PROBE_SECONDS = 16, 0.25
+MAX_COMMAND_BYTES = 64 * 1024
+LABELLING = ("label", "skip", "undo")
 REMEMBERED = 10_000
 
 
@@ -41,11 +45,13 @@ class BcidError(Exception):
 
 
 class _Outgoing:
-    def __init__(self, body: dict[str, Any], reported: bool) -> None:
-        self.body, self.reported = body, reported
+    def __init__(self, key: int, body: dict[str, Any], reported: bool) -> None:
+        self.key, self.body, self.reported, self.due = key, body, reported, 0.0
+        self.frame = json.dumps({**body, "id": key}, allow_nan=False, ensure_ascii=False).encode()
+        if len(self.frame) > MAX_COMMAND_BYTES:
+            raise BcidError("too_large", f"a command may have at most {MAX_COMMAND_BYTES} bytes")
         self.future: Future[dict[str, Any]] = Future()
-        self.frame = b""
-        self.due = 0.0
+        self.future.set_running_or_notify_cancel()
 
 
 class Client:
@@ -60,42 +66,54 @@ class Client:
     ) -> None:
         """Waits for the daemon, at most `timeout` seconds. The keys are its `.key` and your `.key_secret` file."""
         self.clock, self.timeout = clock, timeout
-        self.offset = 0.0
-        """The daemon's clock minus yours."""
-        self._context: zmq.Context[Any] = zmq.Context()
-        self._context.linger = 0
-        self._keys = (
-            (zmq.auth.load_certificate(server_key)[0], *zmq.auth.load_certificate(client_key))
-            if server_key and client_key
-            else None
-        )
-        self._addresses = commands, events
+        keys = _read_keys(server_key, client_key)
         self._events: queue.Queue[dict[str, Any]] = queue.Queue()
-        self._unanswered: OrderedDict[int, _Outgoing] = OrderedDict()
+        self._unanswered: dict[int, _Outgoing] = {}
         self._sessions: OrderedDict[str, str] = OrderedDict()
-        self._probes: deque[tuple[float, float]] = deque(maxlen=CLOCK_PROBES)
+        self._leads: deque[float] = deque(maxlen=CLOCK_PROBES)
+        self._round_trip, self._counter_offset, self._offset = float("inf"), 0.0, 0.0
         self._ids, self._lock, self._ready = itertools.count(1), threading.Lock(), threading.Event()
         self._run: str | None = None
         self._closed = False
+        self._context: zmq.Context[Any] = zmq.Context()
+        self._context.linger = 0
         self._bell = self._context.socket(zmq.PUSH)
         self._bell.bind("inproc://bell")
+        self._sockets = [self._context.socket(kind) for kind in (zmq.DEALER, zmq.SUB, zmq.PULL)]
+        try:
+            _connect(self._sockets[0], commands, keys)
+            _connect(self._sockets[1], events, keys)
+        except zmq.ZMQError as error:
+            self._context.destroy()
+            raise ValueError(f"{error}; an address is tcp://HOST:PORT, and a key has 40 characters") from None
         self._thread = threading.Thread(target=self._talk, daemon=True)
         self._thread.start()
+        atexit.register(self.close)
         if not self._ready.wait(timeout):
             self.close()
             raise TimeoutError(f"no bcid answers at {commands} and {events}; is it running, and are the keys right?")
+
+    @property
+    def offset(self) -> float:
+        """The daemon's clock minus yours. Yours is read afresh, so it may be reset between trials."""
+        readings = [(time.perf_counter(), self.clock(), time.perf_counter()) for _ in range(3)]
+        before, yours, after = min(readings, key=lambda reading: reading[2] - reading[0])
+        offset = self._counter_offset + (before + after) / 2 - yours
+        if abs(offset - self._offset) > 1e-4:  # Else the same time, given twice, would not be the same.
+            self._offset = offset
+        return self._offset
 
     # These return at once. A refusal arrives as a `command_failed` event, and in the future.
 
     def trial(self, onset: float | None = None, trial_id: str | None = None, **fields: Any) -> str:
         """Announces a trial, by default of this instant, and gives its id. Fields: `label`, `selection_id`, `lit`."""
-        onset, trial_id = self.clock() if onset is None else onset, trial_id or uuid.uuid4().hex
+        onset, trial_id = self.clock() if onset is None else onset, _name(trial_id)
         self.send("trial", trial_id=trial_id, onset=onset, **fields)
         return trial_id
 
     def selection(self, options: Sequence[str], selection_id: str | None = None, **fields: Any) -> str:
         """Opens a selection and gives its id. Fields: `prior`, `classes`, `label`, `confidence`, `max_trials`."""
-        selection_id = selection_id or uuid.uuid4().hex
+        selection_id = _name(selection_id)
         self.send("selection", selection_id=selection_id, options=list(options), **fields)
         return selection_id
 
@@ -111,7 +129,7 @@ class Client:
 
     def send(self, kind: str, **fields: Any) -> Future[dict[str, Any]]:
         """Any command. Fields that are `None` are left out."""
-        return self._post(kind, fields, reported=True)[1]
+        return self._post(kind, fields, reported=True).future
 
     def events(self) -> list[dict[str, Any]]:
         """What has arrived since the last call. `daemon_restarted` and `command_failed` are the client's own."""
@@ -121,12 +139,12 @@ class Client:
 
     def request(self, kind: str, **fields: Any) -> dict[str, Any]:
         """Any command's reply. Raises `BcidError` or `TimeoutError`."""
-        key, future = self._post(kind, fields, reported=False)
-        if not wait([future], self.timeout).done:
+        outgoing = self._post(kind, fields, reported=False)
+        if not wait([outgoing.future], self.timeout).done:
             with self._lock:
-                self._unanswered.pop(key, None)
+                self._unanswered.pop(outgoing.key, None)
             raise TimeoutError(f"bcid did not answer {kind!r} within {self.timeout:g} s")
-        return future.result()
+        return outgoing.future.result()
 
     def status(self) -> dict[str, Any]:
         return self.request("status")
@@ -156,6 +174,7 @@ class Client:
         """Waits for what is unanswered. Raises `TimeoutError` rather than lose a label in silence."""
         if self._closed:
             return
+        atexit.unregister(self.close)
         with self._lock:
             outgoing = list(self._unanswered.values())
         wait([each.future for each in outgoing], self.timeout)
@@ -171,78 +190,80 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _post(self, kind: str, fields: dict[str, Any], reported: bool) -> tuple[int, Future[dict[str, Any]]]:
-        body = {"type": kind, **{name: value for name, value in fields.items() if value is not None}}
-        body.update({name: float(body[name]) + self.offset for name in ("onset", "start", "stop") if name in body})
+    def _post(self, kind: str, fields: dict[str, Any], reported: bool) -> _Outgoing:
+        body, offset = {"type": kind, **{key: value for key, value in fields.items() if value is not None}}, self.offset
+        body.update({key: float(body[key]) + offset for key in ("onset", "start", "stop") if key in body})
         with self._lock:
+            if self._closed:
+                raise ValueError("the client is closed")
             if kind == "session":
                 body.setdefault("token", uuid.uuid4().hex)
-            target = body.get("trial_id", body.get("selection_id", ""))
-            if kind in ("trial", "selection"):
-                self._sessions.pop(target, None)
-            elif kind in ("label", "skip", "undo") and target in self._sessions:
-                body.setdefault("session", self._sessions[target])
-            key, outgoing = next(self._ids), _Outgoing(body, reported)
-            outgoing.frame = json.dumps({**body, "id": key}, allow_nan=False).encode()
-            self._unanswered[key] = outgoing
-            if self._bell.poll(0, zmq.POLLOUT):
-                self._bell.send(b"")
-        return key, outgoing.future
-
-    def _connect(self, kind: int, address: str) -> zmq.Socket[bytes]:
-        socket = self._context.socket(kind)
-        if self._keys:
-            socket.curve_serverkey, socket.curve_publickey, socket.curve_secretkey = self._keys
-        socket.ipv6 = "[" in address
-        # Nothing queues up for an absent daemon, since what is unanswered is sent again.
-        socket.immediate = kind == zmq.DEALER
-        socket.connect(address)
-        return socket
+            elif kind in ("trial", "selection"):
+                self._sessions.pop(_target(body), None)
+            elif kind in LABELLING and _target(body) in self._sessions:
+                body.setdefault("session", self._sessions[_target(body)])
+            outgoing = _Outgoing(next(self._ids), body, reported)
+            self._unanswered[outgoing.key] = outgoing
+            _try_send(self._bell, b"")
+        return outgoing
 
     def _talk(self) -> None:
-        dealer, subscriber = self._connect(zmq.DEALER, self._addresses[0]), self._connect(zmq.SUB, self._addresses[1])
+        dealer, subscriber, bell = self._sockets
         subscriber.subscribe(b"")
-        bell = self._context.socket(zmq.PULL)
         bell.connect("inproc://bell")
         poller, next_probe = zmq.Poller(), 0.0
-        for socket in (dealer, subscriber, bell):
+        for socket in self._sockets:
             poller.register(socket, zmq.POLLIN)
         while not self._closed:
-            ready = dict(poller.poll(20))
-            if dealer in ready:
-                self._on_reply(json.loads(dealer.recv()), self.clock())
-            if subscriber in ready:
-                self._on_event(json.loads(subscriber.recv_multipart()[-1]))
-            if bell in ready:
-                bell.recv()
-            now = time.monotonic()
-            with self._lock:
-                due = [each for each in self._unanswered.values() if each.due <= now]
-            for outgoing in due:
-                if not _try_send(dealer, outgoing.frame):
-                    break
-                outgoing.due = now + RETRY_SECONDS
-            if now >= next_probe and _try_send(
-                dealer, json.dumps({"type": "clock", "id": repr(self.clock())}).encode()
-            ):
-                next_probe = now + (PROBE_SECONDS if len(self._probes) == CLOCK_PROBES else 0.005)
-            if self._run and len(self._probes) == CLOCK_PROBES:
+            poller.poll(20)
+            for frames in _waiting(dealer):
+                self._on_reply(json.loads(frames[-1]), time.perf_counter())
+            for frames in _waiting(subscriber):
+                self._on_event(json.loads(frames[-1]))
+            list(_waiting(bell))
+            if not dealer.poll(0, zmq.POLLOUT):
+                continue
+            if (now := time.perf_counter()) >= next_probe:
+                _try_send(dealer, b'{"type": "clock", "id": "%r"}' % now)
+                next_probe = now + (PROBE_SECONDS if len(self._leads) == CLOCK_PROBES else 0.002)
+            self._send_due(dealer, now)
+            if self._run and len(self._leads) == CLOCK_PROBES:
                 self._ready.set()
+
+    def _send_due(self, dealer: zmq.Socket[bytes], now: float) -> None:
+        with self._lock:
+            unanswered = list(self._unanswered.values())
+        taken = set()
+        for outgoing in unanswered:
+            # One at a time for each target, or a label that is sent again could overtake its own undo.
+            if outgoing.body["type"] in LABELLING:
+                if _target(outgoing.body) in taken:
+                    continue
+                taken.add(_target(outgoing.body))
+            if outgoing.due <= now:
+                if not _try_send(dealer, outgoing.frame):
+                    return
+                outgoing.due = now + RETRY_SECONDS
+
+    def _on_probe(self, sent: float, stamp: float, arrival: float) -> None:
+        """A busy frame loop delays this thread's reading but hardly its sending, so the way out is what counts."""
+        if self._leads and stamp - arrival > min(self._leads) + 1e-3:
+            self._leads.clear()  # A clock has jumped.
+        self._leads.append(stamp - sent)
+        self._round_trip = min(self._round_trip, arrival - sent)
+        self._counter_offset = min(self._leads) - self._round_trip / 2
 
     def _on_reply(self, reply: dict[str, Any], arrival: float) -> None:
         key = reply.get("id")
         if isinstance(key, str):
-            # The probe with the shortest round trip bounds the offset best.
-            sent = float(key)
-            self._probes.append((arrival - sent, reply["time"] - (sent + arrival) / 2))
-            self.offset = min(self._probes)[1]
+            self._on_probe(float(key), reply["time"], arrival)
             return
         with self._lock:
             outgoing = self._unanswered.get(key or 0)
             if outgoing is None:
                 return
             if not reply["ok"] and reply["error"]["code"] in RETRIED_ERRORS and outgoing.reported:
-                outgoing.due = time.monotonic() + RETRY_SECONDS / 5
+                outgoing.due = arrival + RETRY_SECONDS / 5
                 return
             del self._unanswered[reply["id"]]
             self._note_session(reply)
@@ -255,7 +276,6 @@ class Client:
 
     def _on_event(self, event: dict[str, Any]) -> None:
         if self._run not in (None, event["run"]):
-            self._probes.clear()
             self._deliver({"type": "daemon_restarted"})
         self._run = event["run"]
         with self._lock:
@@ -264,15 +284,47 @@ class Client:
 
     def _note_session(self, message: dict[str, Any]) -> None:
         """So that a late label names its own sitting, and reaches the right person."""
-        target = message.get("trial_id", message.get("selection_id"))
-        if target is not None and "session" in message:
-            self._sessions[target] = message["session"]
+        if _target(message) and "session" in message:
+            self._sessions[_target(message)] = message["session"]
             if len(self._sessions) > REMEMBERED:
                 self._sessions.popitem(last=False)
 
     def _deliver(self, event: dict[str, Any]) -> None:
         if self._events.qsize() < 10 * REMEMBERED:
             self._events.put(event)
+
+
+def _name(given: object) -> str:
+    return uuid.uuid4().hex if given is None else str(given)
+
+
+def _target(message: dict[str, Any]) -> str:
+    return next((f"{key}:{message[key]}" for key in ("trial_id", "selection_id") if key in message), "")
+
+
+def _read_keys(server_key: str | None, client_key: str | None) -> tuple[bytes, bytes, bytes] | None:
+    if not server_key and not client_key:
+        return None
+    public, secret = zmq.auth.load_certificate(client_key) if client_key else (b"", None)
+    if not server_key or not secret:
+        raise ValueError("CURVE needs server_key, the daemon's .key file, and client_key, your .key_secret file")
+    return zmq.auth.load_certificate(server_key)[0], public, secret
+
+
+def _connect(socket: zmq.Socket[bytes], address: str, keys: tuple[bytes, bytes, bytes] | None) -> None:
+    if keys:
+        socket.curve_serverkey, socket.curve_publickey, socket.curve_secretkey = keys
+    socket.ipv6 = "[" in address
+    # A subscriber only listens, so it would never notice that the daemon's machine lost power.
+    socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl = 1, 2, 1
+    # Nothing queues up for an absent daemon, since what is unanswered is sent again.
+    socket.immediate = socket.type == zmq.DEALER
+    socket.connect(address)
+
+
+def _waiting(socket: zmq.Socket[bytes]) -> Iterator[list[bytes]]:
+    while socket.poll(0):
+        yield socket.recv_multipart()
 
 
 def _try_send(socket: zmq.Socket[bytes], frame: bytes) -> bool:
