@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyxdf
 
+from bcid.adapters.outlets import EVENTS, PREDICTIONS
 from bcid.arrays import Floats
 from bcid.errors import InputError
 from bcid.preprocessing.description import StreamDescription
@@ -32,7 +33,8 @@ def read_xdf(
         streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False)
     eeg = _eeg_stream(streams, settings)
     start = eeg["time_stamps"][0]
-    others = [stream for stream in streams if stream is not eeg]
+    # What the daemon said during the recording would pass for class markers and JSON markers.
+    others = [s for s in streams if s is not eeg and _field(s, "name") not in (PREDICTIONS, EVENTS)]
     sources = _chosen_markers(others, marker_stream, wanted)
     markers = [(float(time - start), text) for source in sources.values() for time, text in source]
     return (_describe(eeg), eeg["time_series"], eeg["time_stamps"] - start, markers), tuple(sources)
