@@ -142,12 +142,16 @@ def bits_a_minute(accuracy: float, n_flashes: float, interval: float) -> float:
 def summarize(n_letters: int, results: Results, interval: float) -> str:
     accuracy, stated, n_flashes = np.mean(results.letters, axis=0)
     fixed = np.maximum.accumulate(np.mean(results.fixed, axis=0))
-    enough = np.flatnonzero(fixed >= accuracy - 1e-9)
-    n_fixed = 12 * (enough[0] + 1 if len(enough) else MAX_ROUNDS)
+    # Between whole rounds, since rounding up would flatter early stopping.
+    lengths = np.arange(12, 12 * MAX_ROUNDS + 1)
+    curve = np.interp(lengths, lengths[::12], fixed)
+    enough = np.flatnonzero(curve >= accuracy - 1e-9)
+    equal = enough[0] if len(enough) else -1
     return (
-        f"| {n_letters} | {accuracy:.1%} | {stated:.1%} | {n_flashes:.0f} | {'' if len(enough) else 'over '}{n_fixed}"
-        f" | {n_flashes / n_fixed:.2f} | {fixed[-1]:.1%} | {bits_a_minute(accuracy, n_flashes, interval):.1f}"
-        f" | {bits_a_minute(fixed[n_fixed // 12 - 1], n_fixed, interval):.1f} | {np.mean(results.unattended):.0%} |"
+        f"| {n_letters} | {accuracy:.1%} | {stated:.1%} | {n_flashes:.0f}"
+        f" | {bits_a_minute(accuracy, n_flashes, interval):.1f} | {'' if len(enough) else 'over '}{lengths[equal]}"
+        f" | {bits_a_minute(curve[equal], lengths[equal], interval):.1f} | {n_flashes / lengths[equal]:.2f}"
+        f" | {np.interp(2 * n_flashes, lengths, curve):.1%} | {np.mean(results.unattended):.0%} |"
     )
 
 
@@ -163,8 +167,8 @@ def main() -> None:
     interval = np.median([gap for runs in people for run in runs for gap in np.diff([t for t, _ in run.markers])])
     print(f"{len(people) * FOLDS * options.letters} letters a row, a flash every {interval:.3f} s\n")
     print(
-        "| Calibration letters | Right | Stated | Flashes | Fixed, as often right | Ratio | Right at 180"
-        " | Bits a minute | Fixed | Sure of nothing |\n" + "|---" * 10 + "|"
+        "| Calibration letters | Right | Stated | Flashes | Bits a minute | Fixed: flashes | Fixed: bits a minute"
+        " | Ratio | Fixed: right at twice the flashes | Sure while looking away |\n" + "|---" * 10 + "|"
     )
     pooled = []
     for n_letters in CALIBRATION_LETTERS:
