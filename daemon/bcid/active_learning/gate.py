@@ -81,7 +81,8 @@ class Gate:
         if self._rate <= 0:
             return Decision(False, score, self._threshold)
         if self._threshold is None or self._rate >= 1:
-            return Decision(True, score, score)
+            # A plan has no head start: its few labels would all go to the first trials, which are the worst aligned.
+            return Decision(not policy.plan or self._chance < self._rate, score, score)
         if self._chance < self._rate * SPOT_CHECK_SHARE:
             return Decision(True, score, score, "spot_check")
         if exemplars is not None and row is not None and self._rows:

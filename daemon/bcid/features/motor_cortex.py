@@ -40,8 +40,8 @@ def view(channels: Sequence[str], limit: int) -> tuple[Floats, Floats, Floats]:
     out: at the front they see the eyes, and at the back the response to the cue.
     """
     at = scalp.places(channels)
-    central = np.flatnonzero((abs(at) <= (3.5, 2)).all(1)) if at is not None else []
-    if at is None or not len(central):
+    central = [] if at is None else np.flatnonzero((abs(at) <= (3.5, 2)).all(1)).tolist()
+    if at is None or not central:
         return scalp.reduction(channels, SITES.split(), limit), np.zeros((0, 0)), np.zeros((0, 0))
     picks = scalp.reduction([channels[index] for index in central], SITES.split(), limit) @ np.eye(len(at))[central]
     electrodes = at[picks.argmax(1)]

@@ -11,8 +11,10 @@ from bcid.features.belief import Belief, Stance, belief_around
 from bcid.features.matrices import TINY
 
 MAX_FEATURES = 250
-BIN_SECONDS = 0.04
+BIN_SECONDS = 0.032
 MAX_BINS = 31
+ENOUGH_RATE = 250.0
+"""Samples a second that are kept. Faster streams are thinned."""
 SITES = "Cz Pz Fz PO7 PO8 Oz P3 P4 C3 C4 CPz FCz"
 MEMORY = 200
 """Trials over which each channel's usual amplitude is taken."""
@@ -20,7 +22,6 @@ LOUD = 1.5
 """Past this many times its usual amplitude a channel holds an artifact, and the louder it is the less it counts."""
 TARGET_RATE = 1 / 6
 RATE_DOUBT = 0.7
-PEOPLE = 0.5
 STANCES = (
     Stance(1.0, (1.5, 0.0), 0.6, 0.7),  # The rare trials found without labels are the targets,
     Stance(1.0, (0.3, 0.3), 0.4, 1.0),  # or only labels will tell, and the response is weak
@@ -38,22 +39,25 @@ class P300(Extractor):
         n_bins = min(max(round(duration / BIN_SECONDS), 1), MAX_BINS, layout.n_samples)
         self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_FEATURES // n_bins)
         self._shape = len(layout.classes), len(self._reduction), n_bins
+        self._stride = max(int(layout.rate / ENOUGH_RATE), 1)
         samples, centres = ((np.arange(n) + 0.5) / n for n in (layout.n_samples, n_bins))
         self._times = layout.start + centres * duration
         # Triangular bins let far less of the alpha rhythm and the mains alias than square ones.
-        self._bins = np.maximum(1 - n_bins * abs(samples[:, None] - centres), 0)
+        self._bins = np.maximum(1 - n_bins * abs(samples[:: self._stride, None] - centres), 0)
         self._bins /= self._bins.sum(0)
         self._targets = _targets(layout.classes)
         self._others = None if prior is None else prior_array(prior, "responses", self._shape)
 
     def summarize(self, window: Floats) -> Floats:
-        return (self._reduction @ window if len(self._reduction) < len(window) else window) @ self._bins
+        signals = window[:, :: self._stride]
+        return (self._reduction @ signals if len(self._reduction) < len(signals) else signals) @ self._bins
 
     def adapt(self, alignment: NamedArrays, summary: Floats) -> NamedArrays:
         amplitude = _amplitude(summary)
+        amplitude = np.maximum(amplitude, 0.01 * amplitude.mean())  # Or a silent channel would seem loud once it woke.
         count, usual = alignment.get("count", 0) + 1, alignment.get("usual", amplitude)
         usual = usual * (amplitude / usual) ** (1 / min(count, MEMORY))
-        return {"count": np.array(count), "usual": usual, "unit": np.array(np.median(usual))}
+        return {"count": np.array(count), "usual": usual, "unit": np.array(np.sort(usual)[len(usual) // 2])}
 
     def row(self, alignment: NamedArrays, summary: Floats) -> Floats:
         alignment = alignment or self.adapt(alignment, summary)
@@ -71,9 +75,6 @@ class P300(Extractor):
         if self._others is not None:
             each = np.array([noise.matched_filters(responses) for responses in self._others])
             shared = noise.unit_odds(each.mean(0)).reshape(n_classes, -1)
-            if PEOPLE:
-                ways = (each - each.mean(0)).reshape(-1, len(centre)).T * (2 / len(each)) ** 0.5
-                free = np.hstack([free, PEOPLE * ways])
             stances.append(LIKE_THE_OTHERS)
         log_rates = np.log(TARGET_RATE / (1 - TARGET_RATE)) * self._targets
         rate_doubt = RATE_DOUBT if self._targets.any() else 2.0
@@ -85,7 +86,9 @@ class P300(Extractor):
 
 
 def _amplitude(summary: Floats) -> Floats:
-    return np.sqrt(np.vecdot(summary, summary) / summary.shape[1] + TINY)
+    """Each channel's root mean square, with its offset counted at half size: slow drift does little harm."""
+    n_bins = summary.shape[1]
+    return np.sqrt(np.vecdot(summary, summary) / n_bins - 0.75 * (summary.sum(1) / n_bins) ** 2 + TINY)
 
 
 def _targets(classes: tuple[str, ...]) -> Floats:
