@@ -1,0 +1,180 @@
+"""Hours of 64-channel, 1000 Hz signal with a trial every second, through the real engine and store, at full speed.
+
+The engine and the daemon's slow side share this process, and the time is simulated. Every request is answered, and
+further trials are labelled so that the profile ends with `--labels`. Then a real `bcid run` starts on that profile.
+Costs are CPU time. The store goes in the temporary directory, and is deleted.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
+import psutil
+import tomli_w
+import zmq
+from bcid.adapters.logs import configure_logging
+from bcid.adapters.recipes import load_recipe
+from bcid.config.loading import load_config
+from bcid.engine import jobs
+from bcid.engine.core import Engine
+from bcid.profiles.keeper import Keeper
+from bcid.protocol import events
+from bcid.protocol.codec import Reply, encode, event_body
+from bcid.protocol.commands import AnnounceTrial, Label
+from bcid.simulation.eeg import SimulatedEeg
+from bcid.simulation.sandbox import free_endpoints
+
+RATE, CHUNKS_PER_SECOND = 1000, 10
+ROWS = {"AF": "3478", "F": "12345678", "FC": "123456", "C": "123456", "CP": "123456", "P": "12345678", "PO": "3478"}
+CHANNELS = [f"{row}{place}" for row, places in ROWS.items() for place in (*places, "z")]
+CHANNELS += ["Fp1", "Fpz", "Fp2", "FT7", "FT8", "T7", "T8", "TP7", "TP8", "P9", "P10", "O1", "Oz", "O2", "Iz"]
+TASKS: dict[str, dict[str, Any]] = {
+    "motor_imagery": {"classes": {"left": "L", "right": "R"}, "trial": {"start": 0.0, "stop": 1.0}},
+    "p300": {"classes": {"nontarget": "N", "target": "T"}},
+}
+PERIODS = 8
+
+
+class Soak:
+    def __init__(self, config: Path, label_share: float) -> None:
+        recipe = load_recipe(load_config(config), config.parent)
+        self._jobs: deque[jobs.Job] = deque()
+        self._results: deque[Any] = deque()
+        self._to_label: deque[str] = deque()
+        self._truth: dict[str, str] = {}
+        self._label_share, self._random = label_share, np.random.default_rng(0)
+        self.keeper = Keeper(recipe, self._results.append, 0.0)
+        self.engine = Engine(recipe, self, "soak", self._results.popleft(), 0.0)
+        self.person = SimulatedEeg(CHANNELS, RATE)
+        self.now, self.counts, self.seconds = 0.0, Counter[str](), Counter[str]()
+        self.engine.connect(self.person.description, self.now)
+        self._settle("store")
+
+    def publish(self, event: events.Event, envelope: events.Envelope) -> None:
+        encode(event_body(event, envelope))
+        self.counts[event.type] += 1
+        is_behind = self.engine.sitting.progress.n_labels < self._label_share * (self.now + 10)
+        if isinstance(event, events.Prediction) and (event.should_query or is_behind):
+            self._to_label.append(event.trial_id)
+
+    def reply(self, ticket: jobs.Ticket, reply: Reply) -> None:
+        if not reply["ok"]:
+            raise SystemExit(f"FAILED: {reply}")
+
+    def submit(self, job: jobs.Job) -> None:
+        self._jobs.append(job)
+
+    def second(self) -> None:
+        trial_id, truth = f"t{self.now:.0f}", str(self._random.choice(self.engine.recipe.classes))
+        self._truth = {**dict(list(self._truth.items())[-9:]), trial_id: truth}
+        if truth == "target":
+            self.person.notice(self.now)
+        elif truth != "nontarget":
+            self.person.imagine(truth, self.now, 1.0)
+        data, stamps = self.person.read(RATE).astype(np.float32), self.now + np.arange(RATE) / RATE
+        self._timed("engine", self.engine.command, "soak", AnnounceTrial(trial_id=trial_id, onset=self.now), self.now)
+        for chunk, times in zip(np.split(data, CHUNKS_PER_SECOND), np.split(stamps, CHUNKS_PER_SECOND), strict=True):
+            self._timed("engine", self.engine.samples, chunk, times, times[-1])
+            while self._timed("engine", self.engine.step, times[-1]):
+                pass
+        self.now += 1
+        self._settle("store")
+        while self._to_label:
+            name = self._to_label.popleft()
+            self.engine.command("soak", Label(trial_id=name, label=self._truth[name]), self.now)
+            self._settle("label")
+            self.counts["label"] += 1
+
+    def _settle(self, account: str) -> None:
+        while self._jobs:
+            self._timed(account, self.keeper.handle, self._jobs.popleft())
+            while self._results:
+                self._timed(account, self.engine.apply, self._results.popleft(), self.now)
+
+    def _timed(self, account: str, work: Callable[..., Any], *arguments: Any) -> Any:
+        began = time.process_time()
+        result = work(*arguments)
+        self.seconds[account] += time.process_time() - began
+        return result
+
+
+def soak(config: Path, hours: float, n_labels: int) -> list[dict[str, float]]:
+    run, rows = Soak(config, n_labels / (hours * 3600)), []
+    with closing(run.keeper):
+        for _ in range(PERIODS):
+            run.counts.clear()
+            run.seconds.clear()
+            for _ in range(n_trials := round(hours * 3600 / PERIODS)):
+                run.second()
+            row = {
+                "hours": run.now / 3600,
+                "predicted": run.counts["prediction"],
+                "rejected": run.counts["trial_rejected"],
+                "labels": run.engine.sitting.progress.n_labels,
+                "engine_ms_per_trial": 1e3 * run.seconds["engine"] / n_trials,
+                "store_ms_per_trial": 1e3 * run.seconds["store"] / n_trials,
+                "ms_per_label": 1e3 * run.seconds["label"] / max(run.counts["label"], 1),
+                "memory_mb": psutil.Process().memory_info().rss / 1e6,
+                "store_mb": sum(file.stat().st_size for file in config.parent.glob("profiles/*")) / 1e6,
+            }
+            print(json.dumps({name: round(value, 2) for name, value in row.items()}), flush=True)
+            rows.append(row)
+    return rows
+
+
+def time_start(config: Path, address: str) -> tuple[float, int]:
+    """Seconds from `bcid run` to its first reply, and the labels that it then has."""
+    began = time.monotonic()
+    with (
+        subprocess.Popen([sys.executable, "-m", "bcid", "run", str(config)]) as daemon,
+        zmq.Context() as context,
+        context.socket(zmq.REQ) as socket,
+    ):
+        try:
+            socket.linger = 0
+            socket.connect(address)
+            socket.send_json({"type": "status"})
+            if not socket.poll(120_000):
+                raise SystemExit("FAILED: the daemon did not start")
+            return time.monotonic() - began, json.loads(socket.recv())["n_labels"]
+        finally:
+            daemon.terminate()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hours", type=float, default=8.0)
+    parser.add_argument("--labels", type=int, default=5000)
+    parser.add_argument("--paradigm", choices=TASKS, default="motor_imagery")
+    options = parser.parse_args()
+    configure_logging("error")
+    commands, publications = free_endpoints()
+    with tempfile.TemporaryDirectory(prefix="bcid-soak-") as folder:
+        config = Path(folder, "bcid.toml")
+        settings = {"paradigm": options.paradigm, "profile": "soak", "state_dir": folder, "log": {"level": "error"}}
+        sockets = {"stream": {"name": Path(folder).name}, "zmq": {"commands": commands, "events": publications}}
+        config.write_text(tomli_w.dumps(settings | sockets | TASKS[options.paradigm]))
+        rows = soak(config, options.hours, options.labels)
+        seconds, n_labels = time_start(config, commands)
+    first, last = rows[0], rows[-1]
+    ratios = {name: last[name] / first[name] for name in first if "ms_" in name or name == "memory_mb"}
+    print(json.dumps({"last_over_first": {name: round(ratio, 2) for name, ratio in ratios.items()}}))
+    print(json.dumps({"start_seconds": round(seconds, 1), "labels": n_labels}))
+    if max(ratios.values()) > 2 or ratios["memory_mb"] > 1.2 or seconds > 10 or n_labels != last["labels"]:
+        raise SystemExit("FAILED: a cost more than doubled, memory grew by over a fifth, or the start took over 10 s")
+
+
+if __name__ == "__main__":
+    main()
