@@ -7,6 +7,7 @@ import tomli_w
 from bcid.offline.report import charts, findings
 from support.signals import MOTOR, P300, SSVEP, labels_for, write_recording
 
+CAP = ("C3", "Cz", "C4", "Fz", "Oz", "Pz", "odd")
 UNNAMED = ("", "", "", "")
 
 
@@ -18,7 +19,7 @@ def report_on(lab, bcid, *options, code=0):
 
 @pytest.mark.parametrize(
     ("task", "channels", "n_labels", "n_images"),
-    [(MOTOR, None, 6, 4), (MOTOR, UNNAMED, 1, 3), (P300, None, 6, 5), (P300, UNNAMED, 1, 3), (SSVEP, UNNAMED, 2, 5)],
+    [(MOTOR, CAP, 6, 4), (MOTOR, UNNAMED, 1, 3), (P300, CAP, 6, 5), (P300, UNNAMED, 1, 3), (SSVEP, UNNAMED, 2, 5)],
 )
 def test_every_paradigm_has_a_report_while_its_profile_is_open(lab, bcid, task, channels, n_labels, n_images):
     running = lab(task=task)
@@ -57,7 +58,7 @@ def test_recordings_give_a_report_and_the_epochs_that_mne_would_cut(bcid, config
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;$x^$" in page and "<b>$" not in page and page.count("<img") == 4
     epochs = mne.read_epochs(tmp_path / "a-epo.fif", verbose="error")
-    assert epochs.event_id == {names[0]: 1, "左:b,c/d": 2}
+    assert epochs.event_id == {names[0]: 1, r"\u5de6:b\x3bc/d": 2}
     assert epochs.events[:, 2].tolist() == [1 + (label == "right") for label in labels]
     with mne.use_log_level("error"):
         raw = mne.io.read_raw(tmp_path / "a_raw.fif", preload=True).filter(8, 30, method="iir", phase="forward")

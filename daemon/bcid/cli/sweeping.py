@@ -60,9 +60,10 @@ def print_sweep(console: Console, result: Sweep, standing: Config) -> None:
         f"{metric} ± standard error, {len(best.score.y)} trials (* as configured, ~ within noise of the best)"
     )
     headings = (key.replace(".", ".\n") for key in keys)
-    table = plain_table("", *headings, "score", "behind\nthe best", "log\nloss", "labels", "rejected")
-    for column in table.columns:
-        column.overflow = "fold"
+    table = plain_table("", *headings, "score", "behind\nthe best", "log\nloss", "labels", "rej.")
+    table.padding = (0, 0, 0, 1)
+    for index, column in enumerate(table.columns):
+        column.overflow, column.no_wrap = "fold", index > len(keys)
     for each in result.ranking:
         behind = "" if each is best else ("~ " * (each.variant in close)) + with_error(result.lead_over(each))
         figures = (with_error(each.score), behind, f"{each.log_loss:.3f}", f"{each.n_labels:g}", str(each.n_rejected))

@@ -38,8 +38,7 @@ def epochs_of_store(copy: Store, recipe: Recipe) -> mne.EpochsArray | None:
     if placed(path.channels):
         info.set_montage(montage(), on_missing="ignore", verbose="error")
     events = np.column_stack([np.arange(len(codes)) * path.n_samples, np.zeros(len(codes), int), codes])
-    # A FIF file parts the names with semicolons.
-    event_id = {recipe.classes[code - 1].replace(";", ","): code for code in sorted(set(codes))}
+    event_id = {recipe.classes[code - 1]: code for code in sorted(set(codes))}
     return mne.EpochsArray(np.array(windows), info, events, start, event_id, verbose="error")
 
 
@@ -53,5 +52,10 @@ def epochs_of_recordings(recipe: Recipe, script: Script) -> mne.EpochsArray | No
 
 
 def write_epochs(epochs: mne.EpochsArray, path: Path) -> None:
+    # A FIF file holds the names in Latin-1, parted by semicolons, and MNE cannot read it back if they do not fit.
+    epochs.event_id = {
+        name.encode("latin-1", "backslashreplace").decode("latin-1").replace(";", r"\x3b"): code
+        for name, code in epochs.event_id.items()
+    }
     path.touch(mode=0o600)
     epochs.save(path, overwrite=True, verbose="error")

@@ -27,7 +27,9 @@ def learning_curves(curves: dict[str, dict[str, Curve]], n_classes: int, n_score
                 axes.errorbar(x, value, error, fmt="o-", capsize=2, elinewidth=1, color="C0", label=name, zorder=3)
         axes.axhline(1 / max(2, n_scored), color="0.5", linestyle=":", linewidth=1, label="chance")
         axes.set_xlabel(against)
-        axes.set_xlim(left=-0.03 * axes.get_xlim()[1])
+        places = [x for curve in group.values() for x, _ in curve]
+        reach = max(1, min(places) + max(places))  # The first stretch reaches as far beyond its point as the last.
+        axes.set_xlim(-0.03 * reach, 1.03 * reach)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     panels[0].set(ylabel=metric_name(n_classes), ylim=(max(-0.03, panels[0].get_ylim()[0]), 1.03))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=4)

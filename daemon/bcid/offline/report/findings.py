@@ -95,10 +95,10 @@ def of_evaluation(recipe: Recipe, evaluation: Evaluation) -> Findings:
     facts |= {"Signal": _signal(epochs.ch_names, epochs.info["sfreq"])} if epochs is not None else {}
     scored = evaluation.scored_outcomes(main)
     which = f"the last {len(scored)} trials, which were never labelled" if evaluation.holdout else ALL_TRIALS
-    spent = "that the configured gate asked for" if main.budget == "gate" else f"of the budget `{main.budget}`"
-    scope = f"Scores are of {which}, with the {main.n_labels} labels {spent}."
+    spent = " that the configured gate asked for" if main.budget == "gate" else ""
+    scope = f"Scores are of {which}, with {main.n_labels} labels{spent}."
     by_labels: dict[str, Curve] = {}
-    ladder = [group for group in evaluation.passes if group["gate"].budget != "gate"] or evaluation.passes
+    ladder = [group for group in evaluation.passes if group["gate"].budget != "gate"]
     for group in sorted(ladder, key=lambda group: group["gate"].n_labels):
         # Where all labels are taken, or none, there is no choice to make.
         for chooser in CHOOSER_NAMES if any(len(each) > 1 for each in evaluation.passes) else group:
@@ -124,7 +124,7 @@ def of_evaluation(recipe: Recipe, evaluation: Evaluation) -> Findings:
         n_labels=main.n_labels,
         rejections=main.rejections(),
         epochs=epochs,
-        curves={"labels": by_labels, f"trials, with {main.n_labels} labels in all": by_trials},
+        curves={**({"labels": by_labels} if ladder[1:] else {}), f"trials, with {main.n_labels} labels": by_trials},
     )
 
 

@@ -14,7 +14,7 @@ from bcid.config.schema import Config
 from bcid.offline.report.charts import short
 from bcid.preprocessing.electrodes import placed
 
-MIN_PLACED, MAX_PANELS = 4, 8
+MIN_PLACED, MAX_PANELS = 6, 8
 EVOKED_SITES = ("Fz", "Cz", "Pz", "Oz", "P3", "P4", "PO7", "PO8")
 Shown = Iterator[tuple[Figure, str]]
 """Figures with their captions."""
@@ -112,7 +112,7 @@ def _bars(maps: dict[str, Floats], names: list[str], unit: str) -> Figure:
         axes.bar(places - 0.4 + (index + 0.5) * width, values, width, color=f"C{index}")
     axes.axhline(0, color="black", linewidth=0.8)
     axes.set_xticks(places, map(short, names), rotation=90 if len(names) > 16 else 0)
-    axes.set(ylabel=unit, xlabel="A scalp map needs four electrodes with standard names; see stream.rename.")
+    axes.set(ylabel=unit, xlabel="A scalp map needs six electrodes with standard names; see stream.rename.")
     _legend(figure, list(maps))
     return figure
 
