@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from bcid.features import evoked
+from bcid.features.p300 import P300
+from sklearn.metrics import roc_auc_score
+from support.trials import held_out_proba, layout, numbered, oddball, prior_from
+
+TASK = layout(numbered(4), ("nontarget", "target"), seconds=0.8)
+
+
+def auc(extractor, windows, y, n_labels, n_tested=300):
+    return roc_auc_score(y[-n_tested:], held_out_proba(extractor, windows, y, n_labels, n_tested)[:, 1])
+
+
+def test_the_noise_model_recovers_a_separable_covariance():
+    rng = np.random.default_rng(0)
+    left, right = np.eye(3) + 0.3 * rng.random((3, 3)), np.eye(5) + 0.3 * rng.random((5, 5))
+    noise = evoked.Noise.of(left @ rng.standard_normal((20_000, 3, 5)) @ right.T)
+    truth = np.kron(left @ left.T, right @ right.T)
+    np.testing.assert_allclose(np.kron(noise.space, noise.time), truth, atol=0.05 * truth.max())
+
+
+@pytest.mark.parametrize("classes", [("nontarget", "target"), ("Target", "Non-Target"), ("oddball", "standard")])
+def test_the_class_named_as_rare_starts_rare(classes):
+    proba = held_out_proba(P300(layout(numbered(4), classes, 0.8)), *oddball(300), 0, 100)
+    assert proba[:, int(classes[0] == "nontarget")].mean() == pytest.approx(1 / 6, abs=0.05)
+
+
+def test_clear_targets_are_found_without_labels():
+    assert auc(P300(TASK), *oddball(700), 0) > 0.9
+
+
+def test_labels_overrule_rare_trials_that_are_not_the_targets():
+    (windows, y), (_, decoys) = oddball(700, size=1.0), oddball(700, seed=1)
+    wave = np.exp(-(((np.arange(102) / 128 - 0.45) / 0.05) ** 2) / 2)
+    windows += decoys[:, None, None] * np.outer([0, -2, 2, 3], wave)
+    assert auc(P300(TASK), windows, y, 0) < 0.7
+    assert auc(P300(TASK), windows, y, 150) > 0.85
+
+
+@pytest.mark.parametrize("classes", [TASK.classes, ("x", "y")])
+def test_probabilities_are_calibrated(classes):
+    windows, y = oddball(1800, size=0.8)
+    proba = held_out_proba(P300(layout(numbered(4), classes, 0.8)), windows, y, 300, 1200)[:, 1]
+    assert proba.max() > 0.7
+    for part in np.array_split(np.argsort(proba), 4):
+        assert proba[part].mean() == pytest.approx(y[-1200:][part].mean(), abs=0.08)
+
+
+def test_other_days_predict_at_once_and_can_be_overruled():
+    primed = P300(TASK, prior_from(P300(TASK), [oddball(300, seed=1)]))
+    assert auc(primed, *oddball(310), 0) > 0.9
+    assert auc(primed, *oddball(400, size=-1.6), 60) > 0.9
+
+
+def test_an_artifact_counts_less_than_a_clean_trial():
+    extractor, (windows, _) = P300(TASK), oddball(40)
+    windows[-1, :, 30:50] += 80
+    rows, _ = extractor.rows([extractor.summarize(window) for window in windows])
+    assert np.linalg.norm(rows[-1]) < np.linalg.norm(rows[:-1], axis=1).min()
