@@ -12,7 +12,7 @@ from bcid.adapters.store import Record, Store, floats, summary_of
 from bcid.arrays import NamedArrays
 from bcid.engine import jobs
 from bcid.engine.agenda import REMEMBERED_IDS
-from bcid.engine.learner import EARLY_TRIALS, is_refresh
+from bcid.engine.learner import early_trials, is_refresh
 from bcid.engine.recipe import Montage, Recipe
 from bcid.engine.selections import REMEMBERED
 from bcid.profiles.labelling import Labeller
@@ -95,7 +95,8 @@ class Profile:
         store, trial = self.store, job.trial
         label = job.label or self.labeller.selection_label(trial)
         n_adapted = self._n_adapted + trial.adapted
-        is_early, refreshes = trial.adapted and n_adapted <= EARLY_TRIALS, trial.adapted and is_refresh(n_adapted)
+        is_early = trial.adapted and n_adapted <= early_trials(self.teacher.extractor)
+        refreshes = trial.adapted and is_refresh(n_adapted)
         with store.transaction(durable=label is not None):
             key = store.add_trial(self.sitting_key, trial, job.question is not None, keep_summary=is_early)
             store.signal.add(job.pieces)
@@ -161,6 +162,11 @@ class Profile:
     def open_requests(self) -> list[LabelRequest]:
         stored = self.store.open_requests(self.sitting_key)
         return [replace(request, expires=expires - self._clock_epoch) for request, expires in stored]
+
+    def reconfigure(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.restart_watch()
+        self._emit(self.progress(with_model=False))
 
     def restart_watch(self) -> None:
         if self.teacher:
