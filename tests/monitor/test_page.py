@@ -32,7 +32,7 @@ def test_a_sitting_from_before_the_daemon_to_after_its_restart(daemon, monitor, 
     bcid.start()
     expect(banner).to_contain_text("No EEG from the amplifier")
 
-    outlet = bcid.plug_in(channels=("C3", "Cz", "C4", "<b>Pz</b>"), head_start=100)
+    outlet = bcid.plug_in(channels=("C3", "Cz", "C4", "<b>Pz</b>"))
     while_playing(outlet, lambda: banner.is_hidden() and page.locator("#electrodes .good").count() == 3)
     assert page.locator("#eeg-names li").all_inner_texts() == ["C3", "Cz", "C4", "<b>Pz</b>"]
     expect(page.locator("#unplaced")).to_have_text("<b>Pz</b>")
@@ -92,7 +92,7 @@ def test_a_spellers_letter_is_typed_on_a_cap_without_names(daemon, monitor, page
     bcid = daemon(task=P300, gate={"budget": 1.0}).launch()
     page.goto(monitor(bcid).url)
     expect(page.locator("#banner")).to_contain_text("No EEG from the amplifier")
-    outlet = bcid.plug_in(channels=tuple(f"E{number}" for number in range(1, 65)), head_start=100)
+    outlet = bcid.plug_in(channels=tuple(f"E{number}" for number in range(1, 65)))
     while_playing(outlet, lambda: page.locator("#unplaced .good").count() == 64)
     expect(page.locator("#head")).to_be_hidden()
     page.locator("#unplaced li").last.click()

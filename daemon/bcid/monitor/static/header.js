@@ -17,8 +17,10 @@ function trouble({ link, status }) {
       return ["bad", "The daemon is gone.", `Nothing answers at ${link.address}. This page resumes when it is back.`];
   }
   if (!isLive()) return null;
-  if (status.stream === "stalled") return ["bad", "The amplifier has stopped sending.", status.message];
-  if (status.stream === "waiting") return [status.fault ? "bad" : "warn", "No EEG from the amplifier.", status.message];
+  if (status.fault === "stalled") return ["bad", "The amplifier has stopped sending.", status.message];
+  if (status.stream !== "live") {
+    return status.fault ? ["bad", "No usable EEG.", status.message] : ["warn", "No EEG from the amplifier.", status.message];
+  }
   if (status.fault) return ["bad", "Fault.", status.message];
   if (!["live", "off"].includes(status.markers)) return ["warn", "No markers.", status.message];
   return null;
