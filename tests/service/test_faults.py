@@ -3,11 +3,9 @@
 import json
 import re
 import resource
-import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 
 import pytest
@@ -138,19 +136,32 @@ def test_a_second_daemon_and_a_damaged_store_leave_the_first_alone(daemon):
     assert path.read_bytes() == before
 
 
-def test_a_sitting_ends_after_half_an_hour_without_trials(daemon):
-    it = daemon(profile="anna").start()
+SHIFTED_CALENDAR = """
+import pathlib, time
+real, shift = time.time, pathlib.Path(__file__).with_name("shift")
+time.time = lambda: real() + len(shift.read_text()) * 60
+"""
+
+
+def test_a_sitting_ends_after_half_an_hour_without_trials(daemon, tmp_path):
+    """The minutes pass as they do for a computer that sleeps: on the calendar alone."""
+    (tmp_path / "sitecustomize.py").write_text(SHIFTED_CALENDAR)
+    (minutes := tmp_path / "shift").touch()
+    it = daemon(profile="anna", env={"PYTHONPATH": str(tmp_path)}).start()
     it.plug_in()
     session = it.ask("session", profile="ben")["session"]
     trial_id = it.trial("left")["trial_id"]
-    it.ask("pending")
-    worker = worker_of(it)
-    it.stop(signal.SIGKILL)
-    await_end(worker)
-    # Enough is left of the half hour for a slow start.
-    stored(it, f"UPDATE sittings SET last_trial = {time.time() - 30 * 60 + 12}", "ben")
-    assert it.start().ask("status")["session"] == session
+
+    def sleep(n_minutes):
+        with minutes.open("a") as file:
+            file.write("." * n_minutes)
+        now = it.ask("clock")["time"]
+        it.expect("status", where=lambda event: event["time"] > now + 0.2)
+
+    for _ in range(2):
+        sleep(28)
+        assert it.trial("left")["session"] == session
+    sleep(31)
     nobody = it.expect("status", where=lambda event: event["profile"] not in ("anna", "ben"))
-    it.await_stream()
     assert it.trial("right", label="right")["profile"] == nobody["profile"]
     assert it.ask("label", trial_id=trial_id, label="left") == {"ok": True, "n_labels": 1, "profile": "ben"}

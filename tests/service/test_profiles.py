@@ -11,6 +11,7 @@ import pytest
 import tomli_w
 from bcid.cli import main
 from bcid.config.loading import make_config
+from bcid.protocol.commands import StartSession
 from click.testing import CliRunner
 from support.signals import labels_for
 
@@ -158,6 +159,18 @@ def test_the_half_hour_runs_for_somebody_who_never_began(anna, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
     anna.start()
     assert anna.now - anna.engine.sitting.last_trial == pytest.approx(600, abs=60)
+
+
+def test_a_timed_out_sitting_that_cannot_be_ended_learns_no_more(anna):
+    anna.ok("session", profile="ben")
+    connection = anna.keeper.profile.store.connection
+    connection.execute("PRAGMA query_only = ON")
+    anna.teach(["left"])
+    anna.engine.command(None, StartSession(), anna.now)
+    anna.teach(["right"])
+    connection.execute("PRAGMA query_only = OFF")
+    anna.teach(["right"])
+    assert (anna.engine.sitting.profile, anna.n_labels) == ("ben", 1)
 
 
 def test_what_waits_for_a_full_disk_is_bounded_and_cued_trials_come_first(anna, monkeypatch):

@@ -130,6 +130,9 @@ class Engine:
                 self._resume()
             case jobs.SittingRefused():
                 self._outputs.reply(result.ticket, Refusal("bad_profile", result.message).reply())
+                if result.ticket is None and self.sitting.profile != self.recipe.config.profile:
+                    # The sitting timed out and cannot be ended, and whoever comes next must not teach this model.
+                    self._desk.handle(None, commands.SetMode(mode="practice"), now)
                 self._resume()
 
     def step(self, now: float) -> bool:

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -59,6 +60,7 @@ class Loop:
         make_engine = RecordingEngine if config.output.record else Engine
         self.engine = make_engine(recipe, self._outputs, secrets.token_hex(4), opened, local_clock())
         self._next_heartbeat = 0.0
+        self._clock_epoch = time.time() - local_clock()
         self._published: tuple[object, ...] = ()
         self._message = self._session = ""
 
@@ -171,6 +173,11 @@ class Loop:
 
     def _end_idle_sitting(self, now: float) -> None:
         sitting, configured = self.engine.sitting, self.engine.recipe.config.profile
+        # The LSL clock stands still while the computer sleeps.
+        slept = time.time() - now - self._clock_epoch
+        self._clock_epoch += slept
+        if sitting.last_trial is not None and slept > HEARTBEAT:
+            sitting.last_trial -= slept
         if (
             sitting.last_trial is not None
             and now - sitting.last_trial > SITTING_IDLE_SECONDS
