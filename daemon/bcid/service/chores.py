@@ -1,0 +1,81 @@
+"""What the live daemon does ten times a second, just after a chunk: the heartbeat, and keeping to the sitting."""
+
+import time
+
+import structlog
+
+from bcid.adapters.lsl import EegSource, MarkerSource, local_clock
+from bcid.adapters.notify import Notifier
+from bcid.engine.core import NO_SIGNAL, Engine
+from bcid.preprocessing.window import Rejection
+from bcid.profiles.keeper import SITTING_IDLE_SECONDS
+from bcid.protocol.commands import StartSession
+from bcid.protocol.events import Status
+from bcid.service.publisher import LiveOutputs
+from bcid.service.status import diagnose, status_of
+
+CHORES_EVERY = 0.1
+HEARTBEAT = 1.0
+
+log = structlog.get_logger()
+
+
+class Chores:
+    def __init__(
+        self, engine: Engine, outputs: LiveOutputs, eeg: EegSource, markers: MarkerSource | None, notifier: Notifier
+    ) -> None:
+        self._engine, self._outputs, self._notifier = engine, outputs, notifier
+        self._eeg, self._markers = eeg, markers
+        self._next_heartbeat = 0.0
+        self._clock_epoch = time.time() - local_clock()
+        self._published: tuple[object, ...] = ()
+        self._message = self._session = ""
+
+    def do(self, now: float) -> None:
+        self._notifier.feed_watchdog(now)
+        self._keep_to_the_sittings_hosts()
+        self._end_idle_sitting(now)
+        self._report(now)
+
+    def status(self) -> Status:
+        return status_of(self._engine, self._eeg, self._markers, self._outputs.latencies)
+
+    def _keep_to_the_sittings_hosts(self) -> None:
+        """The next room may have streams of the same names."""
+        sitting, markers = self._engine.sitting, self._markers
+        if sitting.name != self._session:
+            self._session, n_labels = sitting.name, sitting.progress.n_labels
+            log.info("sitting", profile=sitting.profile, session=sitting.name, n_labels=n_labels, store=sitting.store)
+            if markers:
+                markers.host = None
+        self._eeg.host = sitting.host or None
+        if markers and (description := markers.description):
+            markers.host = description.host or None
+
+    def _end_idle_sitting(self, now: float) -> None:
+        sitting, configured = self._engine.sitting, self._engine.recipe.config.profile
+        # The LSL clock stands still while the computer sleeps.
+        slept = time.time() - now - self._clock_epoch
+        self._clock_epoch += slept
+        if sitting.last_trial is None:
+            return
+        if slept > HEARTBEAT:
+            sitting.last_trial -= slept
+        if now - sitting.last_trial > SITTING_IDLE_SECONDS and not sitting.agenda.first():
+            sitting.last_trial = now
+            # After somebody else's sitting, nobody knows who is in the chair.
+            self._engine.command(None, StartSession(profile=configured if sitting.profile == configured else None), now)
+
+    def _report(self, now: float) -> None:
+        engine, eeg, sitting = self._engine, self._eeg, self._engine.sitting
+        engine.silence = Rejection(eeg.fault, eeg.message) if eeg.fault else NO_SIGNAL
+        fault, message = diagnose(engine, eeg, self._markers)
+        if message != self._message:
+            self._message = message
+            (log.error if fault else log.info)(message)
+            self._notifier.status(message)
+        sources = (message, eeg.state, self._markers and self._markers.state, engine.is_attached)
+        state = (*sources, sitting.name, sitting.mode, sitting.progress.calibration)
+        if self._outputs.has_new_subscriber() or state != self._published or now >= self._next_heartbeat:
+            self._published, self._next_heartbeat = state, now + HEARTBEAT - CHORES_EVERY / 2
+            engine.publish(self.status(), now)
