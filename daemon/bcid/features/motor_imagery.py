@@ -12,7 +12,7 @@ MAX_SIGNALS = 21
 ENOUGH_RATE = 120.0
 """Samples a second that carry the rhythms. Faster streams are thinned."""
 SHRINKAGE = 0.01
-MEMORY = 20
+MEMORY = 30
 """Trials over which the centre follows drift."""
 YESTERDAY = 2
 """The last sitting's centre counts as this many trials."""
@@ -21,7 +21,7 @@ MAX_LOG_POWER = 3.0
 MAX_AXES = 48
 MAX_AXIS_SHARE = 0.05
 """The largest swings, such as arousal, move every rhythm at once and say little about the class."""
-RATE_DOUBT = 0.3
+RATE_DOUBT = 1.0
 STANCES = (
     Stance(0.6, (1.0,), 0.5, 1.0),  # A typical person,
     Stance(0.25, (3.0,), 1.0, 2.0),  # a gifted one,
