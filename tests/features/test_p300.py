@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+from bcid.config.loading import make_config
 from bcid.features import evoked
 from bcid.features.p300 import P300
 from sklearn.metrics import roc_auc_score
@@ -58,3 +61,9 @@ def test_an_artifact_counts_less_than_a_clean_trial():
     windows[-1, :, 30:50] += 80
     rows, _ = extractor.rows([extractor.summarize(window) for window in windows])
     assert np.linalg.norm(rows[-1]) < np.linalg.norm(rows[:-1], axis=1).min()
+
+
+def test_the_presets_stopping_threshold_goes_only_with_its_own_rule():
+    table = {"paradigm": "p300", "classes": {"nontarget": "0", "target": "1"}}
+    assert make_config(table, Path()).stopping.settings
+    assert not make_config({**table, "stopping": {"rule": "kappa_average"}}, Path()).stopping.settings

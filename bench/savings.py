@@ -1,0 +1,192 @@
+"""The figures of docs/labels.md: where the saving of labels comes from, and where the stopping rules stop.
+
+    python bench/savings.py ../shared sources --plot docs/labels.svg
+    python bench/savings.py ../shared imagined
+    python bench/savings.py ../shared stopping
+
+Every pass runs through the engine of `bcid evaluate`, with the splits and budgets of the folder's bench/labels.py.
+"""
+
+import argparse
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from bcid.adapters.recipes import load_recipe
+from bcid.config.loading import load_config
+from bcid.engine.recipe import Recipe
+from bcid.features.base import Extractor
+from bcid.offline.passes import Budget, Pass, answerable, held_out, run_pass
+from bcid.offline.prior import learn_prior
+from bcid.offline.scoring import score, tabulate
+from bcid.offline.script import Cue, Script, read_script
+from bcid.protocol.commands import AnnounceTrial, SetMode
+from threadpoolctl import threadpool_limits
+
+HOLDOUT = {"motor": 1 / 3, "ssvep": 1 / 2, "p300": 1 / 3, "muse": 1 / 3}
+BUDGETS = {"motor": [6, 10, 15], "ssvep": [4, 8], "p300": [25, 50, 100, 200], "muse": [25, 50, 100, 150]}
+DRAWS = 3
+RULES = (
+    "posterior_stability threshold=0.02",
+    "posterior_stability threshold=0.003",
+    "expected_info_gain threshold=0.07",
+    "expected_info_gain threshold=0.02",
+    "kappa_average kappa=0.99",
+    "delta_f_score threshold=0.05",
+)
+
+
+class Study(NamedTuple):
+    shared: Path
+    name: str
+
+    def folders(self) -> list[Path]:
+        return sorted((self.shared / "eeg" / self.name).iterdir())
+
+    def recipe(self, *settings: str) -> Recipe:
+        return load_recipe(load_config(self.shared / "bench" / f"{self.name}.toml", settings), Path())
+
+    def scripts(self, runs: Sequence[str] = ("",)) -> Iterator[Script]:
+        config = self.recipe().config
+        for folder in self.folders():
+            yield read_script(config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(tuple(runs))])
+
+    def run(self, recipe: Recipe, script: Script, budget: Budget) -> tuple[float, Pass]:
+        """The score on the held-out trials."""
+        result = run_pass(recipe, script, HOLDOUT[self.name], budget)
+        names = {trial.trial_id for trial in held_out(script, HOLDOUT[self.name])}
+        scored = score(*tabulate([each for each in result.outcomes if each.trial.trial_id in names], recipe.classes))
+        assert scored
+        return scored.value, result
+
+
+def without_belief(recipe: Recipe) -> Recipe:
+    """The same rows under the neutral belief that a plugin's rows get."""
+    return replace(recipe, extractor=partial(type("Neutral", (recipe.extractor.func,), {"belief": Extractor.belief})))
+
+
+def without_unlabelled(script: Script, holdout: float) -> Script:
+    """Only the labelled trials are played, and then the held-out ones to a frozen decoder."""
+    tested = held_out(script, holdout)
+    kept = {*script.answers, *(trial.trial_id for trial in tested)}
+    cues = [[cue for cue in file if isinstance(cue.command, AnnounceTrial)] for file in script.cues]
+    cues = [[cue for cue in file if cue.command.trial_id in kept] for file in cues]
+    first = tested[0]
+    at = next(index for index, cue in enumerate(cues[first.file]) if cue.command.trial_id == first.trial_id)
+    cues[first.file].insert(at, Cue(first.onset, SetMode(mode="frozen")))
+    return replace(script, cues=cues)
+
+
+def curves(study: Study) -> dict[str, np.ndarray]:
+    """Scores of shape (people, budgets) for each variant. Those with random labels share the same draws."""
+    recipe, holdout, rng = study.recipe(), HOLDOUT[study.name], np.random.default_rng(0)
+    everyone, _ = learn_prior(recipe, study.folders())
+    scores = defaultdict(list)
+    for person, script in enumerate(study.scripts()):
+        others = {key: np.delete(array, person, axis=0) for key, array in everyone.arrays.items()}
+        primed = replace(recipe, prior=replace(everyone, arrays=others))
+        for budget in BUDGETS[study.name]:
+            scores["with --prior"].append(study.run(primed, script, budget)[0])
+            scores["bcid"].append(study.run(recipe, script, budget)[0])
+            for _ in range(DRAWS):
+                chosen = set(rng.permutation(answerable(script, holdout))[:budget].tolist())
+                drawn = replace(script, answers={key: label for key, label in script.answers.items() if key in chosen})
+                scores["random questions"].append(study.run(recipe, drawn, "all")[0])
+                scores["random, neutral belief"].append(study.run(without_belief(recipe), drawn, "all")[0])
+                alone = without_unlabelled(drawn, holdout)
+                scores["random, no unlabelled trials"].append(study.run(recipe, alone, "all")[0])
+        scores["no labels"] += [study.run(recipe, script, 0)[0]] * len(BUDGETS[study.name])
+    shape = len(study.folders()), len(BUDGETS[study.name]), -1
+    return {variant: np.reshape(values, shape).mean(2) for variant, values in scores.items()}
+
+
+def sources(studies: list[Study], plot: Path | None) -> None:
+    found = {}
+    for study in studies:
+        found[study] = variants = curves(study)
+        print(f"\n{study.name}: mean over the budgets, and its difference from random questions with standard error")
+        for variant, scores in variants.items():
+            gains = (scores - variants["random questions"]).mean(1)
+            error = gains.std(ddof=1) / len(gains) ** 0.5
+            print(f"  {variant:30} {scores.mean():.3f}  {gains.mean():+.3f} ± {error:.3f}", flush=True)
+    if plot:
+        draw(found, plot)
+
+
+def draw(found: dict[Study, dict[str, np.ndarray]], path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "bcid", "font.family": "sans-serif"})
+    figure, panels = plt.subplots(1, len(found), figsize=(2.9 * len(found), 3.3), layout="constrained", squeeze=False)
+    for panel, (study, variants) in zip(panels[0], found.items(), strict=True):
+        peers = json.loads((study.shared / "bench/peers.json").read_text())[study.name].values()
+        sizes = [int(size) for size in next(iter(peers)) if size != "all"]
+        best = np.maximum.accumulate([max(peer[str(size)] for peer in peers) for size in sizes])
+        panel.plot(sizes, best, "s-", color="0.35", markersize=3, label="best peer")
+        for variant, style in (("random questions", "C0:"), ("bcid", "C0o-"), ("with --prior", "C1^-")):
+            panel.plot(BUDGETS[study.name], variants[variant].mean(0), style, markersize=4, label=variant)
+        ticks = [sizes[0] * 2**step for step in range(6) if sizes[0] * 2**step <= sizes[-1]]
+        panel.set(xscale="log", title=study.name, xlabel="labels")
+        panel.set_ylabel("ROC AUC" if len(study.recipe().classes) == 2 else "balanced accuracy")
+        panel.set_xticks(ticks, [str(tick) for tick in ticks])
+        panel.minorticks_off()
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.savefig(path, metadata={"Date": None})
+
+
+def imagined(study: Study) -> None:
+    budgets: list[Budget] = [0, *BUDGETS[study.name], "all"]
+    print("labels   ", *(f"{budget:>5}" for budget in budgets))
+    for kind, runs in (("imagined", ("04", "08", "12")), ("executed", ("03", "07", "11"))):
+        scores = [[study.run(study.recipe(), script, n)[0] for n in budgets] for script in study.scripts(runs)]
+        print(f"{kind} ", *(f"{value:.3f}" for value in np.mean(scores, axis=0)))
+
+
+def stopping(study: Study, rules: Sequence[str]) -> None:
+    """Every trial is labelled, as in a cued calibration, until the rule is satisfied."""
+    scripts, recipe = list(study.scripts()), study.recipe()
+    complete = [study.run(recipe, script, "all") for script in scripts]
+    print(f"\n{study.name}: people who stop; their median labels, of those on offer; score given up, mean and worst")
+    for rule in rules:
+        name, setting = rule.split()
+        if name == "delta_f_score" and len(recipe.classes) > 2:
+            continue
+        ruled = study.recipe(
+            "gate.budget=1", "stopping.trickle=0", f"stopping.rule={name}", f"stopping.settings.{setting}"
+        )
+        stops = [
+            (result.n_labels, full.n_labels, best - value)
+            for script, (best, full) in zip(scripts, complete, strict=True)
+            for value, result in [study.run(ruled, script, "gate")]
+            if result.n_labels < full.n_labels
+        ]
+        line = f"  {rule:36} {len(stops):2} of {len(scripts)}"
+        if stops:
+            taken, offered, lost = np.transpose(stops)
+            line += f"  {np.median(taken):4.0f} of {np.median(offered):.0f}  {lost.mean():+.3f}  {lost.max():+.3f}"
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("shared", type=Path, help="the folder that holds eeg/ and bench/")
+    parser.add_argument("figure", choices=["sources", "imagined", "stopping"])
+    parser.add_argument("--sets", nargs="+", choices=list(BUDGETS), default=list(BUDGETS))
+    parser.add_argument("--rules", nargs="+", default=RULES, help="each a rule's name, a space and one setting")
+    parser.add_argument("--plot", type=Path)
+    args = parser.parse_args()
+    threadpool_limits(1)
+    studies = [Study(args.shared, name) for name in args.sets]
+    if args.figure == "sources":
+        sources(studies, args.plot)
+    elif args.figure == "imagined":
+        imagined(Study(args.shared, "motor"))
+    else:
+        for study in studies:
+            stopping(study, args.rules)
