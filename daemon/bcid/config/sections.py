@@ -140,7 +140,7 @@ class ControlSettings(Section):
     """Time constant of the probabilities' moving average, in seconds."""
     threshold: float | None = Field(default=None, gt=0, lt=1)
     """The smoothed probability that a command needs. Left out, it is stricter where no class is named `rest`."""
-    dwell: float = Field(default=0.5, ge=0)
+    dwell: float = Field(default=1.0, ge=0)
     """Seconds for which it must stay there."""
     refractory: float = Field(default=2.0, ge=0)
     """Seconds after a command in which no other begins."""
