@@ -1,7 +1,7 @@
 """The figures of docs/labels.md: where the saving of labels comes from, and where the stopping rules stop.
 
     python bench/savings.py ../shared sources --plot docs/labels.svg
-    python bench/savings.py ../shared imagined
+    python bench/savings.py ../shared motor
     python bench/savings.py ../shared stopping
 
 Every pass runs through the engine of `bcid evaluate`, with the splits and budgets of the folder's bench/labels.py.
@@ -51,10 +51,9 @@ class Study(NamedTuple):
     def recipe(self, *settings: str) -> Recipe:
         return load_recipe(load_config(self.shared / "bench" / f"{self.name}.toml", settings), Path())
 
-    def scripts(self, runs: Sequence[str] = ("",)) -> Iterator[Script]:
-        config = self.recipe().config
+    def scripts(self, recipe: Recipe, runs: tuple[str, ...] = ("",)) -> Iterator[Script]:
         for folder in self.folders():
-            yield read_script(config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(tuple(runs))])
+            yield read_script(recipe.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
 
     def run(self, recipe: Recipe, script: Script, budget: Budget) -> tuple[float, Pass]:
         """The score on the held-out trials."""
@@ -87,7 +86,7 @@ def curves(study: Study) -> dict[str, np.ndarray]:
     recipe, holdout, rng = study.recipe(), HOLDOUT[study.name], np.random.default_rng(0)
     everyone, _ = learn_prior(recipe, study.folders())
     scores = defaultdict(list)
-    for person, script in enumerate(study.scripts()):
+    for person, script in enumerate(study.scripts(recipe)):
         others = {key: np.delete(array, person, axis=0) for key, array in everyone.arrays.items()}
         primed = replace(recipe, prior=replace(everyone, arrays=others))
         for budget in BUDGETS[study.name]:
@@ -140,17 +139,24 @@ def draw(found: dict[Study, dict[str, np.ndarray]], path: Path) -> None:
     figure.savefig(path, metadata={"Date": None})
 
 
-def imagined(study: Study) -> None:
+def motor(study: Study) -> None:
     budgets: list[Budget] = [0, *BUDGETS[study.name], "all"]
-    print("labels   ", *(f"{budget:>5}" for budget in budgets))
-    for kind, runs in (("imagined", ("04", "08", "12")), ("executed", ("03", "07", "11"))):
-        scores = [[study.run(study.recipe(), script, n)[0] for n in budgets] for script in study.scripts(runs)]
-        print(f"{kind} ", *(f"{value:.3f}" for value in np.mean(scores, axis=0)))
+    recipe, swapped = study.recipe(), study.recipe("classes.left=T2", "classes.right=T1")
+    print("labels  ", *(f"{budget:>5}" for budget in budgets))
+    for kind, used, runs in (
+        ("imagined", recipe, ("04", "08", "12")),
+        ("executed", recipe, ("03", "07", "11")),
+        ("all runs", recipe, ("",)),
+        ("swapped ", swapped, ("",)),
+    ):
+        scores = [[study.run(used, script, n)[0] for n in budgets] for script in study.scripts(used, runs)]
+        print(kind, *(f"{value:.3f}" for value in np.mean(scores, axis=0)))
 
 
 def stopping(study: Study, rules: Sequence[str]) -> None:
     """Every trial is labelled, as in a cued calibration, until the rule is satisfied."""
-    scripts, recipe = list(study.scripts()), study.recipe()
+    recipe = study.recipe()
+    scripts = list(study.scripts(recipe))
     complete = [study.run(recipe, script, "all") for script in scripts]
     print(f"\n{study.name}: people who stop; their median labels, of those on offer; score given up, mean and worst")
     for rule in rules:
@@ -176,7 +182,7 @@ def stopping(study: Study, rules: Sequence[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shared", type=Path, help="the folder that holds eeg/ and bench/")
-    parser.add_argument("figure", choices=["sources", "imagined", "stopping"])
+    parser.add_argument("figure", choices=["sources", "motor", "stopping"])
     parser.add_argument("--sets", nargs="+", choices=list(BUDGETS), default=list(BUDGETS))
     parser.add_argument("--rules", nargs="+", default=RULES, help="each a rule's name, a space and one setting")
     parser.add_argument("--plot", type=Path)
@@ -185,8 +191,8 @@ if __name__ == "__main__":
     studies = [Study(args.shared, name) for name in args.sets]
     if args.figure == "sources":
         sources(studies, args.plot)
-    elif args.figure == "imagined":
-        imagined(Study(args.shared, "motor"))
+    elif args.figure == "motor":
+        motor(Study(args.shared, "motor"))
     else:
         for study in studies:
             stopping(study, args.rules)
