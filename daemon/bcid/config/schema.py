@@ -4,11 +4,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from bcid.config import sections
 from bcid.preprocessing.settings import PreprocessingSettings, Section, StreamSettings
-from bcid.protocol.names import REST, ProfileName
+from bcid.protocol.names import REST, check_profile_name
 
 Paradigm = Literal["motor_imagery", "p300", "ssvep"]
 
@@ -16,7 +16,7 @@ Paradigm = Literal["motor_imagery", "p300", "ssvep"]
 class Config(Section):
     paradigm: Paradigm
     """`motor_imagery`, `p300` or `ssvep`. It supplies the defaults."""
-    profile: ProfileName | None = None
+    profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
     """Whose model this is. Left out, each sitting gets a fresh, dated profile."""
     state_dir: Path | None = None
     """Where profiles are kept. Left out, `$STATE_DIRECTORY`, else the user's state directory."""

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from bcid.protocol.names import Mode, ProfileName
+from bcid.protocol.names import Mode, check_profile_name
 
 Name = Annotated[str, Field(min_length=1, max_length=128)]
 Seconds = Annotated[float, Field(strict=True)]
@@ -43,7 +43,7 @@ class StartSession(Command):
     """Starts a new sitting."""
 
     type: Literal["session"] = "session"
-    profile: ProfileName | None = None
+    profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
     """Left out, the sitting gets a fresh profile."""
     token: Name | None = None
     """Makes a retry safe: the token that started the current sitting starts no other."""

@@ -1,9 +1,7 @@
 """Names that both the configuration and commands carry."""
 
 import re
-from typing import Annotated, Literal
-
-from pydantic import AfterValidator
+from typing import Literal
 
 Mode = Literal["learn", "frozen", "practice"]
 
@@ -18,6 +16,3 @@ def check_profile_name(name: str) -> str:
             "a profile name is 1 to 60 letters, digits, '_', '-' or '.', and starts with neither of the last two"
         )
     return name
-
-
-ProfileName = Annotated[str, AfterValidator(check_profile_name)]
