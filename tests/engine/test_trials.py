@@ -21,6 +21,16 @@ def test_it_learns_classes_whose_names_say_nothing(lab):
     assert np.mean([it.trial(doing)["label"] == name[doing] for doing in test]) >= 0.9
 
 
+def test_a_single_labelled_trial_gives_no_opinion_out_of_rounding_errors(lab):
+    task = {"paradigm": "motor_imagery", "classes": {"a": "1", "b": "2"}, "trial": {"start": 0, "stop": 1}}
+    seconds = []
+    for seed in range(1, 5):
+        it = lab(task=task)
+        it.trial("left", seed=seed, label="a")
+        seconds.append(it.trial("left", seed=9)["proba"]["a"])
+    assert np.ptp(seconds) < 0.01
+
+
 def test_the_onset_decides_the_window_whether_announced_early_or_late(lab):
     it = lab()
     it.teach(labels_for(6))

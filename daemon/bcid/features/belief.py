@@ -86,7 +86,8 @@ def principal_axes(centred: Floats, limit: int, most: float = np.inf) -> Floats:
     Directions that hold more than about the share `most` of the variance are scaled down to that.
     """
     n_rows, n_features = centred.shape
-    if not centred.any():
+    # A sitting's first row is centred on itself, and its rounding errors must not be scaled up into an axis.
+    if np.abs(centred).max(initial=0) < 1e-9:
         return np.zeros((n_features, 0))
     dual = n_rows < n_features
     power, vectors = eigen(centred @ centred.T if dual else centred.T @ centred)
