@@ -1,6 +1,7 @@
 """The process that stores and learns. A thread would take the interpreter's lock from the per-trial path."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import queue
@@ -40,6 +41,8 @@ class Worker:
         self._pipe, theirs = context.Pipe()
         arguments = (theirs, self._pipe, config, folder, clock_epoch)
         self._process = context.Process(target=_serve, args=arguments, name="bcid-worker")  # type: ignore[attr-defined]
+        # A collection in either process would write to, and so copy, every page that they share.
+        gc.freeze()
         self._process.start()
         theirs.close()
         self._queue: queue.SimpleQueue[jobs.Job | Config | None] = queue.SimpleQueue()
