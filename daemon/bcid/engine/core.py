@@ -237,6 +237,8 @@ class Engine:
             intake = self.intake
             intake.description = description
             intake.forget_stored()
+        elif self._keeps_signal:
+            path.reserve()
         self.intake = intake
         self._bind()
 

@@ -112,6 +112,11 @@ class SignalPath:
             return None
         return self._clock.count - place[1]
 
+    def reserve(self) -> None:
+        """Before the first push, take up the buffers' memory. On first touch that would stall the first trials."""
+        self._raw.clear()
+        self._filtered.clear()
+
     def push(self, data: np.ndarray, stamps: Floats) -> list[tuple[float, str]]:
         """Take (samples, the stream's channels) and their local times. Returns trigger events as (onset, code)."""
         n, clock = len(stamps), self._clock

@@ -12,6 +12,9 @@ class Ring:
         self.capacity = capacity
         self._rows: np.ndarray = np.zeros((capacity, *shape), dtype, order)
 
+    def clear(self) -> None:
+        self._rows.fill(0)
+
     def write(self, first: int, rows: np.ndarray) -> None:
         start = first % self.capacity
         room = self.capacity - start
