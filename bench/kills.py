@@ -24,7 +24,7 @@ import numpy as np
 import psutil
 import tomli_w
 import zmq
-from bcid.adapters.lsl_library import configure_lsl, load_pylsl
+from bcid.adapters.lsl import configure_lsl, load_pylsl
 from bcid.preprocessing.settings import StreamSettings
 from bcid.simulation.sandbox import free_endpoints
 

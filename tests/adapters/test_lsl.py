@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from bcid.adapters import lsl
 from bcid.adapters.lsl import Chunk, Connected, EegSource, Lost, MarkerSource
-from bcid.adapters.lsl_library import library_settings
+from bcid.adapters.lsl.library import library_settings
 from bcid.adapters.recordings import Recording
 from bcid.errors import ConfigError
 from bcid.preprocessing.settings import StreamSettings
@@ -204,7 +204,7 @@ def test_an_amplifier_that_vanishes_without_closing_gives_way_to_its_successor(n
 
 @pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs a way to freeze a process")
 def test_so_does_a_marker_stream(name, markers, monkeypatch):
-    monkeypatch.setattr("bcid.adapters.lsl_sources.MARKER_SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr("bcid.adapters.lsl.sources.MARKER_SILENCE_SECONDS", 0.2)
     with sender(f"{name} markers", 0) as frozen:
         pull_until(markers, bool)
         frozen.send_signal(signal.SIGSTOP)
@@ -215,7 +215,7 @@ def test_so_does_a_marker_stream(name, markers, monkeypatch):
 def test_a_drifting_clock_is_followed_and_one_bad_measurement_is_not(name, monkeypatch):
     offsets = iter([5.0, 5.001, 5.002, 9.0, *np.arange(5.004, 50, 0.001)])
     monkeypatch.setattr(lsl.load_pylsl().StreamInlet, "time_correction", lambda *_: next(offsets))
-    monkeypatch.setattr("bcid.adapters.lsl_connection.OFFSET_EVERY", 0.0)
+    monkeypatch.setattr("bcid.adapters.lsl.connection.OFFSET_EVERY", 0.0)
     stimulus, now, applied = outlet(name), lsl.local_clock(), []
     with closing(MarkerSource(name, StreamSettings())) as markers:
         pull_until(markers, lambda _: markers.state == "live")

@@ -1,7 +1,7 @@
 import time
 
 import pytest
-from bcid.adapters.database import StoreError
+from bcid.adapters.store.database import StoreError
 from support.signals import labels_for
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from bcid.adapters.database import StoreError
+from bcid.adapters.store.database import StoreError
 from bcid.errors import ConfigError
 from support.signals import RATE, SSVEP, labels_for
 

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import mne
 import numpy as np
 import pytest
-from bcid.adapters import recorder
 from bcid.adapters.recipes import load_recipe, retune
+from bcid.adapters.recorder import writer
 from bcid.config.loading import make_config, merge
 from bcid.offline.verify import Diverged, verify
 from bcid.profiles.directory import Directory
@@ -245,7 +245,7 @@ def test_a_failing_disk_stops_only_the_recording(recorded, monkeypatch, trouble)
         wait_for(lambda: lab.engine.recorder.fault)
     else:
         monkeypatch.setattr(shutil, "disk_usage", lambda path: released.wait() and SimpleNamespace(free=1 << 40))
-        monkeypatch.setattr(recorder, "MAX_QUEUED_BYTES", 20_000)
+        monkeypatch.setattr(writer, "MAX_QUEUED_BYTES", 20_000)
     assert [event["type"] for event in lab.teach(labels_for(4))] == ["prediction"] * 4 and lab.n_labels == 5
     assert {"full": "nearly full", "hanging": "keep up"}[trouble] in lab.engine.recorder.fault
     released.set()

@@ -12,7 +12,7 @@ import uuid
 
 import pytest
 from bcid.adapters import places
-from bcid.adapters.unit_file import system_unit
+from bcid.adapters.systemd.unit_file import system_unit
 from bcid.cli import main
 from bcid.resources import read_resource
 from click.testing import CliRunner
@@ -70,7 +70,7 @@ def test_systemd_reads_odd_paths_as_they_are(machine, monkeypatch, folder):
 
 def test_an_environment_in_a_home_is_let_through_and_nothing_else(machine, monkeypatch):
     (prefix := machine / "home/ada/venv").mkdir(parents=True)
-    monkeypatch.setattr("bcid.adapters.unit_file.HIDDEN", (machine / "home",))
+    monkeypatch.setattr("bcid.adapters.systemd.unit_file.HIDDEN", (machine / "home",))
     monkeypatch.setattr(sys, "prefix", str(prefix))
     monkeypatch.setattr(sys, "path", [str(prefix.parent), *sys.path])
     assert re.findall("BindReadOnlyPaths=(.*)", bcid("install-service", "--print")) == [f'"-{prefix}"']

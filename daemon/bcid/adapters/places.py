@@ -17,6 +17,10 @@ def user_units() -> Path:
     return user_config_path("systemd") / "user"
 
 
+def user_state() -> Path:
+    return user_state_path("bcid")
+
+
 def state_directory(configured: Path | None) -> Path:
     if configured:
         return configured
@@ -24,7 +28,7 @@ def state_directory(configured: Path | None) -> Path:
         return Path(from_systemd)
     if SYSTEM_STATE.is_dir() and not (user_units() / UNIT).exists():
         return SYSTEM_STATE
-    return user_state_path("bcid")
+    return user_state()
 
 
 def give_to_folders_owner(path: Path) -> None:

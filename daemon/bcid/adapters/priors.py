@@ -21,7 +21,7 @@ def read_prior(path: Path) -> Prior:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-                raise ValueError("it holds more than 64 MiB")
+                raise ValueError(f"it holds more than {MAX_BYTES >> 20} MiB")
         with path.open("rb") as file:
             header, arrays = unpack(file)
         if (header["format"], header["version"]) != (FORMAT, VERSION):

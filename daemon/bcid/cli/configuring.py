@@ -104,8 +104,8 @@ def check(source: Source, live: bool, seconds: float) -> None:
     """Validate a configuration and print the settings in effect."""
     import tomli_w
 
+    from bcid.adapters.places import state_directory
     from bcid.adapters.sockets import read_keys
-    from bcid.profiles.directory import state_directory
 
     recipe = source.recipe()
     config = recipe.config

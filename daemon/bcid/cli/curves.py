@@ -1,6 +1,5 @@
 """An evaluation as tables in the terminal."""
 
-
 import numpy as np
 from rich import box
 from rich.console import Console

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bcid.adapters.lsl import MarkerSource
-from bcid.adapters.lsl_capture import capture
+from bcid.adapters.lsl.capture import capture
 from bcid.cli.curves import plain_table
 from bcid.engine.recipe import Montage, Recipe
 from bcid.offline.survey import WINDOW_SECONDS, Finding, survey

@@ -50,15 +50,15 @@ def keygen(name: Path) -> None:
 @click.option("--print", "only_print", is_flag=True, help="Print the unit, and change nothing.")
 def install_service(for_user: bool, account: str | None, share: tuple[Path, ...], only_print: bool) -> None:
     """Install the systemd unit bcid@.service for this Python environment."""
-    from platformdirs import user_config_path, user_state_path
+    from platformdirs import user_config_path
 
     from bcid.adapters import places
-    from bcid.adapters.unit_file import system_unit, user_unit
+    from bcid.adapters.systemd.unit_file import system_unit, user_unit
 
     if for_user:
         if account or share:
             raise click.UsageError("--account and --share are for the system service; a user's has your own rights")
-        units, configs, state = places.user_units(), user_config_path("bcid"), user_state_path("bcid")
+        units, configs, state = places.user_units(), user_config_path("bcid"), places.user_state()
         text = user_unit(configs, state)
     else:
         units, configs, state = places.SYSTEM_UNITS, places.SYSTEM_CONFIGS, places.SYSTEM_STATE

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from bcid.adapters.lsl import StreamReport, configure_lsl, list_streams
-from bcid.adapters.lsl_capture import capture
+from bcid.adapters.lsl.capture import capture
 from bcid.adapters.recordings import read_recording
 from bcid.errors import BcidError
 from bcid.offline.starter import Sighting, marker_listing

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bcid.adapters.journal import JOURNAL
+from bcid.adapters.recorder.journal import JOURNAL
 from bcid.arrays import Floats, Ints
 from bcid.engine import jobs
 from bcid.engine.recipe import Prior, Recipe

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from bcid.active_learning.gate import Plan
-from bcid.adapters.database import copy_to_memory, explained, in_memory, open_read_only
 from bcid.adapters.recordings import Recording
 from bcid.adapters.store import Store
+from bcid.adapters.store.database import copy_to_memory, explained, in_memory, open_read_only
 from bcid.engine.recipe import Recipe
 from bcid.errors import ConfigError
 from bcid.offline.passes import resolves

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bcid.active_learning.gate import Plan
-from bcid.adapters.database import in_memory
 from bcid.adapters.recordings import Recording
 from bcid.adapters.store import Store
+from bcid.adapters.store.database import in_memory
 from bcid.engine import jobs
 from bcid.engine.core import Engine
 from bcid.engine.recipe import Recipe

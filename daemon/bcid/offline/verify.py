@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from bcid.adapters import journal
-from bcid.adapters.database import copy_to_memory
-from bcid.adapters.journal import Entry, Header, Outcome
-from bcid.adapters.ledger import Ledger
 from bcid.adapters.recipes import load_recipe, retune
-from bcid.adapters.recordings_sitting import read_ledger, read_part
+from bcid.adapters.recorder import journal
+from bcid.adapters.recorder.journal import Entry, Header, Outcome
+from bcid.adapters.recorder.ledger import Ledger
+from bcid.adapters.recordings.sitting import read_ledger, read_part
 from bcid.adapters.store import Store
+from bcid.adapters.store.database import copy_to_memory
 from bcid.config.loading import load_config
 from bcid.config.schema import Config
 from bcid.engine import jobs

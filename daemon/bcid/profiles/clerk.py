@@ -6,7 +6,7 @@ from functools import partial
 
 import structlog
 
-from bcid.adapters.database import StoreError, explained
+from bcid.adapters.store.database import StoreError, explained
 from bcid.engine import jobs
 from bcid.errors import ConfigError
 from bcid.profiles.profile import Profile

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from bcid.adapters.database import StoreError, explained, open_database, remove
 from bcid.adapters.places import give_to_folders_owner, state_directory
 from bcid.adapters.store import Store
+from bcid.adapters.store.database import StoreError, explained, open_database, remove
 from bcid.config.schema import Config
 from bcid.protocol.names import check_profile_name
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from bcid.adapters.database import explained, open_read_only
 from bcid.adapters.store import Store, floats
+from bcid.adapters.store.database import explained, open_read_only
 from bcid.engine.recipe import Montage
 from bcid.protocol.commands import OpenSelection
 

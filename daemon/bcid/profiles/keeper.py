@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import structlog
 
-from bcid.adapters.database import StoreError, explained
 from bcid.adapters.store import Record, Store
+from bcid.adapters.store.database import StoreError, explained
 from bcid.engine import jobs
 from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError

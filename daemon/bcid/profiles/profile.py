@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from bcid.active_learning.gate import Decision
 from bcid.active_learning.watch import Verdict
-from bcid.adapters.database import StoreError
 from bcid.adapters.store import Record, Store, floats, summary_of
+from bcid.adapters.store.database import StoreError
 from bcid.arrays import NamedArrays
 from bcid.engine import jobs
 from bcid.engine.agenda import REMEMBERED_IDS

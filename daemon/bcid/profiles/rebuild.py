@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import structlog
 
-from bcid.adapters.database import StoreError
 from bcid.adapters.store import Record, Store
+from bcid.adapters.store.database import StoreError
 from bcid.arrays import Floats, NamedArrays
 from bcid.engine.jobs import Checkpoint
 from bcid.engine.learner import early_trials, is_refresh

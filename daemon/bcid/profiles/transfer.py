@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from bcid.adapters.database import check_thoroughly, saving
 from bcid.adapters.store import Store
+from bcid.adapters.store.database import check_thoroughly, saving
 from bcid.errors import BcidError, InputError
 from bcid.profiles.directory import Directory
 from bcid.profiles.inspection import check_contents, peek

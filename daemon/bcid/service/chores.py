@@ -5,7 +5,7 @@ import time
 import structlog
 
 from bcid.adapters.lsl import EegSource, MarkerSource, local_clock
-from bcid.adapters.notify import Notifier
+from bcid.adapters.systemd.notify import Notifier
 from bcid.engine.core import NO_SIGNAL, Engine
 from bcid.preprocessing.window import Rejection
 from bcid.profiles.keeper import SITTING_IDLE_SECONDS

@@ -14,9 +14,9 @@ import structlog
 
 from bcid.adapters.logs import configure_logging
 from bcid.adapters.lsl import EegSource, MarkerSource, configure_lsl, local_clock
-from bcid.adapters.notify import Notifier
 from bcid.adapters.recipes import TUNABLE, load_recipe, retune
 from bcid.adapters.sockets import bound_sockets, read_keys
+from bcid.adapters.systemd.notify import Notifier
 from bcid.config.schema import Config
 from bcid.preprocessing.path import warm_up
 from bcid.service.loop import Loop

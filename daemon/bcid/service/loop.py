@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bcid.adapters.lsl import Chunk, Connected, EegSource, MarkerSource, local_clock
-from bcid.adapters.notify import Notifier
-from bcid.adapters.outlets import Outlets
+from bcid.adapters.lsl.outlets import Outlets
 from bcid.adapters.sockets import Sockets
+from bcid.adapters.systemd.notify import Notifier
 from bcid.engine import jobs
 from bcid.engine.core import Engine
 from bcid.engine.recipe import Recipe

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import structlog
 import zmq
 
-from bcid.adapters.outlets import Outlets
+from bcid.adapters.lsl.outlets import Outlets
 from bcid.engine import jobs
 from bcid.protocol import events
 from bcid.protocol.codec import Reply, encode, event_body

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from bcid.adapters.journal import Entry, Header, Outcome
 from bcid.adapters.recipes import TUNABLE
-from bcid.adapters.recorder import Recorder, prepare_folder
+from bcid.adapters.recorder.journal import Entry, Header, Outcome
+from bcid.adapters.recorder.writer import Recorder, prepare_folder
 from bcid.arrays import Floats
 from bcid.config.sections import OutputSettings
 from bcid.engine import jobs

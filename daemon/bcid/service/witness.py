@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bcid.adapters.database import StoreError, copy_to_memory, explained
+from bcid.adapters.store.database import StoreError, copy_to_memory, explained
 from bcid.engine import jobs
 from bcid.profiles.profile import Profile
 

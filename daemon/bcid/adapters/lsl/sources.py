@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bcid.adapters.lsl_connection import MAX_CLOCK_ERROR
-from bcid.adapters.lsl_discovery import Source
+from bcid.adapters.lsl.connection import MAX_CLOCK_ERROR
+from bcid.adapters.lsl.discovery import Source
 from bcid.arrays import Floats
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.settings import StreamSettings

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from bcid.adapters.lsl_sources import Chunk, Connected, EegSource, Lost
+from bcid.adapters.lsl.sources import Chunk, Connected, EegSource, Lost
 from bcid.adapters.recordings import Recording
 from bcid.errors import BcidError
 from bcid.preprocessing.settings import StreamSettings

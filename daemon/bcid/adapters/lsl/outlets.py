@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Sequence
 
-from bcid.adapters.lsl_library import load_pylsl
+from bcid.adapters.lsl.library import load_pylsl
 from bcid.protocol.events import Calibration, Event, Prediction, Status
 
 PREDICTIONS, EVENTS = "bcid-predictions", "bcid-events"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from statistics import median
 from typing import Any
 
-from bcid.adapters.lsl_library import load_pylsl
+from bcid.adapters.lsl.library import load_pylsl
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.markers import sample_marker
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bcid.adapters.recordings.recording import Recording
 from bcid.arrays import Floats
 from bcid.errors import InputError
 from bcid.preprocessing.description import StreamDescription
@@ -13,7 +14,7 @@ from bcid.preprocessing.markers import marker_key
 USUAL_RATES = (128, 200, 220, 250, 256, 300, 500, 512, 1000, 1024)
 
 
-def read_csv(path: Path) -> tuple[StreamDescription, np.ndarray, Floats, list[tuple[float, str]]]:
+def read_csv(path: Path) -> Recording:
     header, *lines = [line for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()] or [""]
     names = [name.strip(' "') for name in header.split(",")]
     signal = [index for index, name in enumerate(names) if not name.lower().startswith("marker")]
@@ -33,7 +34,8 @@ def read_csv(path: Path) -> tuple[StreamDescription, np.ndarray, Floats, list[tu
         markers += [(stamp, cells[index]) for index in marker_columns if marker_key(cells[index]) not in ("0", "")]
     labels = tuple(names[index] for index in signal[1:])
     blank = ("",) * len(labels)
-    return StreamDescription(path.stem, _rate_of(stamps), labels, blank, blank), table[:, 1:], stamps, markers
+    description = StreamDescription(path.stem, _rate_of(stamps), labels, blank, blank)
+    return Recording(description, table[:, 1:], stamps, markers)
 
 
 def _rate_of(stamps: Floats) -> float:

@@ -1,8 +1,8 @@
 """Lab Streaming Layer. Importing this loads neither pylsl nor liblsl; the first use does."""
 
-from bcid.adapters.lsl_library import configure_lsl, load_pylsl, local_clock
-from bcid.adapters.lsl_sources import Chunk, Connected, EegSource, Lost, MarkerSource
-from bcid.adapters.lsl_streams import StreamReport, list_streams
+from bcid.adapters.lsl.library import configure_lsl, load_pylsl, local_clock
+from bcid.adapters.lsl.sources import Chunk, Connected, EegSource, Lost, MarkerSource
+from bcid.adapters.lsl.streams import StreamReport, list_streams
 
 __all__ = [
     "Chunk",

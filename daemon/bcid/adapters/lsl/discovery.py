@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any, Literal
 
-from bcid.adapters.lsl_connection import OPEN_TIMEOUT, Connection, clock_error
-from bcid.adapters.lsl_library import WAVE_SECONDS, configure_lsl, load_pylsl
+from bcid.adapters.lsl.connection import OPEN_TIMEOUT, Connection, clock_error
+from bcid.adapters.lsl.library import WAVE_SECONDS, configure_lsl, load_pylsl
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.settings import StreamSettings
 

@@ -1,4 +1,4 @@
-"""One profile's trials, labels and sittings. All SQL is here, in `store_signal` and in `database`."""
+"""One profile's trials, labels and sittings."""
 
 import io
 import json
@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from bcid.adapters.archives import pack, unpack
-from bcid.adapters.database import explained
-from bcid.adapters.store_signal import SignalShelf
+from bcid.adapters.store.database import explained
+from bcid.adapters.store.shelf import SignalShelf
 from bcid.arrays import Floats
 from bcid.engine.jobs import Checkpoint, TrialRecord
 from bcid.engine.recipe import Montage

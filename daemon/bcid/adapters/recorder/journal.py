@@ -25,6 +25,7 @@ from bcid.preprocessing.description import StreamDescription
 
 FORMAT, VERSION = "bcid-recording", 1
 JOURNAL, CONFIG, STATE = "journal.jsonl", "config.toml", "start.sqlite"
+STAMP_TYPE = "<f8"
 Entry = tuple[Any, ...]
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bcid.adapters.lsl_connection import MAX_CLOCK_ERROR, Connection, clock_error, describe
-from bcid.adapters.lsl_library import WAVE_SECONDS, configure_lsl, load_pylsl
+from bcid.adapters.lsl.connection import MAX_CLOCK_ERROR, Connection, clock_error, describe
+from bcid.adapters.lsl.library import WAVE_SECONDS, configure_lsl, load_pylsl
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.settings import StreamSettings
 

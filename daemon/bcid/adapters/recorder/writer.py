@@ -14,9 +14,9 @@ import numpy as np
 import tomli_w
 from pydantic import BaseModel
 
-from bcid.adapters import brainvision
-from bcid.adapters.journal import CONFIG, JOURNAL, STATE, Entry, Header, part_path
-from bcid.adapters.ledger import Ledger
+from bcid.adapters.recorder import brainvision
+from bcid.adapters.recorder.journal import CONFIG, JOURNAL, STAMP_TYPE, STATE, Entry, Header, part_path
+from bcid.adapters.recorder.ledger import Ledger
 from bcid.config.schema import Config
 from bcid.errors import ConfigError
 from bcid.preprocessing.description import StreamDescription
@@ -123,7 +123,7 @@ class Recorder:
         for index, chunks in signal.items():
             data, stamps = (np.concatenate(arrays) for arrays in zip(*chunks, strict=True))
             _append(part_path(self.folder, index, ".eeg"), data.astype(brainvision.SAMPLE_TYPE, copy=False).tobytes())
-            _append(part_path(self.folder, index, ".stamps"), stamps.astype("<f8", copy=False).tobytes())
+            _append(part_path(self.folder, index, ".stamps"), stamps.astype(STAMP_TYPE, copy=False).tobytes())
         _append(self.folder / JOURNAL, b"".join(lines))
         if self._unmarked and (is_last or time.monotonic() >= self._next_marking):
             self._unmarked, self._next_marking = False, time.monotonic() + MARK_EVERY

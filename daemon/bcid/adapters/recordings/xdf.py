@@ -2,32 +2,26 @@
 
 import gzip
 import logging
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyxdf
 
-from bcid.adapters.outlets import EVENTS, PREDICTIONS
-from bcid.arrays import Floats
+from bcid.adapters.lsl.outlets import EVENTS, PREDICTIONS
+from bcid.adapters.recordings.recording import Markers, Recording, Wanted
 from bcid.errors import InputError
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.markers import sample_marker
 from bcid.preprocessing.settings import MIN_RATE, StreamSettings
 
 Stream = dict[str, Any]
-Wanted = Callable[[str], bool] | None
 
 # pyxdf logs a traceback for a cut-off file and then loads it up to the cut, which is what is wanted.
 logging.getLogger("pyxdf").addHandler(logging.NullHandler())
 logging.getLogger("pyxdf").propagate = False
 
 
-def read_xdf(
-    path: Path, settings: StreamSettings, marker_stream: str | None, wanted: Wanted
-) -> tuple[tuple[StreamDescription, np.ndarray, Floats, list[tuple[float, str]]], tuple[str, ...]]:
-    """The recording's parts, and the names of the streams that its markers came from."""
+def read_xdf(path: Path, settings: StreamSettings, marker_stream: str | None, wanted: Wanted | None) -> Recording:
     with path.open("rb") if path.suffix.lower() == ".xdf" else gzip.open(path) as file:
         # pyxdf's dejittering would spread lost samples over the whole recording.
         streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False)
@@ -37,7 +31,7 @@ def read_xdf(
     others = [s for s in streams if s is not eeg and _field(s, "name") not in (PREDICTIONS, EVENTS)]
     sources = _chosen_markers(others, marker_stream, wanted)
     markers = [(float(time - start), text) for source in sources.values() for time, text in source]
-    return (_describe(eeg), eeg["time_series"], eeg["time_stamps"] - start, markers), tuple(sources)
+    return Recording(_describe(eeg), eeg["time_series"], eeg["time_stamps"] - start, markers, tuple(sources))
 
 
 def _child(node: Any, key: str) -> Any:
@@ -96,20 +90,20 @@ def _describe(stream: Stream) -> StreamDescription:
     )
 
 
-def _markers(stream: Stream) -> list[tuple[float, str]]:
+def _markers(stream: Stream) -> Markers:
     labels = _describe(stream).labels
     samples = zip(stream["time_stamps"], stream["time_series"], strict=True)
     return [(time, sample_marker(sample, labels)) for time, sample in samples]
 
 
-def _chosen_markers(streams: list[Stream], name: str | None, wanted: Wanted) -> dict[str, list[tuple[float, str]]]:
+def _chosen_markers(streams: list[Stream], name: str | None, wanted: Wanted | None) -> dict[str, Markers]:
     if name:
         named = [stream for stream in streams if _field(stream, "name") == name]
         if not named:
             raise InputError(f"has no marker stream named {name!r}; it holds {_listing(streams)}")
         # A stimulus program that was restarted leaves several streams of one name.
         return {name: [marker for stream in named for marker in _markers(stream)]}
-    sources: dict[str, list[tuple[float, str]]] = {}
+    sources: dict[str, Markers] = {}
     for stream in streams:
         is_text = _field(stream, "channel_format") == "string"
         if is_text or _rate(stream) == 0 or (_rate(stream) < MIN_RATE and "marker" in _field(stream, "type").lower()):

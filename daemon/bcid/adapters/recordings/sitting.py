@@ -5,13 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from bcid.adapters.brainvision import SAMPLE_TYPE
-from bcid.adapters.journal import JOURNAL, Outcome, description_of, part_path, read_entries, read_header
-from bcid.adapters.ledger import Ledger
+from bcid.adapters.recorder.brainvision import SAMPLE_TYPE
+from bcid.adapters.recorder.journal import (
+    JOURNAL,
+    STAMP_TYPE,
+    Outcome,
+    description_of,
+    part_path,
+    read_entries,
+    read_header,
+)
+from bcid.adapters.recorder.ledger import Ledger
+from bcid.adapters.recordings.recording import Recording
 from bcid.arrays import Floats
 from bcid.errors import InputError
 from bcid.preprocessing.channels import ChannelTable
-from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.settings import StreamSettings
 
 
@@ -43,14 +51,13 @@ def read_part(folder: Path, ledger: Ledger, index: int) -> tuple[np.ndarray, Flo
         return np.empty(shape), np.empty(0)
     try:
         data = np.memmap(part_path(folder, index, ".eeg"), SAMPLE_TYPE, "r", shape=shape)
-        return np.asarray(data), np.asarray(np.memmap(part_path(folder, index, ".stamps"), "<f8", "r", shape=shape[:1]))
+        stamps = np.memmap(part_path(folder, index, ".stamps"), STAMP_TYPE, "r", shape=shape[:1])
+        return np.asarray(data), np.asarray(stamps)
     except (OSError, ValueError) as error:
         raise InputError(f"its signal is missing, or shorter than its journal says: {error}") from None
 
 
-def read_sitting(
-    path: Path, stream: StreamSettings
-) -> tuple[StreamDescription, np.ndarray, Floats, list[tuple[float, str]]]:
+def read_sitting(path: Path, stream: StreamSettings) -> Recording:
     """`path` is the folder, or one part's header file. Practice trials are left out, as nothing may learn from them."""
     folder = path if path.is_dir() else path.parent
     ledger = read_ledger(folder)
@@ -69,4 +76,4 @@ def read_sitting(
         for trial in ledger.trials.values()
         if trial.part == chosen[0] and not trial.practice
     ]
-    return description, data, stamps - stamps[0], markers
+    return Recording(description, data, stamps - stamps[0], markers)

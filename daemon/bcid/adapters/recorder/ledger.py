@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from bcid.adapters.journal import Outcome
+from bcid.adapters.recorder.journal import Outcome
 from bcid.engine.agenda import REMEMBERED_IDS
 from bcid.preprocessing.description import StreamDescription
 

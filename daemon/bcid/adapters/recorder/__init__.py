@@ -1,0 +1,1 @@
+"""A sitting's recording: its files, and the thread that writes them."""

@@ -1,0 +1,1 @@
+"""The unit file, and what a running daemon tells systemd."""
