@@ -62,7 +62,7 @@ def evaluate(
     jobs: int | None,
 ) -> None:
     """Run the engine over one person's recordings, and print its learning curve."""
-    from bcid.cli.curves import print_evaluation
+    from bcid.cli.views.evaluation import print_evaluation
     from bcid.offline import evaluate as evaluation
     from bcid.offline.script import read_script
 
@@ -71,13 +71,14 @@ def evaluate(
     check_output(trials, (source.path, *files))
     fixed, budgets = path_setting("model.prior", prior), budgets or ["gate"]
     if sweeps:
-        from bcid.cli import sweeping
+        from bcid.cli.sweeping import variants_of
+        from bcid.cli.views.sweep import print_sweep
         from bcid.offline.sweep import sweep
 
-        variants = sweeping.variants_of(source, fixed, sweeps)
+        variants = variants_of(source, fixed, sweeps)
         with progress_bar(f"Comparing {len(variants)} settings") as advance:
             swept = sweep(variants, source.folder, files, budgets, holdout, jobs, advance)
-        sweeping.print_sweep(console(), swept, source.config(*fixed))
+        print_sweep(console(), swept, source.config(*fixed))
         return
     recipe = source.recipe(*fixed)
     with progress_bar("Evaluating") as advance:

@@ -7,8 +7,7 @@ import click
 
 from bcid.cli.options import PATH, Decorated, Source, config_argument, console, optional_config_argument
 from bcid.errors import BcidError
-
-PARADIGMS = ("motor_imagery", "p300", "ssvep")
+from bcid.protocol.names import PARADIGMS
 
 
 def _reach_options(command: Decorated) -> Decorated:
@@ -45,9 +44,10 @@ def _classes(context: click.Context, parameter: click.Parameter, pairs: tuple[st
 def streams(source: Source | None, scope: str | None, peers: tuple[str, ...], seconds: float) -> None:
     """List the LSL streams in sight, with their channels, rates and markers."""
     from bcid.cli import sighting
+    from bcid.cli.views.streams import print_streams
 
     reach = sighting.reach(source.config().stream if source else None, scope, peers)
-    sighting.print_streams(console(), reach, seconds)
+    print_streams(console(), reach, seconds)
 
 
 @click.command()
@@ -71,14 +71,14 @@ def init(
     seconds: float,
 ) -> None:
     """Print a commented starting configuration. What is left to do goes to standard error."""
-    from bcid.resources import read_resource
+    from bcid.resources import read_preset
 
     if live and recording:
         raise click.UsageError("give --live or --from, not both")
     if ((stream or markers) and not (live or recording)) or ((scope or peers) and not live):
         raise click.UsageError("--stream and --markers go with --live or --from, and --scope and --peer with --live")
     if not (live or recording or classes):
-        click.echo(read_resource(f"configs/{paradigm}.toml"), nl=False)
+        click.echo(read_preset(paradigm), nl=False)
         return
     from bcid.cli import sighting
     from bcid.offline.starter import Starter
@@ -111,7 +111,7 @@ def check(source: Source, live: bool, seconds: float) -> None:
     config = recipe.config
     read_keys(config.zmq)
     if live:
-        from bcid.cli.fitness import check_signal
+        from bcid.cli.views.fitness import check_signal
 
         click.echo(f"Listening for {seconds:g} s...", err=True)
         if unfit := check_signal(console(), recipe, seconds):

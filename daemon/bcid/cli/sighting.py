@@ -1,20 +1,17 @@
 """What is to be seen of an amplifier, on the network or in a recording."""
 
-import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
 from pydantic import ValidationError
-from rich.console import Console
-from rich.table import Table
 
-from bcid.adapters.lsl import StreamReport, configure_lsl, list_streams
+from bcid.adapters.lsl import configure_lsl, list_streams
 from bcid.adapters.lsl.capture import capture
 from bcid.adapters.recordings import read_recording
 from bcid.errors import BcidError
-from bcid.offline.starter import Sighting, marker_listing
+from bcid.offline.starter import Sighting
 from bcid.preprocessing.settings import StreamSettings
 
 
@@ -28,24 +25,6 @@ def reach(configured: StreamSettings | None, scope: str | None, peers: tuple[str
     return base.model_copy(update={"scope": scope or base.scope, "peers": peers})
 
 
-def print_streams(console: Console, settings: StreamSettings, seconds: float) -> None:
-    configure_lsl(settings)
-    reports = list_streams(seconds)
-    for report in reports:
-        description = report.description
-        console.print(f"{description.name!r}, type {report.type!r}, on {description.host}", style="bold")
-        table = Table.grid(padding=(0, 2))
-        for topic, text in _facts(report, seconds).items():
-            table.add_row(f"  {topic:8}", text)
-        console.print(table)
-    if not reports:
-        console.print("No stream is in sight. Is the amplifier's program running, with its LSL output on?")
-        if os.environ.get("LSLAPICFG"):
-            console.print("$LSLAPICFG decides how far to look, in place of --scope and --peer.")
-        elif settings.scope == "machine" and not settings.peers:
-            console.print("Only this machine was searched. For another, give --peer HOST or --scope link.")
-
-
 def live(settings: StreamSettings, name: str | None, markers: str | None, wanted: set[str], seconds: float) -> Sighting:
     if settings.scope != "machine" and not name:
         raise click.UsageError("--scope needs --stream NAME, so that another room's amplifier is not taken by mistake")
@@ -57,7 +36,7 @@ def live(settings: StreamSettings, name: str | None, markers: str | None, wanted
             recording = capture(settings, seconds)
         except BcidError as error:
             raise BcidError(f"{error} Here, use --stream, --peer and --scope for these settings.") from None
-    sources = [each for each in listening.result() if _carries_markers(each) or each.description.name == markers]
+    sources = [each for each in listening.result() if each.carries_markers or each.description.name == markers]
     if markers:
         sources = [each for each in sources if each.description.name == markers]
     sources = [each for each in sources if wanted & each.markers.keys()] or sources
@@ -75,22 +54,3 @@ def in_recording(path: Path, name: str | None, markers: str | None, wanted: set[
     name = name or (recording.description.name if recording.description.host else None)
     seen = Counter(text for _, text in recording.markers)
     return Sighting(recording, StreamSettings(name=name), [markers] if markers else [*recording.marker_streams], seen)
-
-
-def _carries_markers(report: StreamReport) -> bool:
-    return not report.description.rate or bool(report.markers) or "marker" in report.type.lower()
-
-
-def _facts(report: StreamReport, seconds: float) -> dict[str, str]:
-    description = report.description
-    if _carries_markers(report):
-        facts = {"markers": marker_listing(Counter(report.markers)) or f"none in {seconds:g} s; try --seconds 30"}
-    else:
-        names = ", ".join(label or "?" for label in description.labels) if any(description.labels) else "no names"
-        measured = f", {report.measured_rate:.1f} measured" if report.measured_rate else ""
-        facts = {
-            "channels": f"{len(description.labels)}: {names}",
-            "units": ", ".join(dict.fromkeys(filter(None, description.units))) or "not declared",
-            "rate": f"{description.rate:g} Hz declared{measured}",
-        }
-    return facts | ({"problem": report.problem} if report.problem else {})

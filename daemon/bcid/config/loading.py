@@ -4,14 +4,15 @@ import difflib
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from bcid.config.schema import Config, Paradigm
+from bcid.config.schema import Config
 from bcid.errors import ConfigError
-from bcid.resources import read_resource
+from bcid.protocol.names import PARADIGMS
+from bcid.resources import read_preset
 
 MAX_FILE_BYTES = 1 << 20
 Table = dict[str, Any]
@@ -42,11 +43,11 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
 
 
 def make_config(table: Table, folder: Path, from_shell: Table | None = None) -> Config:
-    paradigm, paradigms = table.get("paradigm"), get_args(Paradigm)
-    if paradigm not in paradigms:
+    paradigm = table.get("paradigm")
+    if paradigm not in PARADIGMS:
         found = "required" if paradigm is None else f"{paradigm!r} is unknown"
-        raise ConfigError(f"paradigm: {found}; one of {', '.join(paradigms)}, above the first [table]")
-    preset = tomllib.loads(read_resource(f"configs/{paradigm}.toml"))
+        raise ConfigError(f"paradigm: {found}; one of {', '.join(PARADIGMS)}, above the first [table]")
+    preset = tomllib.loads(read_preset(paradigm))
     # A preset's classes only show what to write.
     defaults = {key: value for key, value in preset.items() if key not in ("classes", "ssvep")}
     if isinstance(stopping := table.get("stopping"), dict) and "rule" in stopping:

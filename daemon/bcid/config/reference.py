@@ -2,13 +2,14 @@
 
 import json
 import tomllib
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from bcid.config.schema import Config, Paradigm
-from bcid.resources import read_resource
+from bcid.config.schema import Config
+from bcid.protocol.names import PARADIGMS
+from bcid.resources import read_preset
 
 INTRODUCTION = """\
 # Configuration
@@ -37,7 +38,7 @@ right = ["T2", 4]
 
 
 def reference() -> str:
-    presets = {name: tomllib.loads(read_resource(f"configs/{name}.toml")) for name in get_args(Paradigm)}
+    presets = {name: tomllib.loads(read_preset(name)) for name in PARADIGMS}
     tables = {
         name: field.annotation
         for name, field in Config.model_fields.items()

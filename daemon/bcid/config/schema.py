@@ -2,15 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from bcid.config import sections
 from bcid.preprocessing.settings import PreprocessingSettings, Section, StreamSettings
-from bcid.protocol.names import REST, check_profile_name
-
-Paradigm = Literal["motor_imagery", "p300", "ssvep"]
+from bcid.protocol.names import REST, Paradigm, check_profile_name
 
 
 class Config(Section):

@@ -14,13 +14,12 @@ from bcid.monitor.board import Board
 from bcid.monitor.diary import Diary, Message
 from bcid.monitor.head_map import positions
 from bcid.monitor.worklist import Worklist
+from bcid.protocol import SILENCE_SECONDS
 
 TICK = 0.2
 SIGNAL_EVERY, LONGEST_SIGNAL = 0.25, 2.0
 QUEUE_EVERY = 2.0
 """Another client's skip and a request's expiry raise no event."""
-SILENCE = 3.0
-"""Seconds without a heartbeat after which the daemon is gone."""
 PATIENCE = 3.0
 
 
@@ -30,7 +29,7 @@ class Link:
         self._connect, self._address, self._board = connect, address, board
         self._client: Client | None = None
         self._sitting: tuple[Diary, Worklist] | None = None
-        self._heard = -SILENCE
+        self._heard = -SILENCE_SECONDS
         self._queue_is_stale = asyncio.Event()
         self._queue_turn = asyncio.Lock()
         """Keeps a list that was fetched before an answer from bringing its trial back."""
@@ -80,7 +79,7 @@ class Link:
 
     @property
     def _is_live(self) -> bool:
-        return self._sitting is not None and time.monotonic() - self._heard < SILENCE
+        return self._sitting is not None and time.monotonic() - self._heard < SILENCE_SECONDS
 
     async def _ask(self, kind: str, **fields: Any) -> Message:
         assert self._client

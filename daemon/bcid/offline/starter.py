@@ -16,7 +16,7 @@ from bcid.preprocessing.electrodes import placed
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
 from bcid.protocol.names import REST
-from bcid.resources import read_resource
+from bcid.resources import read_preset
 
 UNUSED_INPUT = ("flat", "railed", "counter", "non_finite")
 """States that an input has for good. A noisy or bridged electrode is more likely to be mended than dropped."""
@@ -44,7 +44,7 @@ class Starter:
     """What is left for the operator to do or to know."""
 
     def __post_init__(self) -> None:
-        text = read_resource(f"configs/{self.paradigm}.toml")
+        text = read_preset(self.paradigm)
         self._preset = tomllib.loads(text)
         self.tables = {paragraph.split()[0]: paragraph for paragraph in text.strip().split("\n\n")}
 

@@ -1,8 +1,10 @@
 """Names that both the configuration and commands carry."""
 
 import re
-from typing import Literal
+from typing import Literal, get_args
 
+Paradigm = Literal["motor_imagery", "p300", "ssvep"]
+PARADIGMS: tuple[Paradigm, ...] = get_args(Paradigm)
 Mode = Literal["learn", "frozen", "practice"]
 
 REST = "rest"

@@ -28,6 +28,10 @@ class StreamReport:
     """Seconds that are added to its stamps to put them on the local clock."""
     problem: str = ""
 
+    @property
+    def carries_markers(self) -> bool:
+        return not self.description.rate or bool(self.markers) or "marker" in self.type.lower()
+
 
 def list_streams(wait: float = 2.0) -> list[StreamReport]:
     """Finds the streams, then listens to all of them at once for `wait` seconds."""

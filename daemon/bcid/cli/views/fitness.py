@@ -8,7 +8,7 @@ from rich.text import Text
 
 from bcid.adapters.lsl import MarkerSource
 from bcid.adapters.lsl.capture import capture
-from bcid.cli.curves import plain_table
+from bcid.cli.views.tables import plain_table
 from bcid.engine.recipe import Montage, Recipe
 from bcid.offline.survey import WINDOW_SECONDS, Finding, survey
 from bcid.preprocessing.path import SignalPath

@@ -1,20 +1,13 @@
 """An evaluation as tables in the terminal."""
 
 import numpy as np
-from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from bcid.cli.views.tables import plain_table
 from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation, stretches
 from bcid.offline.passes import Chooser, Pass
 from bcid.offline.scoring import Score, accuracy, log_loss, metric_name, score, tabulate
-
-
-def plain_table(*headings: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for heading in headings:
-        table.add_column(heading, justify="right")
-    return table
 
 
 def with_error(result: Score | None) -> str:
