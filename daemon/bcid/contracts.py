@@ -152,9 +152,8 @@ def _check_stopping_rule(plugin: partial[Any], layout: TrialLayout) -> None:
 
 def _labelled_rows(n_classes: int) -> tuple[Floats, Ints]:
     y = np.arange(30 * n_classes) % n_classes
-    return np.random.default_rng(0).standard_normal((len(y), n_classes + 3)) + 4 * np.eye(n_classes, n_classes + 3)[
-        y
-    ], y
+    centres = 4 * np.eye(n_classes, n_classes + 3)[y]
+    return centres + np.random.default_rng(0).standard_normal(centres.shape), y
 
 
 def _same(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]) -> bool:

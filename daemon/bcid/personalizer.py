@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
+from bcid.active_learning.arguments import check_count
 from bcid.active_learning.drift import DriftReference
-from bcid.active_learning.models import check_count
 from bcid.active_learning.skill import SPOT_CHECK_LIMIT, evidence_against
 from bcid.arrays import Floats
 from bcid.heads.lda import BayesianLDA
@@ -130,9 +130,8 @@ class Personalizer:
         rows, labels = self.encoder.encode(X), np.asarray(y)
         head.partial_fit(rows, labels, classes=None if self.classes is None else np.sort(self.classes))
         for label in np.unique(labels).tolist():
-            labelled[label] = np.concatenate([labelled.get(label, rows[:0]), rows[labels == label]])[
-                -REFERENCE_ROWS:
-            ].copy()
+            of_class = np.concatenate([labelled.get(label, rows[:0]), rows[labels == label]])
+            labelled[label] = of_class[-REFERENCE_ROWS:].copy()
         self._head, self._labelled = head, labelled
         return self
 

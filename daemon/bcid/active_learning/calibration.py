@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bcid.active_learning import queries
+from bcid.active_learning.arguments import check_count, rows_for
 from bcid.active_learning.draws import PoolStrategy
-from bcid.active_learning.models import check_count, rows_for
 from bcid.active_learning.queries import QueryResult, StreamingQueryDecision
 from bcid.active_learning.scores import Strategy
 from bcid.active_learning.scores import streaming_strategy as resolve_streaming

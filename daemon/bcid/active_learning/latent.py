@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from bcid.active_learning.arguments import check_count
 from bcid.active_learning.draws import best_first, latent_scores, logit_blocks, pick_jointly
-from bcid.active_learning.models import check_count
 from bcid.arrays import Floats, Ints
 from bcid.heads.snapshot import Snapshot, softmax
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bcid.active_learning.arguments import check_count, rows_for, snapshot_of
 from bcid.active_learning.bald import Bald
 from bcid.active_learning.draws import PoolStrategy, best_first
 from bcid.active_learning.latent import IntegratedVariance, PosteriorStd, UpperConfidenceBound
-from bcid.active_learning.models import check_count, rows_for, snapshot_of
 from bcid.active_learning.scores import STREAMING, Strategy, fires, streaming_strategy
 from bcid.arrays import Floats, Ints
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from bcid.active_learning.arguments import check_count, rows_for, snapshot_of
 from bcid.active_learning.bald import Bald
-from bcid.active_learning.models import check_count, rows_for, snapshot_of
 from bcid.arrays import Floats, Ints
 from bcid.heads.snapshot import Snapshot
 
@@ -222,7 +222,7 @@ def stopping_rule(
         case PosteriorStability.name:
             return PosteriorStability(*given)
         case ExpectedInfoGain.name:
-            return ExpectedInfoGain(*given[:1], num_posterior_samples=num_posterior_samples)  # type: ignore[misc]
+            return ExpectedInfoGain(*given, num_posterior_samples=num_posterior_samples)  # type: ignore[misc]
         case KappaAverage.name:
             return KappaAverage(n_classes, window_size, *given)
         case DeltaFScore.name:

@@ -12,11 +12,11 @@ from bcid.cli.options import OUTPUT, PATH, Source, check_output, config_argument
 @files_argument
 def calibrate(source: Source, files: tuple[Path, ...]) -> None:
     """Teach the configured profile from labelled recordings."""
-    from bcid.offline import profiles
+    from bcid.offline import calibrate as calibration
     from bcid.offline.script import read_script
 
     recipe = source.recipe()
-    result = profiles.calibrate(recipe, read_script(recipe.config, files))
+    result = calibration.calibrate(recipe, read_script(recipe.config, files))
     for path in result.repeated:
         click.echo(f"Passed over {path}: the profile has learned it already.")
     for reason, count in result.rejections.items():
@@ -30,12 +30,12 @@ def calibrate(source: Source, files: tuple[Path, ...]) -> None:
 @click.option("--out", type=OUTPUT, required=True, help="The CSV file to write.")
 def predict(source: Source, files: tuple[Path, ...], out: Path) -> None:
     """Apply the profile's current model to every trial of the recordings."""
-    from bcid.offline import profiles
+    from bcid.offline import predict as prediction
     from bcid.offline.script import read_script
 
     check_output(out, (source.path, *files))
     recipe = source.recipe()
-    store, n_rows = profiles.predict(recipe, read_script(recipe.config, files, needs_classes=False), out)
+    store, n_rows = prediction.predict(recipe, read_script(recipe.config, files, needs_classes=False), out)
     click.echo(f"Wrote {n_rows} trials to {out}, by the model in {store}.")
 
 

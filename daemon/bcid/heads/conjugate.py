@@ -14,14 +14,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bcid.arrays import Floats, Ints
+from bcid.heads.hyperprior import variance_log_prior
 from bcid.heads.scaling import feature_gains
 from bcid.heads.scatter import LowRankWhitener, Scatter, Whitener
 from bcid.heads.snapshot import softmax
 
-_SEPARATIONS = np.linspace(np.log(1e-3), np.log(1e6), 64)
-"""Candidates for the logarithm of the squared Mahalanobis distance that the prior expects between two classes."""
-_SEPARATION_LOG_PRIOR = -2.5 * np.log1p(((_SEPARATIONS - np.log(2)) / 1.5) ** 2 / 4)
-"""A Student-t around a distance of 1.4, at which three trials in four are classified rightly."""
+_SEPARATIONS = np.geomspace(1e-3, 1e6, 64)
+"""Candidates for the squared Mahalanobis distance that the prior expects between two classes."""
+_SEPARATION_LOG_PRIOR = variance_log_prior(_SEPARATIONS)
 _TYPICAL_CORRELATION = 0.3
 _MIN_WITHIN_VARIANCE = 1e-6
 
@@ -151,7 +151,7 @@ def _mean_strength(gram: Floats, counts: Floats, n_features: int, wishart_degree
     """The geometric mean of the strength under its own posterior. `gram` is of the whitened sample means."""
     seen = counts > 0
     gram, counts = gram[seen][:, seen], counts[seen]
-    strengths = 2 * max(n_features, 1) / np.exp(_SEPARATIONS)
+    strengths = 2 * max(n_features, 1) / _SEPARATIONS
     precisions = 1 / (1 / counts + 1 / strengths[:, None])
     total = precisions.sum(axis=1)
     identity = np.eye(len(counts))

@@ -4,7 +4,8 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from bcid.arrays import Floats, Ints
-from bcid.heads.span import TYPICAL_VARIANCE, Span, variance_log_prior
+from bcid.heads.hyperprior import TYPICAL_VARIANCE, variance_log_prior
+from bcid.heads.span import Span
 from bcid.heads.stepwise import StepwiseHead, sharpness
 from bcid.heads.weights import GaussianWeights, filter_step, laplace, left_out_logits
 

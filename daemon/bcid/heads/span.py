@@ -17,12 +17,6 @@ MAX_WEIGHTS = 2200
 """Beyond this, features give way to their principal axes. The covariance then takes 39 MB."""
 MIN_AXES = 16
 INTERCEPT_VARIANCE = 1.0
-TYPICAL_VARIANCE = 2.0
-
-
-def variance_log_prior(variance: float) -> float:
-    """A Student-t on the logarithm, around a variance at which three trials in four are classified rightly."""
-    return float(-2.5 * np.log1p((np.log(variance / TYPICAL_VARIANCE) / 1.5) ** 2 / 4))
 
 
 @dataclass(frozen=True, eq=False)

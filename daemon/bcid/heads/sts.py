@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from bcid.arrays import Floats, Ints
-from bcid.heads.span import Span, variance_log_prior
+from bcid.heads.hyperprior import variance_log_prior
+from bcid.heads.span import Span
 from bcid.heads.stepwise import StepwiseHead, sharpness
 from bcid.heads.weights import GaussianWeights, drift, filter_step
 

@@ -1,7 +1,6 @@
 """Labelled trials as MNE Epochs, filtered and referenced as the decoder sees them."""
 
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import mne
@@ -10,8 +9,7 @@ import numpy as np
 from bcid.adapters.store import Store
 from bcid.engine.recipe import Recipe
 from bcid.offline.passes import resolves
-from bcid.offline.profiles import NO_QUESTIONS
-from bcid.offline.rig import Rig
+from bcid.offline.quiet import quiet_rig
 from bcid.offline.script import Script
 from bcid.preprocessing.electrodes import montage, placed
 from bcid.profiles.rebuild import stored_windows
@@ -43,7 +41,7 @@ def epochs_of_store(copy: Store, recipe: Recipe) -> mne.EpochsArray | None:
 
 
 def epochs_of_recordings(recipe: Recipe, script: Script) -> mne.EpochsArray | None:
-    with closing(Rig(replace(recipe, stopping_rule=None), plan=NO_QUESTIONS, lasting=True)) as rig:
+    with closing(quiet_rig(recipe, lasting=True)) as rig:
         rig.command(SetMode(mode="frozen"))  # The labels are only to be stored.
         for event in rig.play(script):
             if answer := script.answers.get(resolves(event)):

@@ -13,32 +13,19 @@ from bcid.engine import jobs
 from bcid.engine.recipe import Prior, Recipe
 from bcid.errors import ConfigError, InputError
 from bcid.features.base import Extractor
-from bcid.offline.profiles import NO_QUESTIONS
-from bcid.offline.rig import Rig
+from bcid.offline.quiet import quiet_rig
 from bcid.offline.script import Script, read_script
 
 SIDECARS = (
-    ".eeg",
-    ".vmrk",
-    ".stamps",
-    ".fdt",
-    ".json",
-    ".jsonl",
-    ".txt",
-    ".md",
-    ".tsv",
-    ".toml",
-    ".sqlite",
-    ".log",
-    ".ini",
+    ".eeg", ".vmrk", ".stamps", ".fdt", ".json", ".jsonl", ".txt", ".md", ".tsv", ".toml", ".sqlite", ".log", ".ini",
     ".db",
-)
+)  # fmt: skip
 """Files that lie beside recordings and are none themselves."""
 
 
 def learn_prior(recipe: Recipe, folders: Iterable[Path]) -> tuple[Prior, int]:
     """The prior, and how many trials it was learned from."""
-    recipe = replace(recipe, prior=None, stopping_rule=None)
+    recipe = replace(recipe, prior=None)
     config, people = recipe.config, []
     first: Extractor | None = None
     for folder in folders:
@@ -72,7 +59,7 @@ def _recordings_in(folder: Path) -> list[Path]:
 def _summarize(recipe: Recipe, script: Script) -> tuple[Extractor, list[Floats], Ints]:
     known = {trial.trial_id: recipe.classes.index(trial.label) for trial in script.trials if trial.label}
     seen: list[jobs.Job] = []
-    with closing(Rig(recipe, plan=NO_QUESTIONS)) as rig:
+    with closing(quiet_rig(recipe)) as rig:
         rig.on_job = seen.append
         for _ in rig.play(script):
             pass

@@ -60,9 +60,8 @@ def score(proba: Floats, y: Ints) -> Score | None:
     placements = np.empty(len(y))
     for label, sign in ((0, -1), (1, 1)):
         ours, theirs = sign * proba[y == label, 1], np.sort(sign * proba[y != label, 1])
-        placements[y == label] = (theirs.searchsorted(ours, "left") + theirs.searchsorted(ours, "right")) / (
-            2 * len(theirs)
-        )
+        beaten = (theirs.searchsorted(ours, "left") + theirs.searchsorted(ours, "right")) / 2  # A tie counts half.
+        placements[y == label] = beaten / len(theirs)
     return Score(placements, y, leverage=2.0)
 
 

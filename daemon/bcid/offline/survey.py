@@ -15,7 +15,7 @@ from bcid.preprocessing.quality import ADVICE, LASTING_BLOCKS, ChannelHealth
 from bcid.preprocessing.window import Rejection
 
 WINDOW_SECONDS = 1.0
-MIN_SECONDS, MAX_SECONDS = 5.0, 600.0
+MAX_SECONDS = 600.0
 PLAUSIBLE_RMS = (0.3, 150.0)
 """Microvolts of scalp EEG in any of the paradigms' bands."""
 MAX_REJECTED = 0.25

@@ -37,7 +37,6 @@ class Diverged(BcidError):
 
 @dataclass
 class Verified:
-    header: Header
     n_predictions: int = 0
     n_updates: int = 0
     largest_difference: float = 0.0
@@ -62,7 +61,7 @@ class Replay:
     """The worker's part is done at once, and its results wait until the journal says that the engine took them."""
 
     def __init__(self, folder: Path, header: Header, recipe: Recipe, store: Store) -> None:
-        self._folder, self._result = folder, Verified(header)
+        self._folder, self._result = folder, Verified()
         self._void = {entry[1] for entry in journal.read_entries(folder) if entry[0] == "void"}
         self._requests = count()
         self._updates: deque[jobs.Result] = deque()

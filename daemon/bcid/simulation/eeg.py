@@ -17,24 +17,8 @@ from bcid.preprocessing.electrodes import montage, standard_name
 
 DEFAULT_CHANNELS = ("Fz", "C3", "Cz", "C4", "Pz", "PO7", "Oz", "PO8")
 BACKGROUND_SITES = (
-    "Fp1",
-    "Fp2",
-    "F7",
-    "F3",
-    "Fz",
-    "F4",
-    "F8",
-    "T7",
-    "C3",
-    "Cz",
-    "C4",
-    "T8",
-    "P3",
-    "Pz",
-    "P4",
-    "O1",
-    "O2",
-)
+    "Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz", "C4", "T8", "P3", "Pz", "P4", "O1", "O2",
+)  # fmt: skip
 RHYTHMS = (("C3", 10.5, 9.0), ("C4", 10.5, 9.0), ("Cz", 11.5, 6.0), ("Oz", 9.5, 6.0))
 """Site, frequency and amplitude: three sensorimotor rhythms, then alpha."""
 SUPPRESSED = {"left": (1,), "right": (0,), "hands": (0, 1), "feet": (2,), "rest": ()}

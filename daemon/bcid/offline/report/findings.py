@@ -12,10 +12,10 @@ from bcid.adapters.store import stack
 from bcid.arrays import Floats, Ints
 from bcid.config.schema import Config
 from bcid.engine.recipe import Recipe
+from bcid.offline.borrowing import borrow_profile
 from bcid.offline.epochs import epochs_of_recordings, epochs_of_store
 from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation, stretches
 from bcid.offline.passes import Budget, answerable
-from bcid.offline.profiles import borrow_profile
 from bcid.offline.scoring import Score, score, tabulate
 from bcid.offline.script import Script
 from bcid.profiles.rebuild import reconcile
