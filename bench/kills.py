@@ -6,7 +6,6 @@ there that nobody sent, and every published request is still open. Labels left u
 
 import argparse
 import json
-import os
 import random
 import secrets
 import sqlite3
@@ -26,7 +25,7 @@ import tomli_w
 import zmq
 from bcid.adapters.lsl import configure_lsl, load_pylsl
 from bcid.preprocessing.settings import StreamSettings
-from bcid.simulation.sandbox import free_endpoints
+from bcid.simulation.sandbox import private_settings
 
 RATE, CHANNELS, CLASSES = 250, ["C3", "Cz", "C4", "Pz"], ("left", "right")
 WINDOW, TRIAL_EVERY = 0.25, 0.01
@@ -42,20 +41,18 @@ def require(holds: object, otherwise: str) -> None:
 class Bench:
     def __init__(self, folder: Path, context: zmq.Context[Any], seed: int) -> None:
         self.folder, self.context, self.random = folder, context, random.Random(seed)
-        self.commands, self.events = free_endpoints()
-        stream = f"bcid-kills-{secrets.token_hex(4)}"
+        private = private_settings(folder)
+        self.commands, self.events = private["zmq"]["commands"], private["zmq"]["events"]
+        stream = private["stream"]["name"]
         settings = {
             "paradigm": "motor_imagery",
             "profile": "p",
-            "state_dir": str(folder),
             "classes": {name: name for name in CLASSES},
-            "stream": {"name": stream},
             "trial": {"start": 0.0, "stop": WINDOW},
             "gate": {"budget": 0.5, "request_seconds": 1e6},
             "stopping": {"rule": "none"},
-            "zmq": {"commands": self.commands, "events": self.events},
         }
-        (folder / "bcid.toml").write_text(tomli_w.dumps(settings))
+        (folder / "bcid.toml").write_text(tomli_w.dumps(private | settings))
         configure_lsl(StreamSettings())
         self.lsl = load_pylsl()
         info = self.lsl.StreamInfo(stream, "EEG", len(CHANNELS), RATE, "float32", stream)
@@ -191,7 +188,6 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     moments, kills, context = random.Random(options.seed), Counter[str](), zmq.Context()
     context.linger = 0
     with tempfile.TemporaryDirectory() as folder, closing(Bench(Path(folder), context, options.seed)) as bench:

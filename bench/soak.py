@@ -34,7 +34,7 @@ from bcid.protocol import events
 from bcid.protocol.codec import Reply, encode, event_body
 from bcid.protocol.commands import AnnounceTrial, Label
 from bcid.simulation.eeg import SimulatedEeg
-from bcid.simulation.sandbox import free_endpoints
+from bcid.simulation.sandbox import private_settings
 
 RATE, CHUNKS_PER_SECOND = 1000, 10
 ROWS = {"AF": "3478", "F": "12345678", "FC": "123456", "C": "123456", "CP": "123456", "P": "12345678", "PO": "3478"}
@@ -160,14 +160,12 @@ def main() -> None:
     parser.add_argument("--paradigm", choices=TASKS, default="motor_imagery")
     options = parser.parse_args()
     configure_logging("error")
-    commands, publications = free_endpoints()
     with tempfile.TemporaryDirectory(prefix="bcid-soak-") as folder:
-        config = Path(folder, "bcid.toml")
-        settings = {"paradigm": options.paradigm, "profile": "soak", "state_dir": folder, "log": {"level": "error"}}
-        sockets = {"stream": {"name": Path(folder).name}, "zmq": {"commands": commands, "events": publications}}
-        config.write_text(tomli_w.dumps(settings | sockets | TASKS[options.paradigm]))
+        config, private = Path(folder, "bcid.toml"), private_settings(Path(folder))
+        settings = {"paradigm": options.paradigm, "profile": "soak", "log": {"level": "error"}}
+        config.write_text(tomli_w.dumps(private | settings | TASKS[options.paradigm]))
         rows = soak(config, options.hours, options.labels)
-        seconds, n_labels = time_start(config, commands)
+        seconds, n_labels = time_start(config, private["zmq"]["commands"])
     first, last = rows[0], rows[-1]
     ratios = {name: last[name] / first[name] for name in first if "ms_" in name or name == "memory_mb"}
     print(json.dumps({"last_over_first": {name: round(ratio, 2) for name, ratio in ratios.items()}}))

@@ -9,6 +9,7 @@ from typing import Any
 
 import pygame
 from bcid.client import BcidError, Client
+from bcid.protocol import DEFAULT_COMMANDS, DEFAULT_EVENTS
 
 WIDTH, HEIGHT = 960, 720
 BACKGROUND, PANEL, DIM, BRIGHT = "#12161d", "#232a36", "#8793a6", "#f4f6fa"
@@ -21,8 +22,8 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     group = parser.add_argument_group("a real daemon and person")
     group.add_argument("--real", action="store_true", help="connect to a running daemon, and simulate nothing")
-    group.add_argument("--commands", default="tcp://127.0.0.1:5555", metavar="ADDRESS")
-    group.add_argument("--events", default="tcp://127.0.0.1:5556", metavar="ADDRESS")
+    group.add_argument("--commands", default=DEFAULT_COMMANDS, metavar="ADDRESS")
+    group.add_argument("--events", default=DEFAULT_EVENTS, metavar="ADDRESS")
     group.add_argument("--server-key", metavar="FILE", help="the daemon's .key file")
     group.add_argument("--client-key", metavar="FILE", help="this machine's .key_secret file")
     return parser

@@ -7,9 +7,10 @@ from bcid.adapters.recordings import read_recording
 from bcid.errors import InputError
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.window import Window
-from support.paths import LABELS, RATE, SHARED_EEG, make_path, needs_recordings, noise, play, verdict
+from support import RECORDINGS, needs_recordings
+from support.paths import LABELS, RATE, make_path, noise, play, verdict
 
-FILES = SHARED_EEG / "files"
+FILES = RECORDINGS / "files"
 MARKERS = {
     "bci2000-hands-feet.edf": {"T0": 15, "T1": 7, "T2": 8},
     "openbci-motor.xdf": {"1": 10, "2": 10, "3": 10},

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 from bcid.contracts import check_plugin
-
-ROOT = Path(__file__).parents[2]
+from support import ROOT
 
 
 def blocks(page, language):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from bcid.adapters.recordings import read_recording
 from bcid.preprocessing.settings import StreamSettings
-from support.paths import RATE, SHARED_EEG, describe, make_path, needs_recordings, noise, play, verdict
+from support import RECORDINGS, needs_recordings
+from support.paths import RATE, describe, make_path, noise, play, verdict
 
 
 def at(start, stop):
@@ -124,7 +125,7 @@ def test_health_and_the_scope():
 )
 def test_sound_recordings_lose_hardly_a_trial(folder, band, start, stop):
     found = []
-    for subject in sorted((SHARED_EEG / folder).iterdir()):
+    for subject in sorted((RECORDINGS / folder).iterdir()):
         recording = read_recording(min(subject.iterdir()), StreamSettings())
         path = make_path(recording.description, duration=stop - start, band=band)
         starts = [onset + start for onset, text in recording.markers if text != "T0"]

@@ -11,7 +11,8 @@ from contextlib import closing
 import pytest
 from support import ROOT, wait_for
 from support.disks import SmallDisk
-from support.processes import WrappedDaemon, await_end, dealer, failure_of, post, worker_of
+from support.live import Daemon
+from support.processes import await_end, dealer, failure_of, post, worker_of
 from support.signals import labels_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's namespaces and process limits")
@@ -32,7 +33,7 @@ def test_acknowledged_labels_and_open_requests_survive_kills():
 def test_a_full_and_then_a_read_only_disk(tmp_path):
     with (
         closing(SmallDisk(tmp_path / "disk")) as disk,
-        closing(WrappedDaemon(tmp_path, state_dir=str(disk.path), profile="anna")) as it,
+        closing(Daemon(tmp_path, state_dir=str(disk.path), profile="anna")) as it,
     ):
         it.wrapper = disk.inside
         it.start().plug_in()

@@ -6,14 +6,13 @@ import signal
 import subprocess
 import sys
 import time
-import uuid
 
 import numpy as np
 import pylsl
 import tomli_w
 import zmq
 from bcid.config.loading import merge
-from bcid.simulation.sandbox import free_endpoints
+from bcid.simulation.sandbox import private_settings
 
 from support import wait_for
 from support.signals import CHANNELS, MOTOR, RATE, stretch
@@ -42,13 +41,14 @@ class Outlet:
 
 
 class Daemon:
+    wrapper = ()
+    """A command to start it through, which ends by executing its arguments."""
+
     def __init__(self, folder, task=MOTOR, env=None, **settings):
-        self.stream, self.folder, self.env = f"eeg-{uuid.uuid4().hex}", folder, env or {}
-        self.commands, self.events_address = free_endpoints()
-        base = {"state_dir": str(folder / "state"), "stream": {"name": self.stream}}
-        self.table = merge(
-            {**task, **base, "zmq": {"commands": self.commands, "events": self.events_address}}, settings
-        )
+        private = private_settings(folder / "state")
+        self.stream, self.folder, self.env = private["stream"]["name"], folder, env or {}
+        self.commands, self.events_address = private["zmq"]["commands"], private["zmq"]["events"]
+        self.table = merge(task | private, settings)
         self.config, self.log_path = folder / f"{self.stream}.toml", folder / f"{self.stream}.log"
         self.context, self.events, self.process, self.outlet = zmq.Context(), [], None, None
         self.context.linger = 0
@@ -63,7 +63,8 @@ class Daemon:
 
     def launch(self):
         with self.log_path.open("a") as log:
-            self.process = subprocess.Popen([*BCID, "run", self.config], stderr=log, env=os.environ | self.env)
+            command = [*self.wrapper, *BCID, "run", self.config]
+            self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env)
         return self
 
     def start(self):

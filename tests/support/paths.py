@@ -1,9 +1,6 @@
 """Streams and paths for the tests of the signal's way."""
 
-from pathlib import Path
-
 import numpy as np
-import pytest
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
@@ -11,8 +8,6 @@ from bcid.preprocessing.window import Rejection
 
 RATE = 250
 LABELS = ("Fz", "C3", "Cz", "C4", "Pz", "PO7", "Oz", "PO8")
-SHARED_EEG = Path(__file__).resolve().parents[3] / "shared" / "eeg"
-needs_recordings = pytest.mark.skipif(not SHARED_EEG.is_dir(), reason="the recordings in ../shared/eeg are absent")
 
 
 def describe(labels=LABELS, rate=RATE, types=None, unit=""):

@@ -1,26 +1,11 @@
 """The processes of a live daemon."""
 
 import json
-import os
-import subprocess
 
 import psutil
 import zmq
 
 from support import wait_for
-from support.live import BCID, Daemon
-
-
-class WrappedDaemon(Daemon):
-    """Started through `wrapper`, a command that ends by executing its arguments."""
-
-    wrapper = ()
-
-    def launch(self):
-        with self.log_path.open("a") as log:
-            command = [*self.wrapper, *BCID, "run", self.config]
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env)
-        return self
 
 
 def worker_of(daemon):

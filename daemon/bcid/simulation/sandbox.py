@@ -50,18 +50,22 @@ def free_endpoints() -> tuple[str, str]:
     return first, second
 
 
+def private_settings(state_dir: Path) -> dict[str, Any]:
+    """A store, a stream's name and addresses that no other daemon has."""
+    stream, (commands, events) = f"bcid-simulated-{secrets.token_hex(4)}", free_endpoints()
+    return {"state_dir": str(state_dir), "stream": {"name": stream}, "zmq": {"commands": commands, "events": events}}
+
+
 @contextmanager
 def sandbox(settings: dict[str, Any]) -> Iterator[Sandbox]:
     """Runs `bcid run` on these settings, as a process of its own."""
-    stream, (commands, events) = f"bcid-simulated-{secrets.token_hex(4)}", free_endpoints()
     with tempfile.TemporaryDirectory(prefix="bcid-") as folder:
-        config = Path(folder, "bcid.toml")
-        private = {"state_dir": folder, "stream": {"name": stream}, "zmq": {"commands": commands, "events": events}}
+        config, private = Path(folder, "bcid.toml"), private_settings(Path(folder))
         config.write_text(tomli_w.dumps(merge(private, settings)), encoding="utf-8")
         command = [sys.executable, "-m", "bcid", "run", str(config)]
         with config.with_suffix(".log").open("wb") as log, subprocess.Popen(command, stderr=log) as process:
             try:
-                yield Sandbox(stream, config, commands, events, process)
+                yield Sandbox(private["stream"]["name"], config, process=process, **private["zmq"])
             finally:
                 process.terminate()
 
