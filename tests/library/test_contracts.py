@@ -1,7 +1,6 @@
 """One suite over the built-ins and the example plugins, and proof that it catches broken ones."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,9 +9,10 @@ from bcid.config.plugins import BUILT_IN, build, resolve
 from bcid.contracts import LAYOUT, ContractError, check_plugin
 from bcid.errors import ConfigError
 from onnx import TensorProto, helper
+from support import ROOT
 from support.rows import Fixed
 
-PLUGINS = Path(__file__).parents[2] / "plugins"
+PLUGINS = ROOT / "plugins"
 EVERY = [(kind, name) for kind, names in BUILT_IN.items() for name in names]
 EVERY += [("features", "band_power.py"), ("stopping", "confident_share.py")]
 THREE_CLASSES = replace(LAYOUT, classes=("left", "right", "rest"))

@@ -4,18 +4,11 @@ import json
 import numpy as np
 import pytest
 import tomli_w
-from bcid.cli import main
-from click.testing import CliRunner
 from support import RECORDINGS, needs_recordings
+from support.commands import bcid
 from support.signals import MOTOR, labels_for, write_recording
 
 LABELS = labels_for(30)
-
-
-def bcid(*arguments, code=0):
-    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
 
 
 def rows_of(path):

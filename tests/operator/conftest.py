@@ -1,19 +1,15 @@
+from functools import partial
+
 import pytest
 import tomli_w
-from bcid.cli import main
 from bcid.config.loading import merge
-from click.testing import CliRunner
+from support.commands import invoke
 from support.signals import MOTOR
 
 
 @pytest.fixture
 def bcid():
-    def invoke(*arguments, code=0):
-        result = CliRunner().invoke(main, list(map(str, arguments)), env={"COLUMNS": "200"}, catch_exceptions=False)
-        assert result.exit_code == code, result.output
-        return result
-
-    return invoke
+    return partial(invoke, env={"COLUMNS": "200"})
 
 
 @pytest.fixture

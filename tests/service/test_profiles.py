@@ -9,17 +9,10 @@ from contextlib import closing
 
 import pytest
 import tomli_w
-from bcid.cli import main
 from bcid.config.loading import make_config
 from bcid.protocol.commands import StartSession
-from click.testing import CliRunner
+from support.commands import bcid
 from support.signals import labels_for
-
-
-def bcid(*arguments, code=0, answer=None):
-    result = CliRunner().invoke(main, list(map(str, arguments)), input=answer, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
 
 
 @pytest.fixture

@@ -13,20 +13,13 @@ import uuid
 import pytest
 from bcid.adapters import places
 from bcid.adapters.systemd.unit_file import system_unit
-from bcid.cli import main
 from bcid.resources import read_resource
-from click.testing import CliRunner
 from support import wait_for
+from support.commands import bcid
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="systemd exists only on Linux")
 needs_analyzer = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
 needs_root = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs root")
-
-
-def bcid(*arguments, code=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
 
 
 @pytest.fixture

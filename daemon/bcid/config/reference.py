@@ -38,7 +38,7 @@ right = ["T2", 4]
 
 
 def reference() -> str:
-    presets = {name: tomllib.loads(read_preset(name)) for name in PARADIGMS}
+    presets: dict[str, Any] = {name: tomllib.loads(read_preset(name)) for name in PARADIGMS}
     tables = {
         name: field.annotation
         for name, field in Config.model_fields.items()
