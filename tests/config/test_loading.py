@@ -32,6 +32,13 @@ def test_each_preset_is_a_configuration(load, paradigm):
     assert load((ROOT / f"configs/{paradigm}.toml").read_text()).paradigm == paradigm
 
 
+def test_a_presets_stopping_settings_go_with_its_own_rule(load):
+    p300 = MINIMAL.replace("motor_imagery", "p300")
+    usual = load(p300).stopping
+    assert usual.settings and load(p300, f"stopping.rule={usual.rule}").stopping == usual
+    assert load(p300, "stopping.rule=kappa_average").stopping.settings == {}
+
+
 def test_files_as_people_save_them_give_the_same_settings(load):
     assert load(MINIMAL.replace("\n", "\r\n"), encoding="utf-8-sig") == load()
     numbers = load('paradigm = "motor_imagery"\nprofile = 7\n[classes]\nleft = 2\nright = ["3.000", 4.0]')

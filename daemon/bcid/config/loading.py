@@ -50,7 +50,8 @@ def make_config(table: Table, folder: Path, from_shell: Table | None = None) -> 
     preset = tomllib.loads(read_preset(paradigm))
     # A preset's classes only show what to write.
     defaults = {key: value for key, value in preset.items() if key not in ("classes", "ssvep")}
-    if isinstance(stopping := table.get("stopping"), dict) and "rule" in stopping:
+    stopping, own_rule = table.get("stopping"), preset.get("stopping", {}).get("rule")
+    if isinstance(stopping, dict) and stopping.get("rule", own_rule) != own_rule:
         defaults.pop("stopping", None)  # Its settings are those of the preset's own rule.
     try:
         config = Config.model_validate(merge(defaults, table))
