@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -50,12 +51,13 @@ def verify(folders: tuple[Path, ...]) -> None:
 def status(source: Source | None, address: str | None, as_json: bool, follow: bool) -> None:
     """Ask the running daemon how it is."""
     from bcid.cli.connection import Connection
-    from bcid.cli.views.status import describe, event_lines
 
     if follow and (address or as_json):
         raise click.UsageError("--follow goes with neither --address nor --json; name the daemon's CONFIG instead")
     connection = Connection.of(source)
     if follow:
+        from bcid.cli.views.events import event_lines
+
         with connection.client(timeout=FOLLOW_PATIENCE) as client, suppress(KeyboardInterrupt):
             for line in event_lines(client):
                 click.echo(line)
@@ -63,4 +65,25 @@ def status(source: Source | None, address: str | None, as_json: bool, follow: bo
     reply = connection.ask({"type": "status"}, address)
     if not reply["ok"]:
         raise BcidError(reply["error"]["message"])
-    click.echo(json.dumps(reply, indent=2) if as_json else describe(reply))
+    click.echo(json.dumps(reply, indent=2) if as_json else _describe(reply))
+
+
+def _describe(status: dict[str, Any]) -> str:
+    sitting, latency = status["sitting"], status["latency"]
+    measured = f" (measured {status['measured_rate']:.1f})" if status["measured_rate"] else ""
+    stream = f", {len(status['channels'])} channels at {status['rate']:g} Hz{measured}" if status["rate"] else ""
+    right = f", {sitting['n_right']} of them predicted right" if sitting["n_labels"] else ""
+    lines = {
+        "state": status["message"],
+        "stream": status["stream"] + stream,
+        "markers": status["markers"],
+        "task": f"{status['paradigm']}: {', '.join(status['classes'])}",
+        "profile": f"{status['profile']}, {status['n_trials']} trials, {status['n_labels']} labels",
+        "store": status["store"],
+        "record": status["recording"] or "-",
+        "sitting": f"{status['session']}, mode {status['mode']}, {status['calibration']}",
+        "trials": f"{sitting['n_trials']} predicted, {sitting['n_rejected']} rejected, {sitting['n_asked']} asked",
+        "labels": f"{sitting['n_labels']}{right}",
+        "latency": f"{latency['p50_ms']:.2f} ms median, {latency['p99_ms']:.2f} ms p99" if latency else "-",
+    }
+    return "\n".join(f"{name:9}{text}" for name, text in lines.items())

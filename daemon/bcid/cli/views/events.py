@@ -1,39 +1,16 @@
-"""`bcid status`: the daemon's state, and with `--follow` its events, a line each."""
+"""`bcid status --follow`: the daemon's events, a line each."""
 
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from bcid.client import Client
 from bcid.protocol import SILENCE_SECONDS
-
-if TYPE_CHECKING:
-    from bcid.client import Client
 
 Event = dict[str, Any]
 
 
-def describe(status: Event) -> str:
-    sitting, latency = status["sitting"], status["latency"]
-    measured = f" (measured {status['measured_rate']:.1f})" if status["measured_rate"] else ""
-    stream = f", {len(status['channels'])} channels at {status['rate']:g} Hz{measured}" if status["rate"] else ""
-    right = f", {sitting['n_right']} of them predicted right" if sitting["n_labels"] else ""
-    lines = {
-        "state": status["message"],
-        "stream": status["stream"] + stream,
-        "markers": status["markers"],
-        "task": f"{status['paradigm']}: {', '.join(status['classes'])}",
-        "profile": f"{status['profile']}, {status['n_trials']} trials, {status['n_labels']} labels",
-        "store": status["store"],
-        "record": status["recording"] or "-",
-        "sitting": f"{status['session']}, mode {status['mode']}, {status['calibration']}",
-        "trials": f"{sitting['n_trials']} predicted, {sitting['n_rejected']} rejected, {sitting['n_asked']} asked",
-        "labels": f"{sitting['n_labels']}{right}",
-        "latency": f"{latency['p50_ms']:.2f} ms median, {latency['p99_ms']:.2f} ms p99" if latency else "-",
-    }
-    return "\n".join(f"{name:9}{text}" for name, text in lines.items())
-
-
-def event_lines(client: "Client") -> Iterator[str]:
+def event_lines(client: Client) -> Iterator[str]:
     said: dict[str, str] = {}
     while True:
         event = next(client.listen(SILENCE_SECONDS), None)
