@@ -2,7 +2,7 @@
 
     python bench/library.py [--heads lda,qda,softmax,sts] [--features 16,250,2080] [--labels 20,2000]
 
-Figures are milliseconds of CPU. The peers' columns need `pip install scikit-activeml`.
+Figures are milliseconds of CPU. The peers' columns need `pip install '.[bench]'`.
 Each head and size runs in a process of its own, so that the peak memory is its own. It includes the pool itself.
 """
 
