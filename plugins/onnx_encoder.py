@@ -1,4 +1,4 @@
-"""A feature extractor: a frozen ONNX model's embedding. It needs `pip install 'bcid[onnx]'`.
+"""A feature extractor: a frozen ONNX model's embedding. It needs `pip install '.[onnx]'` from bcid's folder.
 
 [features]
 extractor = "plugins/onnx_encoder.py"

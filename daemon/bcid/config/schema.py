@@ -17,7 +17,7 @@ class Config(Section):
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
     """Whose model this is. Left out, each sitting gets a fresh, dated profile."""
     state_dir: Path | None = None
-    """Where profiles are kept. Left out, `$STATE_DIRECTORY`, else the user's state directory."""
+    """Where profiles are kept. Left out, `$STATE_DIRECTORY`, else the [usual folder](service.md#profiles)."""
     classes: dict[
         Annotated[str, Field(min_length=1, max_length=128)], Annotated[sections.Markers, Field(min_length=1)]
     ] = Field(min_length=2, max_length=64)
@@ -38,6 +38,13 @@ class Config(Section):
     zmq: sections.ZmqSettings = sections.ZmqSettings()
     output: sections.OutputSettings = sections.OutputSettings()
     log: sections.LogSettings = sections.LogSettings()
+
+    @model_validator(mode="after")
+    def _no_setting_is_a_class(self) -> Self:
+        for key in ("paradigm", "profile", "state_dir"):
+            if key in self.classes:
+                raise ValueError(f"classes.{key}: this would be a class; move the line above the first [table]")
+        return self
 
     @model_validator(mode="after")
     def _markers_have_one_meaning(self) -> Self:
