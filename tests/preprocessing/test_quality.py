@@ -37,6 +37,8 @@ def test_a_passing_fault_costs_its_trial_only(value, seconds, reason, channels):
     [
         ("flat", lambda data: 0),
         ("flat", lambda data: data[:, 3] * 1e-3),
+        ("flat", lambda data: data[:, 3] * 0.03),
+        ("mains", lambda data: data[:, 3] * 0.1 + 1000 * np.sin(2 * np.pi * 50.1 * np.arange(len(data)) / RATE)),
         ("railed", lambda data: -187_500),
         ("railed", lambda data: np.clip(data[:, 3] * 500, -1000, 1000)),
         ("non_finite", lambda data: np.nan),
@@ -70,6 +72,24 @@ def test_too_few_sound_electrodes_reject_every_trial(reason, spoil):
     outcomes = play(make_path(), data, stamps, [4, 25])
     assert [outcome.reason for outcome in outcomes] == [reason] * 2
     assert "C3" in outcomes[0].detail and "Too few" in outcomes[0].detail
+
+
+@pytest.mark.parametrize(
+    ("reason", "spoil"),
+    [
+        ("flat", lambda data: data * 0.03),
+        ("bridged", lambda data: data[:, :1]),
+        (
+            "mains",
+            lambda data: 1000 * np.sin(2 * np.pi * 60 * np.arange(len(data))[:, None] / RATE + range(data.shape[1])),
+        ),
+    ],
+)
+def test_a_cap_that_dies_is_rejected_from_its_first_window_until_it_is_back(reason, spoil):
+    data, stamps = noise(90)
+    data[at(20, 70)] = spoil(data[at(20, 70)])
+    before, first, *during, after = verdicts(data, stamps, [18, 20, 25, 45, 68, 75])
+    assert (before, after) == ("ok", "ok") and first != "ok" and during == [reason] * 3
 
 
 def test_an_idle_amplifier_never_becomes_the_norm():

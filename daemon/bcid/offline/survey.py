@@ -10,6 +10,7 @@ from scipy.signal import welch
 from bcid.adapters.recordings import Recording
 from bcid.errors import InputError
 from bcid.preprocessing import faults
+from bcid.preprocessing.faults import MAINS_FREQUENCIES
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.quality import ADVICE, LASTING_BLOCKS, ChannelHealth
 from bcid.preprocessing.window import Rejection
@@ -130,7 +131,7 @@ def _mains(data: np.ndarray, rate: float) -> int | None:
     frequencies, power = welch(np.nan_to_num(data.T.astype(float), posinf=0, neginf=0), rate, nperseg=round(rate))
     power = power[power.all(axis=1)]
     peaks = {}
-    for mains in (50, 60) if len(power) else ():
+    for mains in MAINS_FREQUENCIES if len(power) else ():
         if mains < rate / 2 - 1:
             distance = np.abs(frequencies - mains)
             neighbours = np.median(power[:, (distance > 1.5) & (distance < 6.5)], axis=1)

@@ -1,5 +1,7 @@
 """Signs of a faulty electrode in a stretch of signal. Arrays are (samples, electrodes)."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from bcid.arrays import Floats
@@ -9,6 +11,7 @@ RAIL_MICROVOLTS = 400.0
 BRIDGE_DISTANCE = 1e-4
 """The power of two channels' difference, as a share of their own, below which they are one electrode."""
 PROBES = 64
+MAINS_FREQUENCIES = (50, 60)
 
 
 def stuck(raw: np.ndarray, rate: float) -> dict[int, float]:
@@ -58,7 +61,23 @@ def bridged(filtered: np.ndarray) -> np.ndarray:
 def hum(raw: np.ndarray, rate: float) -> Floats:
     """The root-mean-square amplitude at 50 or 60 Hz, whichever is larger; zero where the rate cannot carry them."""
     signal = np.nan_to_num(raw.astype(np.float64), posinf=0, neginf=0)
-    taper = np.hanning(len(signal) + 2)[1:-1]
-    mains = np.array([frequency for frequency in (50, 60) if frequency < rate / 2])
-    waves = taper * np.exp(2j * np.pi * mains[:, None] * np.arange(len(signal)) / rate)
-    return np.abs(waves @ (signal - signal.mean(axis=0))).max(axis=0, initial=0) * np.sqrt(2) / taper.sum()
+    return np.sqrt(_hum_power(signal - signal.mean(axis=0), rate))
+
+
+def hum_share(filtered: np.ndarray, rate: float) -> np.ndarray:
+    """Of each electrode's power. NaN where it has none, or has values that are not numbers."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return _hum_power(filtered, rate) * len(filtered) / np.einsum("ij,ij->j", filtered, filtered)
+
+
+def _hum_power(signal: np.ndarray, rate: float) -> np.ndarray:
+    parts = (_mains_waves(len(signal), rate) @ signal) ** 2
+    return (parts[::2] + parts[1::2]).max(axis=0, initial=0)
+
+
+@lru_cache(maxsize=4)
+def _mains_waves(n_samples: int, rate: float) -> np.ndarray:
+    """A tapered cosine and sine for each mains frequency that the rate can carry."""
+    taper, cycles = np.hanning(n_samples + 2)[1:-1], 2 * np.pi * np.arange(n_samples) / rate
+    waves = [wave(mains * cycles) for mains in MAINS_FREQUENCIES if mains < rate / 2 for wave in (np.cos, np.sin)]
+    return (np.reshape(waves, (-1, n_samples)) * taper * np.sqrt(2) / taper.sum()).astype(np.float32)

@@ -28,6 +28,7 @@ LATE_SECONDS = 30.0
 """How long after its end a window can still be cut."""
 SPARE_SECONDS = 5.0
 HEALTH_SECONDS = 2.0
+MIN_STRETCH = 16
 TOO_OLD = Rejection("too_old", f"The window ended over {LATE_SECONDS:g} s ago. Announce trials sooner.")
 
 
@@ -81,6 +82,7 @@ class SignalPath:
         self._quality = Quality(self.electrodes, rate, self._scale, self._spatial.bads, limit, n_blocks)
         self._horizon = -math.inf
         self._imminent = False
+        self._prepared: tuple[tuple[int, float], Baseline] | None = None
 
     @property
     def latest(self) -> float | None:
@@ -89,11 +91,6 @@ class SignalPath:
     @property
     def measured_rate(self) -> float | None:
         return self._clock.measured_rate
-
-    @property
-    def tolerance(self) -> float:
-        """Seconds of loss that would pass for this stream's jitter."""
-        return self._clock.rhythm.tolerance
 
     @property
     def unit_correction(self) -> float:
@@ -237,10 +234,18 @@ class SignalPath:
 
     def _baseline(self, stop: int) -> Baseline:
         """From the blocks that ended well before the window did, however late it is cut."""
-        n_blocks = max(0, stop - self._block // 4) // self._block
-        if n_blocks > self._quality.n_blocks:
+        key = (stop, self._scale.correction)
+        if self._prepared and self._prepared[0] == key:
+            return self._prepared[1]
+        known = max(0, stop - self._block // 4)
+        if (n_blocks := known // self._block) > self._quality.n_blocks:
             self._assess(n_blocks)
-        return self._quality.baseline(n_blocks)
+        baseline, first = self._quality.baseline(n_blocks), known - max(self._block // 4, MIN_STRETCH)
+        if first >= 0:
+            stretch = self._raw.read(first, known), self._filtered.read(first, known)
+            baseline = self._quality.with_new_faults(baseline, *stretch)
+        self._prepared = key, baseline
+        return baseline
 
     def _assess(self, n_blocks: int) -> None:
         self._filter_settled()

@@ -18,16 +18,21 @@ LASTING_BLOCKS, RECENT_BLOCKS = 3, 10
 ARTIFACT_FLOOR = 100.0
 """Microvolts. A brain rhythm can reach this, however quiet the signal was before."""
 FLAT_SHARE, FLAT_MICROVOLTS = 0.01, 0.005
+DEAD_SHARE, DEAD_MICROVOLTS = 0.1, 1.0
+"""Below both this share of its own earlier peaks and this size, an electrode gives only the converter's noise."""
+SWAMPED, CLEAR = 0.9, 0.5
+"""Shares of the pass band's power. An electrode whose mains goes from below the second to above the first is loose."""
 NOISY_FACTOR = 20.0
 EEG_SIZED = 200.0
 """Microvolts. A stream that has been below this sends no raw counts, so a larger peak never becomes its usual one."""
 
-DROPOUT, CLIPPED, COUNTER, BRIDGED = range(4)
+DROPOUT, CLIPPED, COUNTER, BRIDGED, MAINS = SIGNS = range(5)
 ADVICE = {
     "non_finite": ("gives values that are not numbers", "Check the amplifier's link."),
     "flat": ("is flat", "Check the lead and its contact."),
     "railed": ("is at the amplifier's limit", "Check the contact, the ground and the reference."),
     "bridged": ("repeats another electrode's signal", "Check for gel between electrodes, and check the reference."),
+    "mains": ("now gives little but mains hum", "Check its contact and the ground, or set preprocessing.notch."),
     "noisy": ("is far noisier than the others", "Check its contact."),
     "counter": ("is a counter, not an electrode", "Leave it out with stream.channels."),
     "bad": ("is marked as bad", "See preprocessing.bads."),
@@ -38,7 +43,7 @@ ADVICE = {
 @dataclass(frozen=True)
 class ChannelHealth:
     state: str
-    """`good`, `flat`, `railed`, `non_finite`, `noisy`, `bridged`, `counter`, or `bad` if configured so."""
+    """`good`, `flat`, `railed`, `non_finite`, `noisy`, `bridged`, `mains`, `counter`, or `bad` if configured so."""
     rms: float
     """Microvolts, in the pass band."""
     hum: float
@@ -50,9 +55,11 @@ class Baseline(NamedTuple):
 
     low: np.ndarray
     high: np.ndarray
-    dropping_out: np.ndarray
-    """The electrodes whose dropouts are a lasting fault."""
+    faltering: np.ndarray
+    """The electrodes whose faults keep coming back, and so count as lasting."""
     unusable: dict[int, str]
+    suspect: dict[int, str]
+    """Faults that have only just begun."""
 
 
 class Quality:
@@ -65,7 +72,9 @@ class Quality:
         self._first_eeg_sized = np.inf
         self._names, self._rate, self._scale, self._bads, self._limit = names, rate, scale, bads, limit
         self._peaks = Ring(n_blocks + BASELINE_BLOCKS, len(names), dtype=np.float32)
-        self._signs = Ring(n_blocks + BASELINE_BLOCKS, 4, len(names), dtype=np.bool_)
+        self._signs = Ring(n_blocks + BASELINE_BLOCKS, len(SIGNS), len(names), dtype=np.bool_)
+        self._dead_below = Ring(n_blocks + BASELINE_BLOCKS, len(names), dtype=np.float32)
+        self._best_peaks, self._was_clear = np.zeros(len(names)), np.zeros(len(names), np.bool_)
         self._cached: tuple[tuple[int, float], Baseline] | None = None
 
     def add_block(self, raw: np.ndarray, filtered: np.ndarray) -> None:
@@ -75,16 +84,25 @@ class Quality:
         middle = np.sort(sizes)[(len(sizes) - 1) // 2]
         if FLAT_MICROVOLTS < middle < EEG_SIZED:
             self._first_eeg_sized = min(self._first_eeg_sized, self.n_blocks)
-        signs = np.empty((1, 4, len(peaks)), np.bool_)
-        signs[0, DROPOUT] = sizes <= max(FLAT_SHARE * middle, FLAT_MICROVOLTS)
+        dead_below = np.minimum(DEAD_SHARE * self._best_peaks, DEAD_MICROVOLTS / self._scale.factors)
+        signs = np.empty((1, len(SIGNS), len(peaks)), np.bool_)
+        signs[0, DROPOUT] = (sizes <= max(FLAT_SHARE * middle, FLAT_MICROVOLTS)) | (peaks < dead_below)
         signs[0, DROPOUT, list(faults.stuck(raw, self._rate))] = True
         signs[0, CLIPPED] = faults.clipped(raw, self._scale.factors)
         signs[0, COUNTER] = faults.counting(raw)
         signs[0, BRIDGED] = faults.bridged(filtered) & ~signs[0, DROPOUT]
+        mains = faults.hum_share(filtered, self._rate)
+        signs[0, MAINS] = self._was_clear & (mains > SWAMPED)
         peaks[signs[0, DROPOUT]] = 0
+        # The first block holds the filter's own answer to the hum's sudden start.
+        self._was_clear |= (mains < CLEAR) & (peaks > 0) & (self.n_blocks > 0)
+        self._dead_below.write(self.n_blocks, dead_below[None])
         self._peaks.write(self.n_blocks, peaks[None])
         self._signs.write(self.n_blocks, signs)
         self.n_blocks += 1
+        if self.n_blocks >= LASTING_BLOCKS:
+            held = self._peaks.read(self.n_blocks - LASTING_BLOCKS, self.n_blocks).min(axis=0)
+            self._best_peaks = np.maximum(self._best_peaks, held)
 
     def baseline(self, n_blocks: int) -> Baseline:
         """What was usual when `n_blocks` blocks had passed."""
@@ -92,6 +110,17 @@ class Quality:
         if self._cached is None or self._cached[0] != key:
             self._cached = (key, self._measure(n_blocks))
         return self._cached[1]
+
+    def with_new_faults(self, baseline: Baseline, raw: np.ndarray, filtered: np.ndarray) -> Baseline:
+        """Given a stretch from late in a window. Whole blocks would show a bridge or a death a trial too late."""
+        bridged = faults.bridged(filtered)
+        if bridged.any():
+            # So short a stretch of a narrow band can match by chance, which the steps between raw samples do not.
+            with np.errstate(invalid="ignore", over="ignore"):
+                bridged &= faults.bridged(np.diff(raw, axis=0))
+        dead = np.abs(filtered).max(axis=0) <= baseline.low
+        found = {index: "flat" if dead[index] else "bridged" for index in np.flatnonzero(bridged | dead).tolist()}
+        return baseline._replace(suspect=found | baseline.suspect) if found else baseline
 
     def judge(self, raw: np.ndarray, filtered: np.ndarray, baseline: Baseline) -> tuple[int, ...] | Rejection:
         """The electrodes to interpolate, or why the window is of no use."""
@@ -101,7 +130,7 @@ class Quality:
         passing = {
             index: state
             for index, state in found.items()
-            if index not in baseline.unusable and (state == "artifact" or not baseline.dropping_out[index])
+            if index not in baseline.unusable and (state == "artifact" or not baseline.faltering[index])
         }
         if 2 * (len(found) - len(passing)) > len(self._names):
             return self._rejection(found, " Too few electrodes are left to stand in.")
@@ -110,7 +139,7 @@ class Quality:
     def diagnose(self, raw: np.ndarray, filtered: np.ndarray, baseline: Baseline) -> dict[int, str]:
         peaks = np.maximum.reduce(np.abs(filtered))
         usual = (peaks > baseline.low) & (peaks <= baseline.high)
-        found = {}
+        found = dict(baseline.suspect)
         if np.count_nonzero(usual) < len(usual):
             for index in np.flatnonzero(~usual).tolist():
                 small = "flat" if peaks[index] <= baseline.low[index] else "artifact"
@@ -124,7 +153,7 @@ class Quality:
         factors, n = self._scale.factors, len(self._names)
         unusable = dict.fromkeys(self._bads, "bad")
         if not n_blocks:
-            return Baseline(np.zeros(n), np.full(n, np.finfo(np.float32).max), np.ones(n, np.bool_), unusable)
+            return Baseline(np.zeros(n), np.full(n, np.finfo(np.float32).max), np.ones(n, np.bool_), unusable, {})
         peaks = self._peaks.read(max(0, n_blocks - BASELINE_BLOCKS), n_blocks)
         signs = self._signs.read(max(0, n_blocks - RECENT_BLOCKS), n_blocks)
         # The upper quartile, so that the stronger of two classes' rhythms is usual too.
@@ -137,16 +166,18 @@ class Quality:
 
         lasting = np.logical_and.reduce(signs[-LASTING_BLOCKS:])
         if lasting[CLIPPED:].any():
-            for sign, state in ((BRIDGED, "bridged"), (CLIPPED, "railed"), (COUNTER, "counter")):
+            for sign, state in ((MAINS, "mains"), (BRIDGED, "bridged"), (CLIPPED, "railed"), (COUNTER, "counter")):
                 unusable = dict.fromkeys(np.flatnonzero(lasting[sign]).tolist(), state) | unusable
         if len(live) > 2 and len(peaks) >= LASTING_BLOCKS:
             quietest = peaks[-LASTING_BLOCKS:].min(axis=0) * factors
             noisy = quietest > max(NOISY_FACTOR * common, ARTIFACT_FLOOR)
             unusable = dict.fromkeys(noisy.nonzero()[0].tolist(), "noisy") | unusable
-        dropping_out = signs[:, DROPOUT].sum(axis=0) >= min(LASTING_BLOCKS, n_blocks)
+        faltering = (signs[:, DROPOUT] | signs[:, BRIDGED]).sum(axis=0) >= min(LASTING_BLOCKS, n_blocks)
+        suspect = dict.fromkeys(signs[-1, MAINS].nonzero()[0].tolist(), "mains")
         quiet = np.sort(peaks[-1] * factors)[(n - 1) // 2]
-        low = max(FLAT_SHARE * min(common, quiet), FLAT_MICROVOLTS)
-        return Baseline(low / factors, high / factors, dropping_out, unusable)
+        low = max(FLAT_SHARE * min(common, quiet), FLAT_MICROVOLTS) / factors
+        dead_below = self._dead_below.read(n_blocks - 1, n_blocks)[0]
+        return Baseline(np.maximum(low, dead_below), high / factors, faltering, unusable, suspect)
 
     def _rejection(self, found: dict[int, str], more: str = "") -> Rejection:
         reason = next(state for state in ADVICE if state in found.values())

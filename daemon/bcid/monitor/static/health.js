@@ -5,6 +5,7 @@ const FAULTS = {
   railed: "At the amplifier's limit",
   non_finite: "Not numbers",
   noisy: "Noisy",
+  mains: "Mostly mains hum",
   bridged: "Bridged",
   counter: "A counter, not EEG",
   bad: "Marked as bad",
