@@ -134,6 +134,38 @@ def test_an_event_in_both_a_trigger_channel_and_a_marker_stream_is_one_trial(lab
     assert it.n_labels == 2
 
 
+def test_one_cue_is_one_label_however_it_is_repeated(lab):
+    it = lab()
+    onset = it.now + 1
+    for text in ("L", "L", "R"):
+        it.engine.marker(text, onset, it.now)
+    it.ok("trial", onset=onset, label="left")
+    it.play("left", 3)
+    assert it.n_labels == 1 and [event["reason"] for event in it.of("trial_rejected")] == ["conflict"]
+
+
+def test_a_label_in_a_retried_trial_counts(lab):
+    it = lab()
+    done = it.trial("left")
+    it.ok("trial", trial_id=done["trial_id"], onset=done["onset"], label="left")
+    waiting = {"trial_id": "w", "onset": it.now}
+    it.ok("trial", **waiting)
+    it.ok("trial", **waiting, label="left")
+    assert it.error("trial", **waiting, label="right") == "conflict"
+    it.ok("mode", mode="practice")
+    it.play("left", 2)
+    assert it.n_labels == 2
+
+
+def test_an_amplifier_that_returns_at_another_scale_is_measured_anew(lab):
+    it = lab()
+    it.teach(labels_for(6))
+    it.connect()
+    it.ok("trial", trial_id="volts", onset=it.now + 2)
+    it.push(stretch("right", 4, 0) * 1e-6)
+    assert it.outcome("volts")["label"] == "right"
+
+
 def test_a_label_marker_may_come_before_the_prediction(lab):
     it = lab()
     it.engine.marker('{"type": "trial", "trial_id": "j"}', it.now + 1, it.now)

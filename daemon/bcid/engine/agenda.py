@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from dataclasses import dataclass
 
 from bcid.protocol.codec import Refusal
@@ -10,6 +10,8 @@ from bcid.protocol.codec import Refusal
 MAX_WAITING = 4096
 REMEMBERED_IDS = 20_000
 SAME_ONSET = 1e-6
+SAME_CUE = 0.002
+REMEMBERED_CUES = 64
 PATIENCE = 4.0
 """Seconds past a window's end for which its signal is awaited."""
 LEAST_PATIENCE = 0.9
@@ -39,6 +41,7 @@ class Agenda:
         self._onsets = OrderedDict(onsets)
         self._queue: list[tuple[float, int, Announced]] = []
         self._order = itertools.count()
+        self._cues: deque[tuple[float, str, bool]] = deque(maxlen=REMEMBERED_CUES)
         self.waiting: dict[str, Announced] = {}
 
     def knows(self, trial_id: str) -> bool:
@@ -50,14 +53,26 @@ class Agenda:
             raise Refusal("duplicate_id", f"trial {trial_id!r} of this sitting has the onset {known:.6f}")
         return known is not None
 
+    def is_new_cue(self, onset: float, label: str, from_marker: bool) -> bool:
+        """A marker sent twice, or beside a command, is one label."""
+        for time, given, was_marker in self._cues:
+            if (from_marker or was_marker) and abs(time - onset) <= SAME_CUE:
+                if given != label:
+                    raise Refusal("conflict", f"a trial with this onset has been cued as {given!r}")
+                return False
+        self._cues.append((onset, label, from_marker))
+        return True
+
     def remember(self, trial_id: str, onset: float) -> None:
         self._onsets[trial_id] = onset
         if len(self._onsets) > REMEMBERED_IDS:
             self._onsets.popitem(last=False)
 
-    def add(self, trial: Announced) -> None:
+    def check_room(self) -> None:
         if len(self._queue) >= MAX_WAITING:
             raise Refusal("busy", f"{MAX_WAITING} trials already await their signal")
+
+    def add(self, trial: Announced) -> None:
         self.remember(trial.trial_id, trial.onset)
         self.waiting[trial.trial_id] = trial
         heapq.heappush(self._queue, (trial.start, next(self._order), trial))

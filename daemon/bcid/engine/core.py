@@ -1,6 +1,7 @@
 """The engine. Its inputs are its methods, each with the time; the same inputs in order give the same outputs."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -62,7 +63,8 @@ class Engine:
         self._begin(opened)
 
     def connect(self, description: StreamDescription, now: float) -> None:
-        self._now, self._description = now, description
+        # A copy, since a connection is known by its description's identity.
+        self._now, self._description = now, replace(description)
         self.sitting.host = description.host
         if self._deferred is None:
             self._attach()
@@ -223,7 +225,7 @@ class Engine:
             self.command(ticket, command, arrival)
 
     def _attach(self) -> None:
-        """Fits the connected stream to the sitting's profile. A path that still fits keeps its signal."""
+        """Fits the connected stream to the sitting's profile. A new connection starts a new path, as its scale may differ."""
         description, sitting, self.refusal = self._description, self.sitting, None
         if description is None:
             return
@@ -233,9 +235,8 @@ class Engine:
             self.intake, self.refusal = None, str(error)
             return
         intake = Intake(self._new_id(), description, path, self._keeps_signal)
-        if self.intake and (self.intake.description, self.intake.montage) == (description, intake.montage):
+        if self.intake and self.is_attached and self.intake.montage == intake.montage:
             intake = self.intake
-            intake.description = description
             intake.forget_stored()
         elif self._keeps_signal:
             path.reserve()

@@ -27,7 +27,7 @@ class Desk:
         sitting = self.sitting
         match command:
             case commands.AnnounceTrial():
-                return {"trial_id": self._announce(command, now), "session": sitting.name}
+                return {"trial_id": self._announce(command, now, from_marker=ticket is None), "session": sitting.name}
             case commands.OpenSelection():
                 definition = command.model_copy(update={"id": None})
                 if sitting.selections.open(definition):
@@ -45,7 +45,7 @@ class Desk:
         self.submit(jobs.Perform(ticket, command))
         return None
 
-    def _announce(self, command: commands.AnnounceTrial, now: float) -> str:
+    def _announce(self, command: commands.AnnounceTrial, now: float, from_marker: bool) -> str:
         config, sitting = self.recipe.config, self.sitting
         if command.onset is None and config.paradigm == "p300":
             raise Refusal("onset_required", "a P300 trial needs the onset of its stimulus")
@@ -54,6 +54,8 @@ class Desk:
             if command.selection_id is not None:
                 raise Refusal("bad_command", "label: a selection's trials are labelled through the selection")
         if command.trial_id is not None and sitting.agenda.is_retry(command.trial_id, command.onset):
+            if command.label is not None:
+                self._cue_later(command.trial_id, command.label)
             return command.trial_id
         onset = now if command.onset is None else command.onset
         if abs(onset - now) > MAX_CLOCK_DISTANCE:
@@ -63,6 +65,8 @@ class Desk:
                 " Give it in seconds of that clock (pylsl.local_clock(), or see the `clock` command), not in Unix time",
             )
         sitting.selections.check_trial(command.selection_id, command.lit)
+        sitting.agenda.check_room()
+        is_cued = command.label is not None and sitting.agenda.is_new_cue(onset, command.label, from_marker)
         trial = Announced(
             trial_id=command.trial_id or self.new_id(),
             onset=onset,
@@ -70,13 +74,22 @@ class Desk:
             deadline=max(onset + config.markers.delay + config.trial.stop + PATIENCE, now + LEAST_PATIENCE),
             practice=sitting.mode == "practice",
             named_by_daemon=command.trial_id is None,
-            label=command.label,
+            label=command.label if is_cued else None,
             selection_id=command.selection_id,
             lit=command.lit or (),
         )
         sitting.agenda.add(trial)
         sitting.selections.announced(trial)
         return trial.trial_id
+
+    def _cue_later(self, trial_id: str, label: str) -> None:
+        waiting = self.sitting.agenda.waiting.get(trial_id)
+        if waiting is None:
+            self.submit(jobs.Perform(None, commands.Label(trial_id=trial_id, label=label, session=self.sitting.name)))
+        elif waiting.label not in (None, label):
+            raise Refusal("conflict", f"trial {trial_id!r} has been cued as {waiting.label!r}")
+        else:
+            waiting.label = label
 
     def _pass_on_targeted(self, ticket: jobs.Ticket, command: commands.Targeted, now: float) -> None:
         sitting = self.sitting
@@ -86,7 +99,7 @@ class Desk:
             if ticket is None and isinstance(command, commands.Label) and waiting.selection_id is None:
                 # A marker cannot be told to try again.
                 check_class(command.label, self.recipe.classes)
-                waiting.label = waiting.label or command.label
+                self._cue_later(waiting.trial_id, command.label)
                 return
             raise Refusal("not_ready", f"trial {command.trial_id!r} has no prediction yet; send this again after it")
         if command.start is not None and command.stop is not None:

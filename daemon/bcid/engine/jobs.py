@@ -97,6 +97,11 @@ class StoreTrial(Job):
     label: str | None
     question: Decision | None
 
+    @property
+    def may_bring_label(self) -> bool:
+        """A selection's trial does if the selection is copy-spelled, or has been answered."""
+        return self.label is not None or self.trial.selection_id is not None
+
 
 @dataclass(frozen=True)
 class StoreRejection(Job):

@@ -15,6 +15,7 @@ from bcid.features.base import Extractor, TrialLayout
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import StreamSettings
+from bcid.preprocessing.spatial import Cleaning
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Recipe:
     gate_strategy: Strategy
     review_strategy: Any
     stopping_rule: partial[Any] | None
-    cleaning: Any
+    cleaning: Cleaning | None
     prior: Prior | None
     signature: str
     """Changes whenever the same signal would give other feature rows."""
@@ -107,12 +108,7 @@ class Recipe:
         layout = TrialLayout(montage.channels, montage.rate, n_samples, trial.start, self.classes, frequencies)
         if self.prior:
             self.prior.check_channels(montage.channels)
-        try:
-            return build(self.extractor, layout=layout, prior=self.prior.arrays if self.prior else None)
-        except ConfigError:
-            raise
-        except Exception as error:
-            raise ConfigError(f"features.extractor: it cannot serve this stream: {error!r}") from error
+        return build(self.extractor, layout=layout, prior=self.prior.arrays if self.prior else None)
 
     def gate_policy(self, plan: Plan | None = None) -> Policy:
         gate = self.config.gate

@@ -91,7 +91,7 @@ class Sitting:
         return jobs.TrialRecord(
             trial_id=trial.trial_id,
             onset=trial.onset,
-            mode="practice" if trial.practice else self.mode,
+            mode=self._mode_of(trial),
             proba=decoded.proba,
             summary=decoded.summary,
             row=decoded.row,
@@ -159,7 +159,11 @@ class Sitting:
         return self.progress.calibration == "calibrated"
 
     def _learns_from(self, trial: Announced) -> bool:
-        return self.mode == "learn" and not trial.practice and not trial.overlapping
+        return self._mode_of(trial) == "learn" and not trial.overlapping
+
+    def _mode_of(self, trial: Announced) -> Mode:
+        """Practice is decided when a trial is announced. Freezing takes hold at once."""
+        return "practice" if trial.practice else "frozen" if self.mode == "frozen" else "learn"
 
     def _commit(self, unit: str, decision: Decision | None, row: Floats | None) -> Decision | None:
         """The decision, if it was to ask."""

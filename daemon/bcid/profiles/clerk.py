@@ -47,7 +47,7 @@ class Clerk:
         profile = self.profile
         match job:
             case jobs.StoreTrial():
-                if self._has_room(CUED_ALLOWANCE if job.label or job.trial.selection_id else 1):
+                if self._has_room(CUED_ALLOWANCE if job.may_bring_label else 1):
                     self._write(partial(profile.store_trial, job), _size(job))
             case jobs.StoreRejection():
                 if self._has_room(1):

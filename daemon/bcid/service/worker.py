@@ -63,7 +63,9 @@ class Worker:
         return first[0]
 
     def submit(self, job: jobs.Job | Config) -> None:
-        expendable = isinstance(job, jobs.StoreRejection) or (isinstance(job, jobs.StoreTrial) and job.label is None)
+        expendable = isinstance(job, jobs.StoreRejection) or (
+            isinstance(job, jobs.StoreTrial) and not job.may_bring_label
+        )
         self._dropping &= not self._queue.empty()
         if not expendable or self._queue.qsize() < MAX_QUEUED_TRIALS:
             self._queue.put(job)
