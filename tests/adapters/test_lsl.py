@@ -118,6 +118,19 @@ def test_a_stream_from_another_host_is_not_taken_while_one_is_pinned(name, eeg):
         pull(eeg, Lost)
 
 
+def test_a_stream_that_ran_beside_ours_is_not_taken_for_its_return(name, monkeypatch):
+    # As with no name configured, but blind to other tests' streams.
+    with closing(EegSource(StreamSettings(name=name))) as eeg, ExitStack() as others:
+        with Amplifier(SimulatedEeg(), name):
+            eeg.host = pull(eeg, Connected).description.host
+            monkeypatch.setattr(eeg, "_matches", lambda info: info.name().startswith(name))
+            others.enter_context(Amplifier(SimulatedEeg(), f"{name} beside"))
+            pull(eeg, Chunk)
+        pull(eeg, Lost)
+        with Amplifier(SimulatedEeg(), f"{name} again"):
+            assert pull(eeg, Connected).description.name == f"{name} again"
+
+
 def test_unix_time_is_named_and_nothing_gets_through(name, eeg, markers):
     with Amplifier(SimulatedEeg(), name, marker_name=f"{name} markers", faults=Faults(unix_time=True)) as amplifier:
         pull(eeg, Connected)

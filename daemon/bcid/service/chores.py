@@ -12,7 +12,7 @@ from bcid.profiles.keeper import SITTING_IDLE_SECONDS
 from bcid.protocol.commands import StartSession
 from bcid.protocol.events import Status
 from bcid.service.publisher import LiveOutputs
-from bcid.service.status import diagnose, status_of
+from bcid.service.status import LAG, diagnose, is_lagging, status_of
 
 CHORES_EVERY = 0.1
 HEARTBEAT = 1.0
@@ -68,7 +68,8 @@ class Chores:
 
     def _report(self, now: float) -> None:
         engine, eeg, sitting = self._engine, self._eeg, self._engine.sitting
-        engine.silence = Rejection(eeg.fault, eeg.message) if eeg.fault else NO_SIGNAL
+        silence = LAG if is_lagging(engine, eeg) else NO_SIGNAL
+        engine.silence = Rejection(eeg.fault, eeg.message) if eeg.fault else silence
         fault, message = diagnose(engine, eeg, self._markers)
         if message != self._message:
             self._message = message

@@ -6,14 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from bcid.adapters.lsl import EegSource, MarkerSource
+from bcid.adapters.lsl import EegSource, MarkerSource, local_clock
+from bcid.engine.agenda import PATIENCE
 from bcid.engine.core import Engine
+from bcid.preprocessing.window import Rejection
 from bcid.protocol import PROTOCOL_VERSION
 from bcid.protocol.codec import Refusal
 from bcid.protocol.events import Latency, Status
 from bcid.service.recording import RecordingEngine
 
 DISPLAY_RATE = 125.0
+LAG = Rejection("lag", f"The EEG arrives over {PATIENCE:g} s after its time stamps. Check the sender's load and link.")
+
+
+def is_lagging(engine: Engine, eeg: EegSource) -> bool:
+    latest = engine.intake.path.latest if engine.intake and engine.is_attached else None
+    return eeg.state == "live" and latest is not None and local_clock() - latest > PATIENCE
 
 
 def diagnose(engine: Engine, eeg: EegSource, markers: MarkerSource | None) -> tuple[str | None, str]:
@@ -23,6 +31,8 @@ def diagnose(engine: Engine, eeg: EegSource, markers: MarkerSource | None) -> tu
     for source in (eeg, markers):
         if source and source.fault:
             return source.fault, source.message
+    if is_lagging(engine, eeg):
+        return LAG
     if engine.storage_fault:
         return "storage", f"Labels cannot be stored: {engine.storage_fault}"
     if isinstance(engine, RecordingEngine) and (fault := engine.recorder.fault):

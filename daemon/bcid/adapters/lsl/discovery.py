@@ -28,6 +28,8 @@ class Source:
         self._sought, self._section, self._matches, self._stream = sought, section, matches, stream
         self._host: str | None = None
         self._heard = self._failed_at = 0.0
+        self._last_taken: tuple[str, float] | None = None
+        """The name of the stream that was lost, and when it was last heard, on its own computer's clock."""
         self._connection: Connection | None = None
         self._offered: Connection | None = None
         self._retired: list[Connection] = []
@@ -50,6 +52,8 @@ class Source:
     @host.setter
     def host(self, host: str | None) -> None:
         self._host = host
+        if host is None:
+            self._last_taken = None
         if (connection := self._connection) and not self._allows(connection.description.host):
             connection.abandoned = True
 
@@ -86,6 +90,7 @@ class Source:
         return connection
 
     def _drop(self, connection: Connection) -> None:
+        self._last_taken = (connection.description.name, self._heard - connection.offset)
         self._retired.append(connection)  # Closing an inlet can block, so the thread does it.
         self._report("waiting", self._waiting_message([]))
         self._connection = None
@@ -123,7 +128,13 @@ class Source:
                 self._searching.set()
 
     def _matching(self, visible: list[Any]) -> list[Any]:
-        return [info for info in visible if self._matches(info) and self._allows(info.hostname())]
+        allowed = [info for info in visible if self._matches(info) and self._allows(info.hostname())]
+        connection = self._connection
+        ours = (connection.description.name, self._heard - connection.offset) if connection else self._last_taken
+        if ours is None or self._host is None:
+            return allowed
+        # A stream of another name that ran beside ours is another device, perhaps on another person.
+        return [info for info in allowed if info.name() == ours[0] or info.created_at() > ours[1]]
 
     def _connect(self, resolver: Any) -> bool:
         """Whether a stream was offered to `pull`, or could not be opened."""
