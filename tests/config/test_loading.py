@@ -45,6 +45,11 @@ def test_files_as_people_save_them_give_the_same_settings(load):
     assert numbers.profile == "7" and numbers.marker_classes == {"2": "left", "3": "right", "4": "right"}
     with pytest.raises(ConfigError, match="save it as UTF-8"):
         load(encoding="utf-16")
+    with pytest.raises(ConfigError, match=r"classes\.profile: .*above the first"):
+        load(MINIMAL + 'profile = "p07"')
+    with pytest.raises(ConfigError, match=r"gate\.budget: .*true or false"):
+        load(MINIMAL + "[gate]\nbudget = true")
+    assert load(MINIMAL, "model.head=LDA", "stream.units=uV").stream.units == "microvolts"
     with pytest.raises(ConfigError, match=r"line 1.*straight quotes"):
         load("paradigm = \u201cp300\u201d")
 

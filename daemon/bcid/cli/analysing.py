@@ -32,9 +32,15 @@ def _labels_option(default: str) -> Any:
     )
 
 
+def _share(context: click.Context, parameter: click.Parameter, value: float) -> float:
+    if not 0 <= value <= 1:
+        raise click.BadParameter("expected a share from 0 to 1")
+    return value
+
+
 _holdout_option = click.option(
     "--holdout",
-    type=click.FloatRange(0, 1),
+    callback=_share,
     default=0.0,
     help="Forbid labels on this last share of the trials, and score on it.",
 )

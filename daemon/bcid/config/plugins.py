@@ -92,8 +92,8 @@ def build(plugin: partial[Any], **offered: Any) -> Any:
 
 
 def _find(kind: str, name: str, base_dir: Path) -> Any:
-    if name in BUILT_IN[kind]:
-        return pkgutil.resolve_name(BUILT_IN[kind][name])
+    if name.lower() in BUILT_IN[kind]:
+        return pkgutil.resolve_name(BUILT_IN[kind][name.lower()])
     file, _, class_name = (name, "", "") if name.endswith(".py") else name.rpartition(":")
     if file.endswith(".py"):
         return _class_in(_load(_anchor(Path(file), base_dir)), class_name, kind)

@@ -7,14 +7,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from bcid.config.endpoints import check_endpoint, is_local
 from bcid.preprocessing.markers import marker_key
-from bcid.preprocessing.settings import Section
+from bcid.preprocessing.settings import Section, as_list
 from bcid.protocol import DEFAULT_COMMANDS, DEFAULT_EVENTS
 
 MAX_WINDOW_SECONDS = 20.0
 
 Markers = Annotated[
     tuple[Annotated[str, Field(min_length=1), AfterValidator(marker_key)], ...],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    BeforeValidator(as_list),
 ]
 Endpoint = Annotated[str, AfterValidator(check_endpoint)]
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 MIN_RATE, MAX_RATE = 16, 50_000
 
@@ -15,8 +24,15 @@ class Section(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
     )
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_no_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation is not bool:
+            raise ValueError("it is not a switch, so it cannot be true or false")
+        return value
 
-def _as_list(value: Any) -> Any:
+
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -28,8 +44,8 @@ def _checked_channel(value: Any) -> Any:
 
 Name = Annotated[str, Field(min_length=1)]
 Channel = Annotated[StrictInt | str, BeforeValidator(_checked_channel)]
-Channels = Annotated[tuple[Channel, ...], BeforeValidator(_as_list)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Channels = Annotated[tuple[Channel, ...], BeforeValidator(as_list)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9._:%-]+$")]
 Hertz = Annotated[float, Field(gt=0)]
 
@@ -43,7 +59,7 @@ class StreamSettings(Section):
     """Take the stream only from the computer of this name, as `bcid streams` shows it."""
     scope: Literal["machine", "link", "site"] = "machine"
     """How far discovery reaches. `link` and `site` need `name` or `host`. `$LSLAPICFG` wins."""
-    peers: Annotated[tuple[Host, ...], BeforeValidator(_as_list)] = ()
+    peers: Annotated[tuple[Host, ...], BeforeValidator(as_list)] = ()
     """Further computers to ask directly, by name or address."""
     channels: Annotated[Channels, Field(min_length=1)] | None = None
     """The electrodes to use: names, or indices counted from 0. Left out, the EEG channels."""
@@ -57,6 +73,12 @@ class StreamSettings(Section):
     """The trigger channel's name or index. Left out, a channel whose type or name says that it is one."""
     rate_tolerance: float = Field(default=0.05, gt=0, le=0.5)
     """Trials are rejected while the measured rate is off by more than this share."""
+
+    @field_validator("units", mode="before")
+    @classmethod
+    def _symbols_too(cls, value: Any) -> Any:
+        symbols = {"V": "volts", "mV": "millivolts", "uV": "microvolts", "µV": "microvolts", "nV": "nanovolts"}
+        return symbols.get(value, value) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _wide_discovery_names_its_stream(self) -> Self:
@@ -73,7 +95,7 @@ class PreprocessingSettings(Section):
 
     band: tuple[Hertz, Hertz]
     """The pass band's low and high edge in Hz. A high edge that the stream's rate cannot carry is left out."""
-    notch: Annotated[tuple[Annotated[float, Field(ge=10)], ...], BeforeValidator(_as_list)] = ()
+    notch: Annotated[tuple[Annotated[float, Field(ge=10)], ...], BeforeValidator(as_list)] = ()
     """Mains frequency to remove, in Hz, or a list of frequencies."""
     reference: Literal["none", "average", "laplacian"] | Names = "none"
     """`none` (as recorded), `average`, `laplacian`, or the names of the channels whose mean is the reference."""
