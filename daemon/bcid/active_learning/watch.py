@@ -27,6 +27,7 @@ PROVEN_SKILL = 3.5
 SOME_SKILL = 2.0
 PATIENCE = 30
 """Labels before a model can be said not to learn. Twice as many while some class has had few."""
+AMPLE_PER_CLASS = 20
 LEAST_CLAIM = 0.05
 """Bits about the class, below which a model itself says that it knows next to nothing."""
 DRIFT_ROWS, DRIFT_STRIDE = 32, 8
@@ -136,11 +137,9 @@ class CalibrationWatch:
         has_had_time = len(self._labels) >= PATIENCE * (1 if self._counts.min() >= PATIENCE / 6 else 2)
         # The margin keeps the verdict from flickering.
         margin = 0.5 if self._is_stuck else 0.0
-        self._is_stuck = (
-            has_had_time
-            and shown <= SOME_SKILL + margin
-            and ((self._is_stuck and shown < 1) or self._looks_blind(on_set))
-        )
+        # A prior can keep a model sure of itself, so many labels without a trace of skill count as well.
+        shows_nothing = shown < 1 and (self._is_stuck or bool(self._counts.min() >= AMPLE_PER_CLASS))
+        self._is_stuck = has_had_time and shown <= SOME_SKILL + margin and (shows_nothing or self._looks_blind(on_set))
         return self._verdict("not_learning" if self._is_stuck else "calibrating")
 
     def _looks_blind(self, on_set: Floats) -> bool:
