@@ -14,7 +14,7 @@ from bcid.adapters.store.database import explained, in_memory
 from bcid.engine.recipe import Recipe
 from bcid.errors import ConfigError
 from bcid.offline.passes import resolves
-from bcid.offline.quiet import quiet_rig
+from bcid.offline.rig import quiet_rig
 from bcid.offline.script import Script
 from bcid.profiles.directory import Directory
 from bcid.protocol.events import TrialRejected

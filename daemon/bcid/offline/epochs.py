@@ -9,7 +9,7 @@ import numpy as np
 from bcid.adapters.store import Store
 from bcid.engine.recipe import Recipe
 from bcid.offline.passes import resolves
-from bcid.offline.quiet import quiet_rig
+from bcid.offline.rig import quiet_rig
 from bcid.offline.script import Script
 from bcid.preprocessing.electrodes import montage, placed
 from bcid.profiles.rebuild import stored_windows

@@ -8,8 +8,7 @@ from typing import Any
 
 from bcid.engine.recipe import Recipe
 from bcid.offline.borrowing import borrow_profile
-from bcid.offline.quiet import quiet_rig
-from bcid.offline.rig import Rig
+from bcid.offline.rig import Rig, quiet_rig
 from bcid.offline.script import Script
 from bcid.protocol.events import Prediction, TrialRejected
 

@@ -13,7 +13,7 @@ from bcid.engine import jobs
 from bcid.engine.recipe import Prior, Recipe
 from bcid.errors import ConfigError, InputError
 from bcid.features.base import Extractor
-from bcid.offline.quiet import quiet_rig
+from bcid.offline.rig import quiet_rig
 from bcid.offline.script import Script, read_script
 
 SIDECARS = (

@@ -3,6 +3,7 @@
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -120,3 +121,8 @@ class Rig:
                 raise BcidError(self._clerk.fault)
             while self._results:
                 self.engine.apply(self._results.popleft(), self.now)
+
+
+def quiet_rig(recipe: Recipe, store: Store | None = None, name: str = "offline", lasting: bool = False) -> Rig:
+    """A `Rig` that asks for no label, and does not judge the calibration."""
+    return Rig(replace(recipe, stopping_rule=None), store, name, Plan(labels=0, trials=0), lasting)
