@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -166,11 +167,11 @@ def offline(args: argparse.Namespace) -> None:
             bcid("calibrate", config, *files)
             for command in (["evaluate"], ["predict", "--out", Path(folder, "out.csv")]):
                 start_up, once, tenfold = (
-                    timed(lambda given=given, command=command: bcid(*command, config, *given), repeats)
-                    for given, repeats in (([short], 3), (files, 3), (files * 10, 1))
+                    timed(partial(bcid, *command, config, *given), repeats)
+                    for given, repeats in (([short], 5), (files, 5), (files * 10, 1))
                 )
-                speeds = f"{seconds / (once - start_up):.0f}, and {10 * seconds / (tenfold - start_up):.0f} at ten times the length"
-                print(f"{name} {command[0]}: times real time {speeds}", flush=True)
+                speeds = (seconds / (once - start_up), 10 * seconds / (tenfold - start_up))
+                print(f"{name} {command[0]}: {speeds[0]:.0f} times real time, {speeds[1]:.0f} at ten times the length")
 
 
 def startup(args: argparse.Namespace) -> None:
@@ -185,7 +186,7 @@ def startup(args: argparse.Namespace) -> None:
     with sandbox(task("motor_imagery")) as daemon:
         ask_until_answered(daemon)
         for command in (["--help"], ["status", "--address", daemon.commands], ["status", daemon.config]):
-            seconds = timed(lambda command=command: bcid(*command), 9)
+            seconds = timed(partial(bcid, *command), 9)
             print(f"bcid {' '.join(map(str, command))}: {seconds:.3f} s, {seconds / peer:.2f} of the import")
 
 
