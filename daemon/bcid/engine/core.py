@@ -225,7 +225,7 @@ class Engine:
             self.command(ticket, command, arrival)
 
     def _attach(self) -> None:
-        """Fits the connected stream to the sitting's profile. A new connection starts a new path, as its scale may differ."""
+        """Fits the stream to the sitting's profile. A new connection starts a new path, as its scale may differ."""
         description, sitting, self.refusal = self._description, self.sitting, None
         if description is None:
             return
