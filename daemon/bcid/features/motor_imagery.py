@@ -23,10 +23,10 @@ MAX_AXIS_SHARE = 0.05
 """The largest swings, such as arousal, move every rhythm at once and say little about the class."""
 RATE_DOUBT = 1.0
 STANCES = (
-    Stance(0.7, (1.2,), 0.4, 1.0),  # A typical person,
-    Stance(0.25, (3.0,), 1.0, 2.0),  # a gifted one,
-    Stance(0.04, (0.0,), 0.5, 3.0),  # one unlike the guess,
-    Stance(0.01, (-2.0,), 1.0, 1.5),  # and names or electrodes the wrong way round.
+    Stance(0.7, (1.0,), 0.3, 2.0),  # A typical person,
+    Stance(0.25, (3.0,), 1.0, 4.0),  # a gifted one,
+    Stance(0.04, (0.0,), 0.5, 4.0),  # one unlike the guess,
+    Stance(0.01, (-2.0,), 1.0, 2.0),  # and names or electrodes the wrong way round.
 )
 
 
