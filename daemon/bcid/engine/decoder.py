@@ -1,5 +1,6 @@
 """The per-trial mathematics: a window becomes a row, and the row probabilities."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -36,7 +37,7 @@ class Decoder:
         summary = self.extractor.summarize(window)
         row = self.extractor.row(self.alignment, summary)
         proba = self.model.snapshot.predict_proba(row[None])[0]
-        if not (abs(proba.sum() - 1) < 1e-6 and np.isfinite(row.sum())):
+        if not (abs(sum(proba.tolist()) - 1) < 1e-6 and math.isfinite(np.vecdot(row, row))):
             raise ValueError("the features or the probabilities are not finite")
         return Decoded(summary, row, proba)
 

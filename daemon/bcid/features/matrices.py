@@ -25,5 +25,6 @@ def power(symmetric: Floats, exponent: float) -> Floats:
 def shrunk(covariance: Floats, share: float) -> Floats:
     """With `share` of the mean variance added in every direction, which makes it positive definite."""
     result = covariance.copy()
-    result.flat[:: len(result) + 1] += share * covariance.trace() / len(result) + TINY
+    diagonal = result.ravel()[:: len(result) + 1]
+    diagonal += share * sum(diagonal.tolist()) / len(result) + TINY
     return result

@@ -99,8 +99,8 @@ class MotorImagery(Extractor):
     def _spectrum(self, whitener: Floats, summary: Floats) -> tuple[Floats, Floats]:
         powers, directions = eigen(whitener @ summary @ whitener)
         logs = np.log(powers)
-        middle = logs[len(logs) // 2]
-        if logs[-1] - middle > MAX_LOG_POWER or middle - logs[0] > MAX_LOG_POWER:
+        middle = logs.item(len(logs) // 2)
+        if logs.item(-1) - middle > MAX_LOG_POWER or middle - logs.item(0) > MAX_LOG_POWER:
             logs = logs.clip(middle - MAX_LOG_POWER, middle + MAX_LOG_POWER)
         return logs, directions
 

@@ -1,29 +1,35 @@
 """Predictions from a Gaussian belief about softmax weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import expit
 
 from bcid.arrays import Floats
 from bcid.heads.scatter import gram_root
 from bcid.heads.snapshot import ROWS_AT_ONCE, moderation, softmax
 from bcid.heads.weights import GaussianWeights, contrasts, latent_covariance
 
+_TO_LOG_ODDS = 2 * contrasts(2)
 
-@dataclass(frozen=True, eq=False)
+
 class Design:
     """Turns feature rows into what the weights multiply: [(X - centre) * gain @ axes, 1]."""
 
-    centre: Floats | float = 0.0
-    gain: Floats | float = 1.0
-    axes: Floats | None = None
+    def __init__(self, centre: Floats | float = 0.0, gain: Floats | float = 1.0, axes: Floats | None = None) -> None:
+        self._centre, self._gain = centre, gain
+        self.mapping = None if axes is None else np.pad(axes * np.reshape(gain, (-1, 1)), ((0, 0), (0, 1)))
+        """The gain, the axes and room for the intercept in one matrix, as each call counts on a single row."""
 
     def __call__(self, X: Floats) -> Floats:
-        rows = np.empty((len(X), X.shape[1] + 1))
-        features = np.subtract(X, self.centre, out=rows[:, :-1])
-        features *= self.gain
+        if self.mapping is None:
+            rows = np.empty((len(X), X.shape[1] + 1))
+            features = np.subtract(X, self._centre, out=rows[:, :-1])
+            features *= self._gain
+        else:
+            rows = (X - self._centre) @ self.mapping
         rows[:, -1] = 1
-        return rows if self.axes is None else np.column_stack([features @ self.axes, rows[:, -1]])
+        return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +38,11 @@ class SoftmaxSnapshot:
 
     classes_: np.ndarray
     weights: GaussianWeights
-    design: Design = Design()
+    design: Design = field(default_factory=Design)
 
     @property
     def n_features_in_(self) -> int:
-        return self.weights.mean.shape[1] - 1 if self.design.axes is None else len(self.design.axes)
+        return self.weights.mean.shape[1] - 1 if self.design.mapping is None else len(self.design.mapping)
 
     def predict_proba(self, X: Floats) -> Floats:
         """Each pair of classes' log odds is moderated by its own variance; see `moderation`."""
@@ -46,10 +52,11 @@ class SoftmaxSnapshot:
         if len(X) > step:
             return np.vstack([self.predict_proba(X[start : start + step]) for start in range(0, len(X), step)])
         rows = self.design(X)
+        if n_contrasts == 1:
+            variance = np.vecdot(rows @ covariance, rows, keepdims=True)
+            return expit((rows @ mean.T * moderation(2 * variance)) @ _TO_LOG_ODDS)
         basis = contrasts(n_contrasts + 1)
         logits = rows @ mean.T @ basis
-        if n_contrasts == 1:
-            return softmax(logits * moderation(2 * np.vecdot(rows @ covariance, rows))[:, None])
         between = basis.T @ latent_covariance(self.weights, rows) @ basis
         own = between.diagonal(axis1=1, axis2=2)
         odds = (logits[:, None, :] - logits[:, :, None]) * moderation(own[:, None, :] + own[:, :, None] - 2 * between)
