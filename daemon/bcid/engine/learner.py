@@ -22,10 +22,10 @@ BACKGROUND_ROWS = 1000
 """The head's prior is drawn from at most this many of the latest rows."""
 EARLY_TRIALS = 64
 """A sitting's first rows were made under a poor alignment, so refreshes up to this count derive them again."""
-REFRESH_GROWTH = 10
+REFRESH_GROWTH = 4
 """A refresh comes each time the count has grown by one part in this many."""
 MAX_EXEMPLARS = 64
-_REFRESHES = frozenset(accumulate(range(300), lambda point, _: point + max(1, point // REFRESH_GROWTH)))
+_REFRESHES = frozenset(accumulate(range(120), lambda point, _: point + max(1, point // REFRESH_GROWTH)))
 
 
 def early_trials(extractor: Extractor) -> int:
