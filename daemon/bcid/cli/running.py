@@ -1,6 +1,7 @@
 """Commands that run the daemon or ask it how it is."""
 
 import json
+import sys
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,8 +22,11 @@ FOLLOW_PATIENCE = 15.0
 @click.option("--record", type=PATH, metavar="DIR", help="Record each sitting's EEG, trials and labels in here.")
 def run(source: Source, record: Path | None) -> None:
     """Run the daemon."""
+    # If it finds rich, structlog loads 4 MB of it, for tracebacks that the daemon never shows.
+    sys.modules["rich"] = None  # type: ignore[assignment]
     from bcid.service.daemon import Daemon
 
+    del sys.modules["rich"]
     Daemon(partial(source.config, *path_setting("output.record", record)), source.folder).run()
 
 

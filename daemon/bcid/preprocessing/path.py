@@ -24,12 +24,12 @@ from bcid.preprocessing.triggers import TriggerReader
 from bcid.preprocessing.units import Scale
 from bcid.preprocessing.window import Rejection, Window
 
-LATE_SECONDS = 30.0
-"""How long after its end a window can still be cut."""
+LATE_SECONDS = (10.0, 30.0)
+"""How long after its end a window can still be cut: as long as `LATE_VALUES` last, within these limits."""
+LATE_VALUES = 2**19
 SPARE_SECONDS = 5.0
 HEALTH_SECONDS = 2.0
 MIN_STRETCH = 16
-TOO_OLD = Rejection("too_old", f"The window ended over {LATE_SECONDS:g} s ago. Announce trials sooner.")
 
 
 def stream_rate(description: StreamDescription, stream: StreamSettings) -> float:
@@ -72,7 +72,9 @@ class SignalPath:
         self._excerpt_filter = filters.CausalFilter(self._sections)
         self._lead_in = filters.lead_in(self._sections, rate)
         self._block = round(rate)
-        self._reach = self.n_samples + round((LATE_SECONDS + SPARE_SECONDS) * rate)
+        late = round(min(max(LATE_VALUES / (len(picks) * rate), LATE_SECONDS[0]), LATE_SECONDS[1]))
+        self._too_old = Rejection("too_old", f"The window ended over {late} s ago. Announce trials sooner.")
+        self._reach = self.n_samples + round((late + SPARE_SECONDS) * rate)
         self._raw = Ring(self._reach + self._lead_in, len(picks), dtype=np.float32)
         self._filtered = Ring(self._reach, len(picks), dtype=np.float32, order="F")
         self._n_filtered = 0
@@ -149,11 +151,11 @@ class SignalPath:
             return None
         if isinstance(place, Rejection):
             long_ago = clock.settled_time - start_time > self._reach / self.rate
-            return TOO_OLD if long_ago and clock.count > self._reach else place
+            return self._too_old if long_ago and clock.count > self._reach else place
         segment, first, end = place
         stop = first + self.n_samples
         if first < clock.count - self._reach:
-            return TOO_OLD
+            return self._too_old
         if stop > clock.settled:
             self._imminent = True
             self._filter_settled()
@@ -278,10 +280,10 @@ class SignalPath:
 
 
 def warm_up() -> None:
-    """Load and run all that a first trial or a first repair would, so that neither is slow."""
+    """Load and run all that a first trial would. A first repair loads more of MNE, which most sittings never need."""
     labels, rate = ("C3", "Cz", "C4", "Fz", "Pz"), 100
     description = StreamDescription("warm-up", rate, labels, ("",) * 5, ("",) * 5)
-    path = SignalPath(description, StreamSettings(), PreprocessingSettings(band=(8, 30), bads=("Cz",)), 1.0)
+    path = SignalPath(description, StreamSettings(), PreprocessingSettings(band=(8, 30)), 1.0)
     rng = np.random.default_rng(0)
     for first in range(0, 2 * rate, 10):
         path.push(rng.normal(0, 10, (10, 5)), np.arange(first, first + 10) / rate)

@@ -65,7 +65,11 @@ def event_body(event: Event, envelope: Envelope) -> dict[str, Any]:
 
 def event_fields(event: Event) -> dict[str, Any]:
     """An id that does not apply is left out."""
-    return {key: value for key, value in vars(event).items() if value is not None or not key.endswith("_id")}
+    fields = vars(event).copy()
+    for key in ("trial_id", "selection_id"):
+        if fields.get(key, "") is None:
+            del fields[key]
+    return fields
 
 
 def encode(body: dict[str, Any]) -> bytes:

@@ -11,6 +11,8 @@ from bcid.engine import jobs
 from bcid.protocol import events
 from bcid.protocol.codec import Reply, encode, event_body
 
+MORE, READABLE = int(zmq.SNDMORE), int(zmq.POLLIN)
+"""Plain numbers, as pyzmq's flags are slow to combine."""
 LATENCIES_KEPT = 200
 QUIET_SECONDS = 5.0
 """A complaint is logged at most this often, as a dead electrode could repeat it 25 times a second."""
@@ -35,7 +37,7 @@ class LiveOutputs:
 
     def publish(self, event: events.Event, envelope: events.Envelope) -> None:
         body = encode(event_body(event, envelope))
-        self._socket.send(event.type.encode(), zmq.SNDMORE)
+        self._socket.send(event.type.encode(), MORE)
         self._socket.send(body)
         if self.chunk_arrival is not None and isinstance(event, events.Prediction):
             self.latencies.append(self._clock() - self.chunk_arrival)
@@ -55,7 +57,7 @@ class LiveOutputs:
     def has_new_subscriber(self) -> bool:
         found = False
         for _ in range(100):
-            if not self._socket.poll(0):
+            if not self._socket.events & READABLE:
                 break
             message = self._socket.recv()
             found |= message[:1] == b"\x01" and b"status".startswith(message[1:])
