@@ -157,6 +157,8 @@ def update(args: argparse.Namespace) -> None:
 def offline(args: argparse.Namespace) -> None:
     """Start-up is the time that the same command takes on the first ten seconds."""
     for name, (paradigm, own) in PUBLIC_TASKS.items():
+        if args.only not in name:
+            continue
         files = sorted(min((args.eeg / name).iterdir()).iterdir())
         seconds = sum(mne.io.read_raw(file).duration for file in files)
         with tempfile.TemporaryDirectory() as folder:
@@ -165,13 +167,13 @@ def offline(args: argparse.Namespace) -> None:
             raw = mne.io.read_raw(files[0])
             raw.crop(0, raw.annotations.onset[1] - raw.first_time + 10).save(short)
             bcid("calibrate", config, *files)
-            for command in (["evaluate"], ["predict", "--out", Path(folder, "out.csv")]):
+            for command in (["evaluate"], ["evaluate", "--no-controls"], ["predict", "--out", Path(folder, "out.csv")]):
                 start_up, once, tenfold = (
                     timed(partial(bcid, *command, config, *given), repeats)
                     for given, repeats in (([short], 5), (files, 5), (files * 10, 1))
                 )
                 speeds = (seconds / (once - start_up), 10 * seconds / (tenfold - start_up))
-                print(f"{name} {command[0]}: {speeds[0]:.0f} times real time, {speeds[1]:.0f} at ten times the length")
+                print(name, *command[:2], f"{speeds[0]:.0f} times real time, {speeds[1]:.0f} at ten times the length")
 
 
 def startup(args: argparse.Namespace) -> None:
@@ -205,7 +207,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
     parser.add_argument("--eeg", type=Path, default=Path("../shared/eeg"), help="the public recordings")
     parser.add_argument("--heads", default=",".join(HEADS))
-    parser.add_argument("--only", default="", help="only the loads whose name holds this text")
+    parser.add_argument("--only", default="", help="only the loads or recordings whose name holds this text")
     parser.add_argument("--seconds", type=float, default=5.0, help="of trials, for each load")
     arguments = parser.parse_args()
     mne.set_log_level("ERROR")

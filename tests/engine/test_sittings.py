@@ -38,6 +38,17 @@ def test_a_late_label_for_the_same_person_is_learned(lab):
     assert it.trial("left")["model_version"] == 1
 
 
+def test_a_returning_persons_sitting_survives_a_restart_exactly(lab):
+    steady, restarted = lab(profile="anna"), lab(profile="anna")
+    for it in (steady, restarted):
+        it.teach(labels_for(50), lead_in=0.25)
+        it.ok("session", profile="anna")
+    for index, doing in enumerate(labels_for(6)):
+        restarted.start()
+        first, second = (it.trial(doing, seed=100 + index, label=doing) for it in (steady, restarted))
+        assert first["proba"] == pytest.approx(second["proba"], abs=1e-6)
+
+
 def test_a_marker_from_before_the_sitting_teaches_nobody(lab):
     it = lab()
     it.play("left", 4)

@@ -24,6 +24,7 @@ EARLY_TRIALS = 64
 """A sitting's first rows were made under a poor alignment, so refreshes up to this count derive them again."""
 REFRESH_GROWTH = 4
 """A refresh comes each time the count has grown by one part in this many."""
+LEAST_NEW_SHARE = 0.05
 MAX_EXEMPLARS = 64
 _REFRESHES = frozenset(accumulate(range(120), lambda point, _: point + max(1, point // REFRESH_GROWTH)))
 
@@ -32,9 +33,12 @@ def early_trials(extractor: Extractor) -> int:
     return EARLY_TRIALS if extractor.revises_early_rows else 0
 
 
-def is_refresh(n_trials: int) -> bool:
-    """Whether the model is built anew once a sitting has had this many trials."""
-    return n_trials in _REFRESHES
+def is_refresh(n_trials: int, n_earlier: int = 0) -> bool:
+    """Whether the model is built anew once a sitting has had this many trials, after `n_earlier` in other sittings.
+
+    For a returning person, the first few would change little, and each would refit every label.
+    """
+    return n_trials in _REFRESHES and n_trials >= LEAST_NEW_SHARE * min(n_earlier, BACKGROUND_ROWS)
 
 
 class Learner:

@@ -26,6 +26,8 @@ def predict(recipe: Recipe, script: Script, out: Path) -> tuple[str, int]:
 
 
 def _predictions(rig: Rig, script: Script) -> Iterator[list[object]]:
+    # On the slow side alone: the head stays as it is, while the engine still recentres on the recordings.
+    rig.profile.set_mode("frozen")
     known = {trial.trial_id: trial.label for trial in script.trials}
     for event in rig.play(script):
         if isinstance(event, Prediction | TrialRejected):

@@ -44,6 +44,7 @@ class Profile:
         self.labeller = Labeller(store, self.sitting_key, recipe.config, sitting["frozen_at"])
         self._calibration: str = sitting["calibration"]
         self._n_adapted = store.n_adapted(self.sitting_key)
+        self._n_earlier = store.n_adapted_before(self.sitting_key)
         self._step = self.n_labels = self._n_sitting_labels = self._n_right = 0
         self.montage = store.montage()
         self.teacher = Teacher(store, recipe, self.montage, self.sitting_key) if self.montage else None
@@ -83,7 +84,7 @@ class Profile:
         """In memory alone, so that predictions start even on a full disk. `save_montage` follows."""
         teacher = Teacher(self.store, self.recipe, montage, self.sitting_key)
         teacher.learner.refresh(teacher.rows([]), teacher.rows([]), teacher.indices([]))
-        self.montage, self.teacher, self._n_adapted = montage, teacher, 0
+        self.montage, self.teacher, self._n_adapted, self._n_earlier = montage, teacher, 0, 0
 
     def save_montage(self) -> None:
         with self.store.transaction():
@@ -96,7 +97,7 @@ class Profile:
         label = job.label or self.labeller.selection_label(trial)
         n_adapted = self._n_adapted + trial.adapted
         is_early = trial.adapted and n_adapted <= early_trials(self.teacher.extractor)
-        refreshes = trial.adapted and is_refresh(n_adapted)
+        refreshes = trial.adapted and self.labeller.frozen_at is None and is_refresh(n_adapted, self._n_earlier)
         with store.transaction(durable=label is not None):
             key = store.add_trial(self.sitting_key, trial, job.question is not None, keep_summary=is_early)
             store.signal.add(job.pieces)

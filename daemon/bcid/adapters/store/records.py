@@ -213,6 +213,10 @@ class Store:
         query = "SELECT count(*) FROM trials WHERE sitting = ? AND adapted AND row IS NOT NULL"
         return self._run(query, (sitting,)).fetchone()[0]
 
+    def n_adapted_before(self, sitting: int) -> int:
+        query = "SELECT count(*) FROM trials WHERE +sitting < ? AND adapted AND row IS NOT NULL"
+        return self._run(query, (sitting,)).fetchone()[0]
+
     # Labels. Each one that the model takes, and each one taken back, is a step.
 
     def add_label(self, trial: int, mode: str, label: str, by_selection: bool = False) -> None:
