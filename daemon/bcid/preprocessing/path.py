@@ -19,7 +19,7 @@ from bcid.preprocessing.quality import Baseline, ChannelHealth, Quality
 from bcid.preprocessing.ring import Ring
 from bcid.preprocessing.segments import Segment
 from bcid.preprocessing.settings import MAX_RATE, MIN_RATE, PreprocessingSettings, StreamSettings
-from bcid.preprocessing.spatial import Cleaning, SpatialFilter, reference_names
+from bcid.preprocessing.spatial import Cleaning, SpatialFilter, interpolation, reference_names
 from bcid.preprocessing.triggers import TriggerReader
 from bcid.preprocessing.units import Scale
 from bcid.preprocessing.window import Rejection, Window
@@ -112,7 +112,9 @@ class SignalPath:
         return self._clock.count - place[1]
 
     def reserve(self) -> None:
-        """Before the first push, take up the buffers' memory. On first touch that would stall the first trials."""
+        """Before the first push, take up the buffers' memory and load what a repair needs. Either would stall a trial."""
+        if len(self.electrodes) > 1:
+            interpolation(self.electrodes, (0,))
         self._raw.clear()
         self._filtered.clear()
 
@@ -280,7 +282,7 @@ class SignalPath:
 
 
 def warm_up() -> None:
-    """Load and run all that a first trial would. A first repair loads more of MNE, which most sittings never need."""
+    """Load and run all that a first trial would, so that it is not slow."""
     labels, rate = ("C3", "Cz", "C4", "Fz", "Pz"), 100
     description = StreamDescription("warm-up", rate, labels, ("",) * 5, ("",) * 5)
     path = SignalPath(description, StreamSettings(), PreprocessingSettings(band=(8, 30)), 1.0)
