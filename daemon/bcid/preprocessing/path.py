@@ -112,7 +112,7 @@ class SignalPath:
         return self._clock.count - place[1]
 
     def reserve(self) -> None:
-        """Before the first push, take up the buffers' memory and load what a repair needs. Either would stall a trial."""
+        """Before the first push, take up the buffers' memory and load a repair's code. Either would stall a trial."""
         if len(self.electrodes) > 1:
             interpolation(self.electrodes, (0,))
         self._raw.clear()
