@@ -53,7 +53,7 @@ class SoftmaxSnapshot:
             return np.vstack([self.predict_proba(X[start : start + step]) for start in range(0, len(X), step)])
         rows = self.design(X)
         if n_contrasts == 1:
-            variance = np.vecdot(rows @ covariance, rows, keepdims=True)
+            variance = np.vecdot(rows @ covariance, rows)[:, None]
             return expit((rows @ mean.T * moderation(2 * variance)) @ _TO_LOG_ODDS)
         basis = contrasts(n_contrasts + 1)
         logits = rows @ mean.T @ basis

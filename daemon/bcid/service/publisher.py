@@ -57,7 +57,7 @@ class LiveOutputs:
     def has_new_subscriber(self) -> bool:
         found = False
         for _ in range(100):
-            if not self._socket.events & READABLE:
+            if not int(self._socket.events) & READABLE:
                 break
             message = self._socket.recv()
             found |= message[:1] == b"\x01" and b"status".startswith(message[1:])
