@@ -90,6 +90,21 @@ def test_changed_settings_rebuild_the_model_that_they_would_have_given(lab, chan
         assert changed.trial(doing, seed=40)["proba"] == pytest.approx(always.trial(doing, seed=40)["proba"], abs=2e-3)
 
 
+def test_a_returning_persons_early_rows_are_rebuilt_as_they_would_have_been(lab):
+    change = {"preprocessing": {"band": [9, 20]}}
+    changed, always = lab(profile="anna"), lab(profile="anna", **change)
+    for it in (changed, always):
+        it.teach(labels_for(70))
+        it.ok("session", profile="anna")
+        it.teach(labels_for(3), first_seed=100)
+    changed.start(**change)
+    rebuilt, live = (it.keeper.profile for it in (changed, always))
+    # Refiltering from a finite lead-in moves a row by under 0.01, and one refresh too many by over 0.2.
+    assert rebuilt.teacher.rows(rebuilt.store.labelled()) == pytest.approx(
+        live.teacher.rows(live.store.labelled()), abs=0.02
+    )
+
+
 def test_reordering_the_classes_keeps_their_meaning(lab):
     it = lab()
     it.teach(labels_for(8))

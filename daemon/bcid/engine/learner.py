@@ -33,7 +33,7 @@ def early_trials(extractor: Extractor) -> int:
     return EARLY_TRIALS if extractor.revises_early_rows else 0
 
 
-def is_refresh(n_trials: int, n_earlier: int = 0) -> bool:
+def is_refresh(n_trials: int, n_earlier: int) -> bool:
     """Whether the model is built anew once a sitting has had this many trials, after `n_earlier` in other sittings.
 
     For a returning person, the first few would change little, and each would refit every label.

@@ -103,16 +103,20 @@ def _rebuild_or_reset(store: Store, recipe: Recipe, montage: Montage, may_reset:
     previous: NamedArrays | None = None
     for sitting in store.sittings():
         windows = stored_windows(store, path, recipe.config.trial.start, sitting["key"])
-        if (alignment := _rebuild_sitting(store, extractor, windows, previous)) is not None:
+        if (alignment := _rebuild_sitting(store, extractor, windows, previous, sitting["key"])) is not None:
             store.set_checkpoint(sitting["key"], Checkpoint(alignment))
             previous = alignment
 
 
 def _rebuild_sitting(
-    store: Store, extractor: Extractor, windows: Iterator[tuple[Record, Floats]], previous: NamedArrays | None
+    store: Store,
+    extractor: Extractor,
+    windows: Iterator[tuple[Record, Floats]],
+    previous: NamedArrays | None,
+    sitting: int,
 ) -> NamedArrays | None:
     """The alignment that it ends with, if it had trials."""
-    alignment, n_adapted = extractor.start(previous), 0
+    alignment, n_adapted, n_earlier = extractor.start(previous), 0, store.n_adapted_before(sitting)
     early: dict[int, Floats] = {}
     for trial, window in windows:
         try:
@@ -131,6 +135,6 @@ def _rebuild_sitting(
             alignment = extractor.adapt(alignment, summary)
         if is_early:
             early[trial["key"]] = summary
-            for key, kept in early.items() if is_refresh(n_adapted) else ():
+            for key, kept in early.items() if is_refresh(n_adapted, n_earlier) else ():
                 store.set_row(key, extractor.row(alignment, kept))
     return alignment if n_adapted else None
