@@ -83,6 +83,11 @@ class Config(Section):
         return self
 
     @property
+    def rest(self) -> str | None:
+        """The class that means "no choice" to selections and "no command" to continuous control."""
+        return REST if REST in self.classes else None
+
+    @property
     def marker_classes(self) -> dict[str, str | None]:
         """Each marker that starts a trial, and the class that it means, if any."""
         cued = {marker: name for name, markers in self.classes.items() for marker in markers}
