@@ -16,7 +16,9 @@ def steering(lab):
 
 
 def test_commands_need_the_threshold_the_dwell_and_the_refractory_period():
-    controller = Controller(ControlSettings(smoothing=0, threshold=0.8, dwell=0.3, refractory=1), ("go", "rest"))
+    controller = Controller(
+        ControlSettings(smoothing=0, threshold=0.8, dwell=0.3, refractory=1), ("go", "rest"), "rest"
+    )
     trace = [0.9] * 3 + [0.7] + [0.9] * 20 + [0.0] * 20
     fired = []
     for step, p in enumerate(trace):
@@ -26,7 +28,7 @@ def test_commands_need_the_threshold_the_dwell_and_the_refractory_period():
 
 
 def test_smoothing_is_an_exponential_average_in_time():
-    controller = Controller(ControlSettings(smoothing=0.5), ("a", "b"))
+    controller = Controller(ControlSettings(smoothing=0.5), ("a", "b"), None)
     controller.smooth(np.array([0.0, 1.0]), 0.0)
     for step in range(1, 11):
         smoothed = controller.smooth(np.array([1.0, 0.0]), step / 20)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import Any
 from bcid.active_learning.scores import streaming_strategy
 from bcid.adapters.cleaning import read_cleaning
 from bcid.adapters.priors import read_prior
-from bcid.config.plugins import build, resolve
+from bcid.config.plugins import build, resolve, takes
+from bcid.config.roles import resolve_roles
 from bcid.config.schema import Config
-from bcid.engine.recipe import Recipe
+from bcid.engine.recipe import Recipe, check_rate
 from bcid.errors import ConfigError
 
 TUNABLE = ("gate", "stopping", "review", "log")
@@ -45,15 +47,20 @@ def load_recipe(config: Config, folder: Path) -> Recipe:
             build(rule, n_classes=n_classes)
     except ConfigError as error:
         raise ConfigError(f"stopping.rule: {error}") from None
+    if config.stream.rate:
+        check_rate(config, config.stream.rate)
     prior = read_prior(config.model.prior) if config.model.prior else None
     if prior:
         prior.check_task(config)
     extractor = plugin("features.extractor", "features", config.features.extractor, config.features.settings)
+    head = plugin("model.head", "heads", config.model.head, config.model.settings)
+    if prior:
+        _check_prior_is_used(config, extractor, head)
     return Recipe(
         config=config,
         folder=folder,
         extractor=extractor,
-        head=plugin("model.head", "heads", config.model.head, config.model.settings),
+        head=head,
         gate_strategy=strategy,
         review_strategy=build(plugin("review.strategy", "strategies", review.strategy, review.settings)),
         stopping_rule=rule,
@@ -73,6 +80,18 @@ def retune(recipe: Recipe, config: Config) -> Recipe:
     )
 
 
+def _check_prior_is_used(config: Config, extractor: partial[Any], head: partial[Any]) -> None:
+    if not takes(extractor, "prior"):
+        raise ConfigError(
+            f"model.prior: it would have no effect, as the extractor {config.features.extractor!r} takes no `prior`"
+        )
+    if not (getattr(extractor.func, "prior_shapes_rows", True) or takes(head, "belief")):
+        raise ConfigError(
+            f"model.prior: it would have no effect, as the head {config.model.head!r} learns from labels alone."
+            ' Use model.head = "auto", or leave the prior out'
+        )
+
+
 def _signature(config: Config, extractor: partial[Any], folder: Path) -> str:
     name = config.features.extractor
     file = name.rpartition(".py")[0]
@@ -84,7 +103,15 @@ def _signature(config: Config, extractor: partial[Any], folder: Path) -> str:
         (extractor.func.__name__, folder / Path(f"{file}.py").expanduser() if file else name, extractor.keywords),
         config.model.prior,
     ]
+    if not _names_give_the_roles(config):
+        inputs.append(config.class_roles)
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=_content).encode()).hexdigest()
+
+
+def _names_give_the_roles(config: Config) -> bool:
+    with suppress(ValueError):
+        return config.class_roles == resolve_roles(config.paradigm, config.classes, {})
+    return False
 
 
 def _content(value: Any) -> str:

@@ -118,5 +118,5 @@ def check(source: Source, live: bool, seconds: float) -> None:
             raise BcidError(f"the signal is not fit to record: see {', '.join(unfit)} above")
         click.echo("The signal is fit to record.")
         return
-    effective = config.model_copy(update={"state_dir": state_directory(config.state_dir)})
+    effective = config.model_copy(update={"state_dir": state_directory(config.state_dir), "roles": config.class_roles})
     click.echo(tomli_w.dumps(effective.model_dump(mode="json", exclude_none=True)), nl=False)

@@ -2,21 +2,33 @@
 
 import difflib
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from bcid.config.roles import classes_with
 from bcid.config.schema import Config
+from bcid.config.sections import SsvepSettings
+from bcid.config.unused import refuse_unused
 from bcid.errors import ConfigError
 from bcid.protocol.names import PARADIGMS
 from bcid.resources import read_preset
 
 MAX_FILE_BYTES = 1 << 20
+SSVEP_BAND = (5.0, 45.0)
+SSVEP_MARGIN = 5.0
+"""Hertz kept beyond a stimulus that widens the band, since its noise is measured on both sides."""
 Table = dict[str, Any]
 M = TypeVar("M", bound=BaseModel)
+
+
+class _Stimuli(BaseModel):
+    """The part of a configuration that the default band depends on."""
+
+    ssvep: SsvepSettings
 
 
 def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
@@ -47,17 +59,25 @@ def make_config(table: Table, folder: Path, from_shell: Table | None = None) -> 
     if paradigm not in PARADIGMS:
         found = "required" if paradigm is None else f"{paradigm!r} is unknown"
         raise ConfigError(f"paradigm: {found}; one of {', '.join(PARADIGMS)}, above the first [table]")
-    preset = tomllib.loads(read_preset(paradigm))
-    # A preset's classes only show what to write.
-    defaults = {key: value for key, value in preset.items() if key not in ("classes", "ssvep")}
+    preset = preset_defaults(paradigm)
+    defaults = dict(preset)
     stopping, own_rule = table.get("stopping"), preset.get("stopping", {}).get("rule")
-    if isinstance(stopping, dict) and stopping.get("rule", own_rule) != own_rule:
+    if isinstance(stopping, dict) and str(stopping.get("rule", own_rule)).lower() != own_rule:
         defaults.pop("stopping", None)  # Its settings are those of the preset's own rule.
-    try:
-        config = Config.model_validate(merge(defaults, table))
-    except ValidationError as error:
-        raise ConfigError("\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()))) from None
-    return _anchor_paths(config, folder, from_shell or {})
+    if paradigm == "ssvep":
+        stimuli = _validated(_Stimuli, {"ssvep": table.get("ssvep", {})}).ssvep.frequencies.values()
+        defaults = merge(defaults, {"preprocessing": {"band": _band_for(stimuli)}})
+    config = _validated(Config, merge(defaults, table))
+    refuse_unused(config, preset)
+    return _anchor_paths(_with_target(config), folder, from_shell or {})
+
+
+def preset_defaults(paradigm: str) -> Table:
+    # A preset's classes only show what to write.
+    preset = tomllib.loads(read_preset(paradigm))
+    defaults = {key: value for key, value in preset.items() if key not in ("classes", "ssvep")}
+    # Not in the preset's text, or every file from `bcid init` would set the band, and it could not widen.
+    return merge(defaults, {"preprocessing": {"band": SSVEP_BAND}}) if paradigm == "ssvep" else defaults
 
 
 def parse_override(text: str) -> Table:
@@ -93,6 +113,27 @@ def merge(base: Table, changes: Table) -> Table:
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = merge(base[key], value) if both_tables else value
     return merged
+
+
+def _validated(model: type[M], table: Table) -> M:
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        raise ConfigError("\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()))) from None
+
+
+def _band_for(stimuli: Collection[float]) -> tuple[float, float]:
+    low, high = SSVEP_BAND
+    slowest, fastest = min(stimuli, default=low), max(stimuli, default=high)
+    return slowest / 2 if slowest < low else low, fastest + SSVEP_MARGIN if fastest > high else high
+
+
+def _with_target(config: Config) -> Config:
+    """With `selection.target` naming the class whose role is target."""
+    targets = classes_with("target", config.class_roles)
+    if len(targets) != 1:
+        return config
+    return config.model_copy(update={"selection": config.selection.model_copy(update={"target": targets[0]})})
 
 
 def _anchor_paths(model: M, folder: Path, from_shell: Table) -> M:

@@ -91,6 +91,10 @@ def build(plugin: partial[Any], **offered: Any) -> Any:
         raise ConfigError(f"The plugin {plugin.func.__name__} could not start: {error}") from error
 
 
+def takes(plugin: partial[Any], parameter: str) -> bool:
+    return parameter in _parameters(plugin.func)
+
+
 def _find(kind: str, name: str, base_dir: Path) -> Any:
     if name.lower() in BUILT_IN[kind]:
         return pkgutil.resolve_name(BUILT_IN[kind][name.lower()])

@@ -1,22 +1,22 @@
 """The configuration's reference page, made from the models: `python -m bcid.config.reference`."""
 
 import json
-import tomllib
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from bcid.config.loading import preset_defaults
 from bcid.config.schema import Config
 from bcid.protocol.names import PARADIGMS
-from bcid.resources import read_preset
 
 INTRODUCTION = """\
 # Configuration
 
 <!-- Made from the models in daemon/bcid/config by `make docs`. -->
 
-One TOML file, in UTF-8. Only `paradigm` and `[classes]` are required, and unknown keys are errors.
+One TOML file, in UTF-8. Only `paradigm` and `[classes]` are required. An unknown key is an error. So is a
+setting that the others leave without effect, such as `[control]` without `trial.every`, unless it is the default.
 
 ```toml
 paradigm = "motor_imagery"
@@ -35,19 +35,48 @@ right = ["T2", 4]
   signal. A longer window, other classes or other frequencies need a new profile.
 - Exit codes: 0 done, 2 usage, 65 unusable input file, 78 bad configuration, 1 anything else.
 """
+ROLES = """\
+## Roles
+
+A role says what a class is. It lets bcid predict before the first label, give no command at rest, and know which flash
+is the target. `bcid check` prints each class's role. Where a name does not say it, or says the wrong thing, set it:
+
+```toml
+[roles]
+grasp = "right_hand"
+pause = "rest"
+```
+
+Otherwise the role comes from whole words of the name, in any case: `LEFT_HAND`, `leftHand` and `imagine/left` are the
+left hand, and `bright` is `other`.
+
+| Paradigm | Role | Words |
+|---|---|---|
+| motor imagery | `left_hand`, `right_hand` | left, lh; right, rh; L or R alone or beside hand |
+| | `both_hands` | hand, hands, fist or fists, with no side |
+| | `feet` | foot, feet, leg, legs, toe or toes, of either side |
+| | `tongue` | tongue |
+| motor imagery, SSVEP | `rest` | rest, resting, idle |
+| P300 | `target` | target, deviant, rare, odd, oddball |
+| | `nontarget` | nontarget, standard, frequent; a target's word after no, non or not |
+| all | `other` | none of these |
+
+Of two P300 classes, one known role settles the other. Only one class can be rest. A name that could mean two things,
+such as `left_or_right`, `hands_feet` or `not_rest`, is refused until `[roles]` settles it.
+"""
 
 
 def reference() -> str:
-    presets: dict[str, Any] = {name: tomllib.loads(read_preset(name)) for name in PARADIGMS}
+    presets: dict[str, Any] = {name: preset_defaults(name) for name in PARADIGMS}
     tables = {
         name: field.annotation
         for name, field in Config.model_fields.items()
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
     }
     top = {name: field for name, field in Config.model_fields.items() if name not in tables}
-    parts = [INTRODUCTION, f"## Top level\n\n{_table(top, {})}"]
+    parts = [INTRODUCTION, f"## Top level\n\n{_table(top, {})}", ROLES]
     for name, model in tables.items():
-        given = {paradigm: preset.get(name, {}) for paradigm, preset in presets.items() if name != "ssvep"}
+        given = {paradigm: preset.get(name, {}) for paradigm, preset in presets.items()}
         parts.append(f"## `[{name}]`\n\n{model.__doc__}\n\n{_table(model.model_fields, given)}")
     return "\n".join(parts)
 

@@ -7,8 +7,11 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from bcid.config import sections
+from bcid.config.roles import classes_with, resolve_roles
+from bcid.features.roles import Role
+from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
 from bcid.preprocessing.settings import PreprocessingSettings, Section, StreamSettings
-from bcid.protocol.names import REST, Paradigm, check_profile_name
+from bcid.protocol.names import Paradigm, check_profile_name
 
 
 class Config(Section):
@@ -22,6 +25,8 @@ class Config(Section):
         Annotated[str, Field(min_length=1, max_length=128)], Annotated[sections.Markers, Field(min_length=1)]
     ] = Field(min_length=2, max_length=64)
     """Class name to the marker, or list of markers, that means it."""
+    roles: dict[str, Role] = Field(default_factory=dict)
+    """Class name to [what it is](#roles), where the name does not plainly say."""
 
     stream: StreamSettings = StreamSettings()
     markers: sections.MarkerSettings = sections.MarkerSettings()
@@ -54,6 +59,13 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _roles_are_clear(self) -> Self:
+        roles, target = self.class_roles, self.selection.target
+        if self.paradigm == "p300" and target in roles and "target" not in roles.values():
+            raise ValueError(f'roles.{target}: give the role "target" to this class or another')
+        return self
+
+    @model_validator(mode="after")
     def _frequencies_fit_the_classes(self) -> Self:
         frequencies = self.ssvep.frequencies
         if self.paradigm != "ssvep":
@@ -62,10 +74,24 @@ class Config(Section):
             return self
         if unknown := [name for name in frequencies if name not in self.classes]:
             raise ValueError(f"ssvep.frequencies.{unknown[0]}: not a class; the classes are {', '.join(self.classes)}")
-        if missing := [name for name in self.classes if name not in frequencies and name != REST]:
-            raise ValueError(f"ssvep.frequencies.{missing[0]}: required; only a class named {REST!r} may have none")
+        if missing := [name for name in self.classes if name not in frequencies and name != self.rest]:
+            raise ValueError(f"ssvep.frequencies.{missing[0]}: required; only the class whose role is rest has none")
         if len(set(frequencies.values())) < len(frequencies):
             raise ValueError("ssvep.frequencies: two classes have the same frequency")
+        return self
+
+    @model_validator(mode="after")
+    def _filters_pass_the_stimuli(self) -> Self:
+        (low, high), notches = self.preprocessing.band, self.preprocessing.notch
+        for name, frequency in self.ssvep.frequencies.items():
+            stimulus = f"the stimulus of {name!r} at {frequency:g} Hz"
+            if not low <= frequency <= high:
+                raise ValueError(
+                    f"preprocessing.band: {low:g} to {high:g} Hz removes {stimulus}. Widen it, or leave it out"
+                    " and it will fit the stimuli"
+                )
+            if near := [notch for notch in notches if abs(notch - frequency) <= NOTCH_HALF_WIDTH]:
+                raise ValueError(f"preprocessing.notch: {near[0]:g} Hz also removes {stimulus}. Move the stimulus")
         return self
 
     @model_validator(mode="after")
@@ -83,9 +109,16 @@ class Config(Section):
         return self
 
     @property
+    def class_roles(self) -> dict[str, Role]:
+        """Every class's role."""
+        target = self.selection.target
+        is_set = self.paradigm == "p300" and target != sections.SelectionSettings().target
+        return resolve_roles(self.paradigm, self.classes, self.roles, target if is_set else None)
+
+    @property
     def rest(self) -> str | None:
         """The class that means "no choice" to selections and "no command" to continuous control."""
-        return REST if REST in self.classes else None
+        return next(iter(classes_with("rest", self.class_roles)), None)
 
     @property
     def marker_classes(self) -> dict[str, str | None]:

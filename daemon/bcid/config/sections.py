@@ -76,7 +76,7 @@ class ModelSettings(Section):
     settings: dict[str, Any] = Field(default_factory=dict)
     """The head's own settings."""
     prior: Path | None = None
-    """A starting prior made by `bcid prior`."""
+    """A starting prior made by `bcid prior`. For motor imagery and P300 it needs the head `auto`."""
 
 
 class GateSettings(Section):
@@ -89,7 +89,7 @@ class GateSettings(Section):
     budget: Share = 0.2
     """The share of trials that the adaptive threshold asks about at most, in the long run."""
     threshold: float | None = None
-    """A fixed threshold in the strategy's units, in place of the adaptive one and its budget."""
+    """A fixed threshold in the strategy's units, in place of the adaptive one and its `budget`."""
     request_seconds: float = Field(default=60.0, gt=0)
     """How long a request stays in `pending`. A later label still counts."""
 
@@ -102,7 +102,7 @@ class StoppingSettings(Section):
     settings: dict[str, Any] = Field(default_factory=dict)
     """The rule's own settings, such as `threshold`."""
     trickle: Share = 0.02
-    """The share of trials spot-checked once calibration is sufficient."""
+    """The share of trials spot-checked once calibration is sufficient. At most `gate.budget`."""
 
 
 class ReviewSettings(Section):
@@ -130,7 +130,7 @@ class SelectionSettings(Section):
     idle_seconds: float = Field(default=10.0, gt=0)
     """A selection that has had trials ends when none has come for this long."""
     target: str = "target"
-    """P300: the class of a flash that lit the option that was meant."""
+    """P300: the class of a flash that lit the option that was meant. Left out, the class whose role is `target`."""
 
 
 class ControlSettings(Section):
@@ -139,7 +139,7 @@ class ControlSettings(Section):
     smoothing: float = Field(default=0.3, ge=0)
     """Time constant of the probabilities' moving average, in seconds."""
     threshold: float | None = Field(default=None, gt=0, lt=1)
-    """The smoothed probability that a command needs. Left out, it is stricter where no class is named `rest`."""
+    """The smoothed probability that a command needs. Left out, it is stricter where no class is rest."""
     dwell: float = Field(default=1.0, ge=0)
     """Seconds for which it must stay there."""
     refractory: float = Field(default=2.0, ge=0)
@@ -150,7 +150,7 @@ class SsvepSettings(Section):
     """The stimuli of an SSVEP task."""
 
     frequencies: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
-    """Class to stimulus frequency in Hz. Every class needs one, except a class named `rest`."""
+    """Class to frequency in Hz, for every class except rest. The default `preprocessing.band` widens to fit."""
 
 
 class ZmqSettings(Section):

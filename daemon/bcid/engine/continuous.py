@@ -12,6 +12,9 @@ from bcid.engine.sliding import SlidingWindows
 from bcid.preprocessing.window import Rejection, Window
 from bcid.protocol.events import ControlCommand, Event
 
+MAX_COMMAND_AGE = 1.2
+"""Seconds from a window's end until it is too old to act on. It leaves room for a stream of one-second chunks."""
+
 
 class ContinuousControl:
     def __init__(
@@ -20,14 +23,16 @@ class ContinuousControl:
         self._sitting, self._publish, self._new_id = sitting, publish, new_id
         self._window_start = recipe.config.trial.start
         self.windows = SlidingWindows(recipe.config.trial)
-        self._controller = Controller(recipe.config.control, recipe.classes)
+        self._controller = Controller(recipe.config.control, recipe.classes, recipe.config.rest)
         self._latest: tuple[Intake, Window, SignalSpan] | None = None
 
     def step(self, intake: Intake, now: float) -> bool:
         """Handles the next window, if it is complete."""
         if intake.path.latest is None:
             return False
-        start = self.windows.due(intake.path.latest)
+        if self.windows.catch_up(intake.path.latest):
+            self._controller.reset()
+        start = self.windows.next_start
         window = intake.path.cut(start)
         if window is None:
             return False
@@ -40,7 +45,9 @@ class ContinuousControl:
         if isinstance(window, Rejection):
             sitting.reject(trial, window, now)
         elif predicted := sitting.predict(trial, window, now, lambda proba: self._controller.smooth(proba, start)):
-            if command := self._controller.command():
+            if now - window.end > MAX_COMMAND_AGE:
+                self._controller.restart_dwell()
+            elif command := self._controller.command():
                 self._publish(ControlCommand(*command, onset))
             record = sitting.record(trial, window, predicted[0], intake)
             self.windows.keep(record)

@@ -9,6 +9,7 @@ import numpy as np
 from bcid.arrays import Floats, NamedArrays
 from bcid.engine.jobs import Model
 from bcid.features.base import Extractor
+from bcid.features.holding import adapted
 
 
 @dataclass(frozen=True)
@@ -41,5 +42,6 @@ class Decoder:
             raise ValueError("the features or the probabilities are not finite")
         return Decoded(summary, row, proba)
 
-    def adapt(self, summary: Floats) -> None:
-        self.alignment = self.extractor.adapt(self.alignment, summary)
+    def adapt(self, summary: Floats, proba: Floats | None = None) -> None:
+        """`proba` is the prediction, if it was a window of continuous control."""
+        self.alignment = adapted(self.extractor, self.alignment, summary, proba)

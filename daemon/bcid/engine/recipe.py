@@ -13,9 +13,19 @@ from bcid.config.schema import Config
 from bcid.errors import ConfigError
 from bcid.features.base import Extractor, TrialLayout
 from bcid.preprocessing.description import StreamDescription
-from bcid.preprocessing.path import SignalPath
+from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
+from bcid.preprocessing.path import SignalPath, stream_rate
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.spatial import Cleaning
+
+
+def check_rate(config: Config, rate: float) -> None:
+    """Refuses a notch that a stream of this rate cannot carry."""
+    if too_high := [notch for notch in config.preprocessing.notch if notch + NOTCH_HALF_WIDTH >= rate / 2]:
+        raise ConfigError(
+            f"preprocessing.notch: {too_high[0]:g} Hz would have no effect, as a stream of {rate:g} Hz can only have"
+            f" a notch below {rate / 2 - NOTCH_HALF_WIDTH:g} Hz. Leave it out"
+        )
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,7 @@ class Recipe:
 
     def signal_path(self, description: StreamDescription, electrodes: tuple[str, ...] | None = None) -> SignalPath:
         config = self.config
+        check_rate(config, stream_rate(description, config.stream))
         return SignalPath(
             description, config.stream, config.preprocessing, config.trial.duration, self.cleaning, electrodes
         )
@@ -102,15 +113,24 @@ class Recipe:
         )
 
     def make_extractor(self, montage: Montage) -> Extractor:
-        trial = self.config.trial
-        n_samples = round(trial.duration * montage.rate)
-        frequencies = self.config.ssvep.frequencies
-        layout = TrialLayout(montage.channels, montage.rate, n_samples, trial.start, self.classes, frequencies)
+        config = self.config
+        layout = TrialLayout(
+            channels=montage.channels,
+            rate=montage.rate,
+            n_samples=round(config.trial.duration * montage.rate),
+            start=config.trial.start,
+            classes=self.classes,
+            frequencies=config.ssvep.frequencies,
+            roles=config.class_roles,
+            continuous=config.trial.every is not None,
+        )
         if self.prior:
             self.prior.check_channels(montage.channels)
         return build(self.extractor, layout=layout, prior=self.prior.arrays if self.prior else None)
 
     def gate_policy(self, plan: Plan | None = None) -> Policy:
-        gate = self.config.gate
+        gate, trickle = self.config.gate, self.config.stopping.trickle
         threshold = None if plan else gate.threshold
-        return Policy(self.gate_strategy, gate.budget, self.config.stopping.trickle, threshold, plan)
+        # A fixed threshold has no budget to cap its spot checks.
+        budget = gate.budget if threshold is None else max(gate.budget, trickle)
+        return Policy(self.gate_strategy, budget, trickle, threshold, plan)

@@ -24,15 +24,20 @@ class SlidingWindows:
         self._tiled_until = float("-inf")
         self._recent: OrderedDict[str, TrialRecord] = OrderedDict()
 
-    def due(self, latest: float) -> float:
-        """When the next window starts, given the time of the newest sample."""
-        if self._next is None or not latest - self._duration - MAX_LAG <= self._next <= latest + MAX_LAG:
-            self._next = latest
+    def catch_up(self, latest: float) -> bool:
+        """Whether the windows start afresh at the newest sample, because the next one lies too far from it."""
+        if self._next is not None and latest - self._duration - MAX_LAG <= self._next <= latest + MAX_LAG:
+            return False
+        self._next = latest
+        return True
+
+    @property
+    def next_start(self) -> float:
+        assert self._next is not None
         return self._next
 
     def advance(self) -> None:
-        assert self._next is not None
-        self._next += self._every
+        self._next = self.next_start + self._every
 
     def claim_tile(self, start: float) -> bool:
         if start < self._tiled_until - SLACK:

@@ -9,6 +9,10 @@ import numpy as np
 from bcid.arrays import Floats, Ints, NamedArrays
 from bcid.errors import ConfigError
 from bcid.features.belief import Belief, neutral_belief
+from bcid.features.roles import Role, role_in_name
+
+MAX_HOLD_SECONDS = 180.0
+"""A shifted electrode looks like a class that is held for ever. After this long it is taken for one."""
 
 People = Sequence[tuple[Sequence[Floats], Ints]]
 """For each person or day, the trials' summaries and class indices, in the order recorded."""
@@ -26,6 +30,18 @@ class TrialLayout:
     classes: tuple[str, ...]
     frequencies: Mapping[str, float] = field(default_factory=dict)
     """Stimulus frequency in Hz by class, for SSVEP."""
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    """What each class is. See `role`."""
+    continuous: bool = False
+    """Whether the windows follow one another with no cue, so that a class can be held."""
+
+    def role(self, name: str, paradigm: str) -> Role:
+        """As given in `roles`, or else as the class's name says."""
+        return self.roles.get(name) or role_in_name(name, paradigm)
+
+    @property
+    def duration(self) -> float:
+        return self.n_samples / self.rate
 
 
 class Extractor(ABC):
@@ -38,6 +54,10 @@ class Extractor(ABC):
 
     revises_early_rows = True
     """Whether a sitting's first rows may be derived again, under an alignment that has since seen those very trials."""
+    recentres = True
+    """Whether `adapt` would absorb a class that is held. If so, it is not given the windows of one."""
+    prior_shapes_rows = True
+    """False if a prior acts only through the belief, and so does nothing for a head that takes none."""
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         self.layout = layout
@@ -53,6 +73,13 @@ class Extractor(ABC):
     def adapt(self, alignment: NamedArrays, summary: Floats) -> NamedArrays:
         """The alignment after one more trial, labelled or not."""
         return alignment
+
+    def adapt_at_rest(self, alignment: NamedArrays, summary: Floats, n_held: int) -> NamedArrays:
+        """In place of `adapt`, for the `n_held`-th window of a long rest in continuous control.
+
+        Rest can last for hours, so an extractor that can tell drift from rest should follow the drift here.
+        """
+        return alignment if n_held * self.layout.duration <= MAX_HOLD_SECONDS else self.adapt(alignment, summary)
 
     def row(self, alignment: NamedArrays, summary: Floats) -> Floats:
         """The feature row, of shape (features,)."""

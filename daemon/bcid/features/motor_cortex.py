@@ -1,12 +1,12 @@
 """Textbook anatomy: which patch of cortex each movement engages, and how electrodes see it. Places as in `scalp`."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from bcid.arrays import Floats
 from bcid.features import scalp
+from bcid.features.roles import Role
 
 AREAS = np.array([(-3.3, 0.0), (-2.0, -0.3), (0.0, 0.0), (2.0, -0.3), (3.3, 0.0)])
 """From left to right: face, right hand, feet, left hand, face. The mu rhythm peaks just behind C3 and C4."""
@@ -16,21 +16,19 @@ SOURCE_RADIUS = 1.1
 """How far the skull spreads one source over the scalp."""
 SITES = "C3 C4 Cz CP3 CP4 FC3 FC4 C1 C2 C5 C6 CPz FCz CP1 CP2 CP5 CP6 FC1 FC2 FC5 FC6"
 
-_MOVEMENTS = (
-    ("foot|feet|leg|toe", (0, 0, 1, 0, 0)),
-    ("tongue", (0.5, 0, 0, 0, 0.5)),
-    ("left|^lh?$", (0, 0.4, 0, 1, 0)),
-    ("right|^rh?$", (0, 1, 0, 0.4, 0)),
-    ("hand|fist", (0, 1, 0, 1, 0)),
-)
-"""The first pattern in a class's name gives each area's loss of power. One hand engages both sides, unequally."""
+_LOSSES: dict[Role, tuple[float, ...]] = {
+    "feet": (0, 0, 1, 0, 0),
+    "tongue": (0.5, 0, 0, 0, 0.5),
+    "left_hand": (0, 0.4, 0, 1, 0),
+    "right_hand": (0, 1, 0, 0.4, 0),
+    "both_hands": (0, 1, 0, 1, 0),
+}
+"""Each area's loss of power. One hand engages both sides, unequally."""
 
 
-def suppression(classes: Sequence[str]) -> Floats:
-    """Of shape (classes, areas). A name that means no movement, such as rest, suppresses nothing."""
-    still = (0,) * len(AREAS)
-    found = [next((loss for words, loss in _MOVEMENTS if re.search(words, name, re.I)), still) for name in classes]
-    return np.array(found, dtype=float)
+def suppression(roles: Sequence[Role]) -> Floats:
+    """Of shape (classes, areas). A role that is no movement, such as rest, suppresses nothing."""
+    return np.array([_LOSSES.get(role, (0,) * len(AREAS)) for role in roles], dtype=float)
 
 
 def view(channels: Sequence[str], limit: int) -> tuple[Floats, Floats, Floats]:

@@ -6,6 +6,7 @@ from bcid.arrays import Floats, NamedArrays
 from bcid.features import motor_cortex
 from bcid.features.base import Extractor, People, TrialLayout, class_deviations, prior_array
 from bcid.features.belief import MAX_WEIGHTS, Belief, Stance, belief_around, principal_axes
+from bcid.features.holding import without_hold
 from bcid.features.matrices import eigen, shrunk
 
 MAX_SIGNALS = 21
@@ -16,6 +17,8 @@ MEMORY = 30
 """Trials over which the centre follows drift."""
 YESTERDAY = 2
 """The last sitting's centre counts as this many trials."""
+OFFSET_WINDOWS = 8
+"""Rest's offset from the centre is the mean of this many windows. More would take drift for part of it."""
 MAX_LOG_POWER = 3.0
 """No direction may stand out from the rest by more. Rhythms stay well within it, and electrode pops do not."""
 MAX_AXES = 48
@@ -36,6 +39,8 @@ class MotorImagery(Extractor):
     C is the window's shrunk covariance, and W whitens the running geometric mean of all trials so far.
     """
 
+    prior_shapes_rows = False
+
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         super().__init__(layout)
         self._reduction, self._sources, self._areas = motor_cortex.view(layout.channels, MAX_SIGNALS)
@@ -46,7 +51,8 @@ class MotorImagery(Extractor):
         self._n_features = len(first) + len(self._areas)
         self._textbook = np.zeros((len(layout.classes), self._n_features))
         if len(self._areas):
-            self._textbook[:, len(first) :] = -motor_cortex.suppression(layout.classes)
+            roles = [layout.role(name, "motor_imagery") for name in layout.classes]
+            self._textbook[:, len(first) :] = -motor_cortex.suppression(roles)
         self._others = None if prior is None else prior_array(prior, "patterns", (len(layout.classes), len(first)))
 
     def summarize(self, window: Floats) -> Floats:
@@ -56,7 +62,7 @@ class MotorImagery(Extractor):
         return shrunk(signals @ signals.T / signals.shape[1], SHRINKAGE)
 
     def start(self, previous: NamedArrays | None) -> NamedArrays:
-        return {**previous, "count": np.array(0)} if previous else {}
+        return {**without_hold(previous), "count": np.array(0)} if previous else {}
 
     def adapt(self, alignment: NamedArrays, summary: Floats) -> NamedArrays:
         if not alignment:
@@ -68,7 +74,18 @@ class MotorImagery(Extractor):
         else:
             count, step = YESTERDAY, logs.mean() + (logs - logs.mean()) / (YESTERDAY + 1)
         half = alignment["root"] @ directions * np.exp(step / 2)
-        return self._centred_on(half @ half.T, count + 1)
+        return {**alignment, **self._centred_on(half @ half.T, count + 1)}
+
+    def adapt_at_rest(self, alignment: NamedArrays, summary: Floats, n_held: int) -> NamedArrays:
+        """Rest's offset from the centre is measured first. The centre follows only what changes beyond it."""
+        logs, directions = self._spectrum(alignment["whitener"], summary)
+        tangent = (directions * logs) @ directions.T
+        offset = alignment.get("offset", tangent)
+        if n_held <= OFFSET_WINDOWS:
+            offset = offset + (tangent - offset) / n_held
+        step, directions = eigen((tangent - offset) / MEMORY)
+        half = alignment["root"] @ directions * np.exp(step / 2)
+        return {**self._centred_on(half @ half.T, int(alignment["count"])), "offset": offset}
 
     def row(self, alignment: NamedArrays, summary: Floats) -> Floats:
         if not alignment:

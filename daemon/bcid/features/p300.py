@@ -1,7 +1,5 @@
 """P300: the window's voltage in short bins, under a belief that knows the noise and the look of a response."""
 
-import re
-
 import numpy as np
 
 from bcid.arrays import Floats, NamedArrays
@@ -33,9 +31,11 @@ LIKE_THE_OTHERS = Stance(2.0, (0.0, 1.3), 0.4, 0.4)
 class P300(Extractor):
     """A row is each channel's bins in turn, in units of the sitting's usual amplitude."""
 
+    prior_shapes_rows = False
+
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         super().__init__(layout, prior)
-        duration = layout.n_samples / layout.rate
+        duration = layout.duration
         n_bins = min(max(round(duration / BIN_SECONDS), 1), MAX_BINS, layout.n_samples)
         self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_FEATURES // n_bins)
         self._shape = len(layout.classes), len(self._reduction), n_bins
@@ -45,7 +45,8 @@ class P300(Extractor):
         # Triangular bins let far less of the alpha rhythm and the mains alias than square ones.
         self._bins = np.maximum(1 - n_bins * abs(samples[:: self._stride, None] - centres), 0)
         self._bins /= self._bins.sum(0)
-        self._targets = _targets(layout.classes)
+        rare = [layout.role(name, "p300") == "target" for name in layout.classes]
+        self._targets = np.array(rare, dtype=float) * (not all(rare))
         self._others = None if prior is None else prior_array(prior, "responses", self._shape)
 
     def summarize(self, window: Floats) -> Floats:
@@ -89,9 +90,3 @@ def _amplitude(summary: Floats) -> Floats:
     """Each channel's root mean square, with its offset counted at half size: slow drift does little harm."""
     n_bins = summary.shape[1]
     return np.sqrt(np.vecdot(summary, summary) / n_bins - 0.75 * (summary.sum(1) / n_bins) ** 2 + TINY)
-
-
-def _targets(classes: tuple[str, ...]) -> Floats:
-    """One for each class whose name says that it is the rare one."""
-    rare = [bool(re.match("(?!no|un).*(target|odd|deviant|rare)", name, re.I)) for name in classes]
-    return np.array(rare, dtype=float) * (not all(rare))

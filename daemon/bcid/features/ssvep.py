@@ -2,12 +2,13 @@
 
 import numpy as np
 from scipy.fft import rfft
+from scipy.signal import lfilter
 from scipy.special import softmax
 
 from bcid.arrays import Floats, NamedArrays
 from bcid.errors import ConfigError
 from bcid.features import scalp
-from bcid.features.base import Extractor, People, TrialLayout, prior_array
+from bcid.features.base import MAX_HOLD_SECONDS, Extractor, People, TrialLayout, prior_array
 from bcid.features.belief import Belief, Hypothesis
 from bcid.features.matrices import TINY
 
@@ -29,6 +30,8 @@ SLOPE = 1.5
 """Log odds for each standard deviation."""
 MAX_BASELINE = 1.5
 """A score that is always higher than this means a person who keeps to one stimulus, and is no baseline."""
+HOLD_WINDOWS = 4
+"""In continuous control, a gaze is held once the mean score of so many windows is above the threshold."""
 SATURATION = 5.0
 """The signal-to-noise ratio past which a filter gains no more weight. Errors come from the weaker trials."""
 
@@ -42,6 +45,7 @@ class Ssvep(Extractor):
     """
 
     revises_early_rows = False  # A trial would be matched against itself.
+    recentres = False
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         super().__init__(layout, prior)
@@ -92,6 +96,8 @@ class Ssvep(Extractor):
         """Each score speaks for its own class, once past its baseline: an alpha peak lifts the scores beside it."""
         n_classes, n_stimuli = len(self.layout.classes), len(self._stimuli)
         centre = np.full(n_stimuli, THRESHOLD)
+        if self.layout.continuous and len(rows):
+            rows = self._without_held(rows)
         if len(rows):
             unattended_median = np.quantile(rows, (1 - 1 / n_classes) / 2, axis=0)
             centre += np.minimum(unattended_median, MAX_BASELINE) * len(rows) / (len(rows) + 10)
@@ -111,6 +117,12 @@ class Ssvep(Extractor):
                 alignment = self._absorb(alignment, summary, np.equal(self._stimuli, label).astype(float))
             responses.append(alignment["response"] / _each(alignment["seen"] + GUESS_WEIGHT))
         return {"responses": np.array(responses)}
+
+    def _without_held(self, rows: Floats) -> Floats:
+        """A held gaze is no baseline. Each row is judged by those before it, so that the others stay a fair sample."""
+        before = lfilter([0] + [1] * HOLD_WINDOWS, HOLD_WINDOWS, rows, axis=0)
+        held = np.flatnonzero(before.max(1) > THRESHOLD)
+        return np.delete(rows, held[-round(MAX_HOLD_SECONDS / self.layout.duration) :], axis=0)
 
     def _absorb(self, alignment: NamedArrays, summary: Floats, attended: Floats) -> NamedArrays:
         """Each trial counts in units of its own noise, so a loud one counts no more than a quiet one."""

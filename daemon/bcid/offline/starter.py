@@ -10,12 +10,13 @@ from typing import Any
 import tomli_w
 
 from bcid.adapters.recordings import Recording
+from bcid.config.loading import preset_defaults
+from bcid.config.roles import resolve_roles
 from bcid.offline.survey import WINDOW_SECONDS, Survey, survey
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.electrodes import placed
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
-from bcid.protocol.names import REST
 from bcid.resources import read_preset
 
 UNUSED_INPUT = ("flat", "railed", "counter", "non_finite")
@@ -52,17 +53,14 @@ class Starter:
         return "\n\n".join(self.tables.values()) + "\n"
 
     def fill(self, seen: Sighting, classes: dict[str, list[str]]) -> None:
-        band = PreprocessingSettings.model_validate(self._preset["preprocessing"])
+        band = PreprocessingSettings.model_validate(preset_defaults(self.paradigm)["preprocessing"])
         found = survey(seen.recording, SignalPath(seen.recording.description, seen.stream, band, WINDOW_SECONDS))
         self._set_stream(seen, found)
         self._set_markers(seen.marker_streams)
         self.set_classes(classes, seen.markers)
         if found.mains:
-            self._set(
-                "[preprocessing]",
-                _setting("band", list(band.band)),
-                _setting("notch", found.mains, "hum was seen at this frequency"),
-            )
+            others = [line for line in self.tables["[preprocessing]"].splitlines()[1:] if "notch" not in line]
+            self._set("[preprocessing]", *others, _setting("notch", found.mains, "hum was seen at this frequency"))
 
     def set_classes(self, classes: dict[str, list[str]], seen: Counter[str] | None = None) -> None:
         lines = [_setting(name, markers if markers[1:] else markers[0]) for name, markers in classes.items()]
@@ -76,8 +74,14 @@ class Starter:
             if unseen := [marker for markers in classes.values() for marker in markers if marker not in seen]:
                 self.notes.append(f"These class markers were not seen: {', '.join(map(json.dumps, unseen))}.")
         self._set("[classes]", *lines)
+        names = classes or self._preset["classes"]
+        try:
+            roles = resolve_roles(self.paradigm, names, {})
+        except ValueError as error:
+            roles = {}
+            self.notes.append(f"{error}.")
         if self.paradigm == "ssvep":
-            flickering = [name for name in classes or self._preset["classes"] if name != REST]
+            flickering = [name for name in names if roles.get(name) != "rest"]
             self._set("[ssvep.frequencies]", *(f"# {_key(name)} = ?" for name in flickering))
             self.notes.append("Fill in each stimulus's frequency under [ssvep.frequencies].")
 

@@ -27,7 +27,8 @@ def check_signal(console: Console, recipe: Recipe, seconds: float) -> list[str]:
     recipe.make_extractor(Montage.of(recipe.signal_path(description)))
     path = SignalPath(description, config.stream, config.preprocessing, WINDOW_SECONDS, recipe.cleaning)
     found = survey(recording, path)
-    console.print(f"{description.name!r} on {description.host}\n")
+    roles = ", ".join(f"{name} = {role}" for name, role in config.class_roles.items())
+    console.print(f"{description.name!r} on {description.host}\nRoles: {roles}\n")
     table = plain_table("electrode", "state", "µV in band", "µV of hum")
     for name, health in found.channels.items():
         style = "" if health.state == "good" else "red"

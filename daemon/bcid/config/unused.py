@@ -1,0 +1,34 @@
+"""Refuses a setting that the others leave without effect.
+
+A default is never refused, since `bcid check`, profiles and recordings write out every setting.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from bcid.config.schema import Config
+from bcid.errors import ConfigError
+
+
+def refuse_unused(config: Config, preset: Mapping[str, Any]) -> None:
+    for section, key, why in _unused(config):
+        table = getattr(config, section)
+        own = type(table).model_fields[key].get_default(call_default_factory=True)
+        if getattr(table, key) not in (own, preset.get(section, {}).get(key, own)):
+            raise ConfigError(f"{section}.{key}: it would have no effect, as {why}")
+
+
+def _unused(config: Config) -> Iterator[tuple[str, str, str]]:
+    """The table, the key and the reason."""
+    if config.trial.every is None:
+        for key in type(config.control).model_fields:
+            yield "control", key, "[control] is for continuous control. Set trial.every, or leave it out"
+    if config.paradigm != "p300":
+        yield "selection", "target", 'it is only for paradigm = "p300". Leave it out'
+    if config.gate.threshold is not None:
+        yield "gate", "budget", "gate.threshold takes its place. Leave one of them out"
+    elif config.stopping.trickle > config.gate.budget:
+        yield "stopping", "trickle", f"spot checks stay within gate.budget ({config.gate.budget:g}). Raise that"
+    if config.stopping.rule == "none":
+        for key in ("settings", "trickle"):
+            yield "stopping", key, 'stopping.rule is "none". Name a rule, or leave it out'

@@ -1,0 +1,134 @@
+"""Keeps recentring from absorbing a class that is held in continuous control.
+
+Recentring assumes that the classes take turns. So once a class has led for long, its windows are taken back out of the
+alignment and wait. The last few are counted when it is no longer held.
+
+The state is stored in the alignment, and follows from the summaries and the predictions alone.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bcid.arrays import Floats, NamedArrays
+from bcid.features.base import MAX_HOLD_SECONDS, Extractor
+
+PREFIX, BEFORE = "hold.", "before."
+NONE = -1
+"""In place of a class's index."""
+LEAST_LEAD = 0.1
+"""How far above chance a class's probability must be for it to count as held."""
+LEAST_REST = 0.5
+"""Rest also leads when the decoder merely cannot tell, so it needs this probability too."""
+RECENT_WINDOWS, USUAL_WINDOWS = 2, 8
+"""The memory of a run's two moving averages. One stray window should not end it, and drift should move both alike."""
+JUMP = 0.3
+"""A recent probability this far from the usual one ends a run."""
+LEAST_WINDOWS = 8
+"""Shorter runs come by chance, and recentring on them does good. A run that gets this long is taken back out."""
+FIRST_WINDOWS = 4
+"""A run that begins this early in a session is no hold: it may only show that the centre is still to be found."""
+MAX_WAITING = 8
+
+
+class Run(NamedTuple):
+    """Consecutive windows with much the same probabilities."""
+
+    length: int
+    usual: Floats
+    recent: Floats
+
+    def leader(self, rest: int) -> int:
+        best = int(self.usual.argmax())
+        least = max(1 / len(self.usual) + LEAST_LEAD, LEAST_REST if best == rest else 0)
+        return best if self.usual[best] >= least else NONE
+
+    def then(self, proba: Floats, rest: int) -> Self:
+        """This run one window longer, or a new one."""
+        leader, chance = self.leader(rest), 1 / len(proba)
+        recent = self.recent + (proba - self.recent) / RECENT_WINDOWS
+        # A weak movement ends with less than a jump.
+        let_go = leader != rest and recent[leader] - chance < (self.usual[leader] - chance) / 2
+        if leader == NONE or let_go or abs(recent - self.usual).max() >= JUMP:
+            return type(self)(1, proba, proba)
+        usual = self.usual + (proba - self.usual) / min(self.length + 1, USUAL_WINDOWS)
+        return type(self)(self.length + 1, usual, recent)
+
+
+class Hold:
+    """One window's step, on the state that an alignment holds."""
+
+    def __init__(self, extractor: Extractor, alignment: NamedArrays) -> None:
+        self._extractor, layout = extractor, extractor.layout
+        self._rest = next((i for i, name in enumerate(layout.classes) if layout.roles.get(name) == "rest"), NONE)
+        self._own, state = without_hold(alignment), _under(PREFIX, alignment)
+        self._run = Run(int(state["length"]), state["usual"], state["recent"]) if state else None
+        self._counted = list(state.get("counted", ()))
+        """The summaries of a run that is still too short to be a hold."""
+        self._before = _under(BEFORE, state)
+        """The alignment without them."""
+        self._waiting = list(state.get("waiting", ()))
+        self._classes = list(state.get("classes", ()))
+        """The class that was held in each waiting window."""
+        self._n_held = int(state.get("n_held", 0))
+        self._n_seen = int(state.get("n_seen", 0)) + 1
+
+    def step(self, summary: Floats, proba: Floats) -> NamedArrays:
+        run = self._run.then(proba, self._rest) if self._run else Run(1, proba, proba)
+        leader = run.leader(self._rest)
+        if run.length == 1:
+            self._before, self._counted = self._own, []
+        goes_on = self._classes[-1:] == [leader]
+        if self._waiting and self._classes[0] != leader:
+            self._release_one()
+        if goes_on:
+            self._hold(summary, leader)
+        elif leader != NONE and LEAST_WINDOWS <= run.length <= self._n_seen - FIRST_WINDOWS:
+            self._own, self._n_held = self._before, 0
+            for each in (*self._counted, summary):
+                self._hold(each, leader)
+        else:
+            self._own = self._extractor.adapt(self._own, summary)
+            self._counted = [*self._counted, summary][-LEAST_WINDOWS:]
+        state = {
+            **run._asdict(),
+            **{BEFORE + key: value for key, value in self._before.items()},
+            "counted": self._counted,
+            "waiting": self._waiting,
+            "classes": self._classes,
+            "n_held": self._n_held,
+            "n_seen": self._n_seen,
+        }
+        return {**self._own, **{PREFIX + key: np.asarray(value) for key, value in state.items()}}
+
+    def _hold(self, summary: Floats, leader: int) -> None:
+        self._n_held += 1
+        if leader == self._rest:
+            self._own = self._extractor.adapt_at_rest(self._own, summary, self._n_held)
+        if leader == self._rest or self._n_held * self._extractor.layout.duration <= MAX_HOLD_SECONDS:
+            self._waiting = [*self._waiting, summary][-MAX_WAITING:]
+            self._classes = [*self._classes, leader][-MAX_WAITING:]
+        else:
+            self._own = self._extractor.adapt(self._own, summary)
+        self._before, self._counted = self._own, []
+
+    def _release_one(self) -> None:
+        """One a window, so that a moment's doubt within a hold costs little."""
+        summary, self._classes = self._waiting.pop(0), self._classes[1:]
+        self._own, self._before = (self._extractor.adapt(each, summary) for each in (self._own, self._before))
+        self._n_held //= 2
+
+
+def adapted(extractor: Extractor, alignment: NamedArrays, summary: Floats, proba: Floats | None) -> NamedArrays:
+    """The alignment after one more trial. `proba` is the prediction, if it was a window of continuous control."""
+    if proba is None or not extractor.recentres:
+        return extractor.adapt(without_hold(alignment), summary)
+    return Hold(extractor, alignment).step(summary, proba)
+
+
+def without_hold(alignment: NamedArrays) -> NamedArrays:
+    return {key: value for key, value in alignment.items() if not key.startswith(PREFIX)}
+
+
+def _under(prefix: str, arrays: NamedArrays) -> NamedArrays:
+    return {key.removeprefix(prefix): value for key, value in arrays.items() if key.startswith(prefix)}
