@@ -1,6 +1,6 @@
 """Kills a live daemon with SIGKILL at seeded moments, while trials and labels pour in, and checks what survives.
 
-After each restart: the sitting goes on, every acknowledged label is stored with its class and counts once, no label is
+After each restart: the session goes on, every acknowledged label is stored with its class and counts once, no label is
 there that nobody sent, and every published request is still open. Labels left unanswered are then sent again.
 """
 
@@ -79,7 +79,7 @@ class Bench:
     def verify(self) -> None:
         status, stored = self.ask("status"), self.stored_labels()
         self.sessions.add(status["session"])
-        require(len(self.sessions) == 1, "the sitting did not outlast the restart")
+        require(len(self.sessions) == 1, "the session did not outlast the restart")
         require(len(stored) == len(dict(stored)) == status["n_labels"], "a label counts twice")
         require(status["model_version"] == len(stored), "the model has taken another number of steps")
         require(self.acknowledged <= dict(stored).keys(), "an acknowledged label is lost")
@@ -98,7 +98,7 @@ class Bench:
                 self.acknowledged.add(trial_id)
             else:
                 require(trial_id not in self.requested, "a requested trial is lost")
-                require(reply["error"]["code"] == "unknown_trial", str(reply))
+                require(reply["error"]["code"] in ("lost", "unknown_trial"), str(reply))
                 del self.sent[trial_id]
         require(self.ask("status")["n_labels"] == len(self.acknowledged), "a retried label counts twice")
 

@@ -55,7 +55,7 @@ class Soak:
         self._to_label: deque[str] = deque()
         self._truth: dict[str, str] = {}
         self._label_share, self._random = label_share, np.random.default_rng(0)
-        self.keeper = Keeper(recipe, self._results.append, 0.0)
+        self.keeper = Keeper(recipe, self._results.append)
         self.engine = Engine(recipe, self, "soak", self._results.popleft(), 0.0)
         self.person = SimulatedEeg(CHANNELS, RATE)
         self.now, self.counts, self.seconds = 0.0, Counter[str](), Counter[str]()

@@ -1,5 +1,6 @@
 import itertools
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,20 @@ def daemon(tmp_path):
     from support.live import Daemon
 
     yield from _factory(Daemon, tmp_path)
+
+
+@pytest.fixture
+def let_pass(monkeypatch):
+    """Lets minutes pass as for a computer that sleeps, and then has each given lab look at the time."""
+    real, seconds = time.clock_gettime, [0.0]
+    monkeypatch.setattr(time, "clock_gettime", lambda clock: real(clock) + seconds[0])
+
+    def let(minutes, *labs):
+        seconds[0] += 60 * minutes
+        for it in labs:
+            it.wait(0)
+
+    return let
 
 
 @pytest.fixture(autouse=True)

@@ -73,7 +73,11 @@ class Client:
         self._leads: deque[float] = deque(maxlen=CLOCK_PROBES)
         self._round_trip, self._counter_offset, self._offset = float("inf"), 0.0, 0.0
         self._ids, self._lock, self._ready = itertools.count(1), threading.Lock(), threading.Event()
+        self._asked: OrderedDict[str, str] = OrderedDict()
         self._run: str | None = None
+        self._person: str | None = None
+        self._seen_sessions: set[str] = set()
+        self._status_run: str | None = None
         self._closed = False
         self._context: zmq.Context[Any] = zmq.Context()
         self._context.linger = 0
@@ -200,8 +204,10 @@ class Client:
                 body.setdefault("token", uuid.uuid4().hex)
             elif kind in ("trial", "selection"):
                 self._sessions.pop(_target(body), None)
-            elif kind in LABELLING and _target(body) in self._sessions:
-                body.setdefault("session", self._sessions[_target(body)])
+            elif kind in LABELLING:
+                self._name_session(body)
+            if kind == "trial" and self._person:
+                body.setdefault("profile", self._person)
             outgoing = _Outgoing(next(self._ids), body, reported)
             self._unanswered[outgoing.key] = outgoing
             _try_send(self._bell, b"")
@@ -267,6 +273,9 @@ class Client:
                 return
             del self._unanswered[reply["id"]]
             self._note_session(reply)
+            if reply["ok"] and outgoing.body["type"] == "session":
+                self._person = outgoing.body.get("profile")
+                self._seen_sessions.add(reply["session"])
         if reply["ok"]:
             outgoing.future.set_result(reply)
             return
@@ -280,14 +289,39 @@ class Client:
         self._run = event["run"]
         with self._lock:
             self._note_session(event)
+            if event["type"] == "status":
+                self._follow_person(event)
+            elif event["type"] == "label_request":
+                self._asked.setdefault(_target(event), event["session"])
+                if len(self._asked) > REMEMBERED:
+                    self._asked.popitem(last=False)
         self._deliver(event)
 
     def _note_session(self, message: dict[str, Any]) -> None:
-        """So that a late label names its own sitting, and reaches the right person."""
+        """So that a late label names its own session, and reaches the right person."""
         if _target(message) and "session" in message:
             self._sessions[_target(message)] = message["session"]
             if len(self._sessions) > REMEMBERED:
                 self._sessions.popitem(last=False)
+
+    def _name_session(self, body: dict[str, Any]) -> None:
+        """Not if an earlier session's request for the same id is unanswered, as the label could mean either."""
+        session, asked_in = self._sessions.get(_target(body)), self._asked.get(_target(body))
+        if session and asked_in in (None, session):
+            body.setdefault("session", session)
+        if asked_in and body.get("session") == asked_in:
+            del self._asked[_target(body)]
+
+    def _follow_person(self, status: dict[str, Any]) -> None:
+        """A restart opens the configured profile, while the person whom `session` named may still be in the chair."""
+        is_restart, self._status_run = status["run"] != self._status_run, status["run"]
+        state = status.get("session_state")
+        if state not in (None, "opening") and status["session"] not in self._seen_sessions:
+            self._seen_sessions.add(status["session"])
+            if state == "named":
+                self._person = status["profile"]
+            elif not is_restart:
+                self._person = None
 
     def _deliver(self, event: dict[str, Any]) -> None:
         if self._events.qsize() < 10 * REMEMBERED:

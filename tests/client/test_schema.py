@@ -50,13 +50,15 @@ def test_every_message_of_a_live_daemon_fits(daemon):
         return reply
 
     ask("session", profile="p1")
+    outlet.catch_up()
     for seed, side in enumerate(["left", "right"] * 8):
         it.trial(side, seed, label=side)
     for name in ("finish", "cancel"):
         ask("selection", selection_id=name, options=["left", "right"], confidence=1)
         it.trial("left", selection_id=name)
         ask(name, selection_id=name)
-    ask("trial", trial_id="missed", onset=outlet.now - 100)
+    ask("trial", trial_id="missed", onset=outlet.now - 0.25)
+    outlet.now += 2
     trial_id = it.trial("left")["trial_id"]
     wait_for(lambda: ask("pending")["requests"])
     assert ask("review")["trials"] and ask("suggest", n=2)["scores"]
@@ -64,7 +66,7 @@ def test_every_message_of_a_live_daemon_fits(daemon):
     ask("undo", trial_id=trial_id)
     ask("skip", trial_id=trial_id)
     ask("mode", mode="frozen")
-    for kind in ("status", "clock", "signal"):
+    for kind in ("status", "clock", "signal", "profiles"):
         ask(kind)
     validator("reply.error").validate(it.ask("dance", id="x"))
     assert used == set(COMMANDS) == set(REPLIES)

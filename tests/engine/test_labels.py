@@ -1,5 +1,3 @@
-import time
-
 import pytest
 from support.signals import labels_for
 
@@ -24,7 +22,7 @@ def test_labels_may_come_late_out_of_order_and_twice(lab):
     assert it.n_labels == 2
 
 
-def test_requests_are_pending_until_answered_skipped_or_expired(lab, monkeypatch):
+def test_requests_are_pending_until_answered_skipped_or_expired(lab):
     it = lab(gate={"budget": 1.0})
     for name in "abc":
         assert it.trial("left", trial_id=name)["should_query"]
@@ -33,8 +31,7 @@ def test_requests_are_pending_until_answered_skipped_or_expired(lab, monkeypatch
     it.ok("skip", trial_id="b")
     it.start()
     assert [request["trial_id"] for request in it.ok("pending")["requests"]] == ["c"]
-    later = time.time() + 61
-    monkeypatch.setattr(time, "time", lambda: later)
+    it.wait(61)
     assert it.ok("pending")["requests"] == []
     assert it.ok("label", trial_id="c", label="left")["n_labels"] == 2
 

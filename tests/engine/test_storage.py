@@ -4,9 +4,9 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from bcid.adapters.store.database import StoreError
 from bcid.errors import ConfigError
-from support.signals import RATE, SSVEP, labels_for
+from support.commands import bcid
+from support.signals import P300, RATE, SSVEP, labels_for
 
 
 def fill_disk(it):
@@ -23,7 +23,6 @@ def test_an_unwritable_store_refuses_labels_and_catches_up_later(lab):
     assert it.trial("right", trial_id="during")["type"] == "prediction"
     assert it.trial("left", label="left")["type"] == "prediction"
     assert it.error("label", trial_id="during", label="right") == "storage"
-    assert it.error("session") == "bad_profile"
     assert it.engine.storage_fault and it.n_labels == 0
     mend()
     assert it.ok("label", trial_id="during", label="right")["n_labels"] == 2
@@ -48,8 +47,8 @@ def test_a_damaged_store_is_reported_and_left_alone(lab, damage):
     it.close()
     path = it.folder / "state/profiles/anna.sqlite"
     path.write_bytes(damaged := damage(path.read_bytes()))
-    with pytest.raises(StoreError, match=r"anna\.sqlite is damaged"):
-        it.start()
+    it.start()
+    assert "anna.sqlite is damaged" in it.notices and it.teach(["left"])[0]["profile"] != "anna"
     assert path.read_bytes() == damaged
 
 
@@ -58,8 +57,8 @@ def test_a_store_from_a_later_version_is_refused(lab):
     it.close()
     with closing(sqlite3.connect(it.folder / "state/profiles/anna.sqlite")) as connection:
         connection.execute("PRAGMA user_version = 99")
-    with pytest.raises(StoreError, match="format version 99"):
-        it.start()
+    it.start()
+    assert "format version 99" in it.notices and it.trial("left")["profile"] != "anna"
 
 
 def test_files_are_private(lab):
@@ -118,8 +117,12 @@ def test_reordering_the_classes_keeps_their_meaning(lab):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"trial": {"stop": 2.0}}, "window 0 to 1 s"),
-        ({"trial": {"start": -0.5, "stop": 0.5}}, "window 0 to 1 s"),
+        ({"trial": {"stop": 3.0}}, "signal from -0.5 to 1.5 s"),
+        ({"trial": {"start": -1.0, "stop": 0.5}}, "signal from -0.5 to 1.5 s"),
+        ({"markers": {"delay": 0.75}}, "markers.delay"),
+        ({"stream": {"rename": {"C3": "C4", "C4": "C3"}}}, "input C3 as C3, and stream.rename now makes that C4"),
+        ({"stream": {"rename": {"0": "Pz", "Pz": "C3"}}}, "stream.rename"),
+        ({"stream": {"units": "millivolts"}}, "stream.units"),
         ({"classes": {"side": "S"}, "ssvep": {"frequencies": {"side": 21.0}}}, "classes"),
         ({"ssvep": {"frequencies": {"up": 15.0}}}, "frequencies"),
     ],
@@ -165,9 +168,56 @@ def test_signal_is_stored_once_and_only_for_labels_and_the_pool(lab):
     assert it.n_labels == 2
 
 
-def test_a_label_whose_signal_is_gone_blocks_a_rebuild_rather_than_vanish(lab):
-    it = lab(review={"pool": 10})
-    names = [it.trial(doing, lead_in=0.25)["trial_id"] for doing in labels_for(40)]
+def test_a_label_whose_signal_is_gone_is_set_aside_until_its_settings_return(lab):
+    it = lab(profile="anna", review={"pool": 10})
+    names = [it.trial(doing)["trial_id"] for doing in labels_for(40)]
+    it.teach(labels_for(4))
     it.ok("label", trial_id=names[0], label="left")
-    with pytest.raises(ConfigError, match="signal is not stored"):
-        it.start(preprocessing={"band": [9, 20]})
+    for band in ([9, 20], [8, 25]):
+        it.restart(preprocessing={"band": band})
+        assert it.n_labels == 4 and "set aside" in it.notices
+        assert it.trial("left")["label"] == "left"
+    assert "Set aside: 1 more" in bcid("profile", "show", "anna", "--state-dir", it.folder / "state")
+    it.restart()
+    assert it.n_labels == 5 and not it.notices
+
+
+def flash(it, doing, seed, late, **fields):
+    """The response comes `late` seconds after its onset, as behind a slow display."""
+    it.play(None, 0.75, (seed, 1))
+    trial_id = it.ok("trial", onset=it.now - late, **fields)["trial_id"]
+    it.play(doing, 1.25, seed)
+    return it.outcome(trial_id)["proba"]["target"]
+
+
+@pytest.mark.parametrize("delay", [0.25, -0.125])
+def test_a_delay_that_is_measured_after_calibration_cuts_the_trials_again(lab, delay):
+    changed, always = lab(task=P300, profile="anna"), lab(task=P300, profile="anna", markers={"delay": delay})
+    classes = ("nontarget", "target")
+    for it in (changed, always):
+        for seed, doing in enumerate(labels_for(40, classes=classes)):
+            flash(it, doing, seed, delay, label=doing)
+        it.play(None, 1, 0)
+        it.restart(markers={"delay": delay})
+    assert changed.n_labels == 40
+    for seed, doing in enumerate(classes * 3, 100):
+        ours, theirs = (flash(it, doing, seed, delay) for it in (changed, always))
+        assert ours == pytest.approx(theirs, abs=0.02) and (ours > 0.5) == (doing == "target")
+
+
+def test_settings_that_leave_the_signal_as_it_was_and_another_amplifier_are_taken(lab):
+    it = lab(profile="anna")
+    it.teach(["left"])
+    it.restart(stream={"units": "microvolts", "rename": {"0": "c3"}})
+    assert it.n_labels == 1
+    it.restart(stream={"name": "other", "units": "volts", "rename": {"0": "C4", "2": "C3"}})
+    assert it.n_labels == 1
+
+
+def test_a_mode_that_cannot_be_written_is_refused_and_changes_nothing(lab):
+    it = lab()
+    mend = fill_disk(it)
+    assert it.error("mode", mode="practice") == "storage"
+    mend()
+    it.teach(["left"])
+    assert it.n_labels == 1

@@ -13,7 +13,6 @@ from bcid.adapters.recipes import load_recipe, retune
 from bcid.adapters.recorder import writer
 from bcid.config.loading import make_config, merge
 from bcid.offline.verify import Diverged, verify
-from bcid.profiles.directory import Directory
 from bcid.profiles.keeper import Keeper
 from bcid.protocol.commands import AnnounceTrial, StartSession
 from bcid.service.recording import RecordingEngine
@@ -29,12 +28,12 @@ class RecordedLab(Lab):
     is_slow, engine = False, None
 
     def start(self, **changes):
-        self.close()
+        self.close(on_purpose=False)
         table = merge(self.table, {"output": {"record": "recorded"}, **changes})
         self.recipe = load_recipe(make_config(table, self.folder), self.folder)
         self._jobs, self._results, self._replies, self._fresh = deque(), deque(), {}, []
         self.keeper, self.witness, self.rng = (
-            Keeper(self.recipe, self._fresh.append, 0.0),
+            Keeper(self.recipe, self._fresh.append),
             Witness(),
             np.random.default_rng(0),
         )
@@ -189,8 +188,7 @@ def test_later_sittings_and_restarts_replay_from_their_starting_state(recorded):
     late = lab.trial("left")
     lab.ok("session", profile="ann")
     lab.ok("label", trial_id=late["trial_id"], session=late["session"], label="left")
-    with Directory(lab.recipe.config.state_dir).locked("busy"):
-        assert lab.error("session", profile="busy") == "bad_profile"
+    assert lab.error("session", profile="ann", create=True) == "bad_profile"
     lab.teach(labels_for(2), 20)
     second = lab.engine.recorder.folder
     lab.start()

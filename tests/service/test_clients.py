@@ -47,7 +47,7 @@ def await_event(monitor, *kinds):
         ([b"[" * 50_000], "bad_json"),
         ([b'{"type": "status"}', b"more"], "bad_json"),
         ([b"x" * 900] * 200, "bad_json"),
-        ([b" " * 500_000], "too_large"),
+        ([b" " * 100_000], "too_large"),
         ([b'{"type": "trial", "onset": Infinity, "id": NaN}'], "bad_command"),
         ([b'{"type": "status", "id": ' + b"[" * 190 + b"]" * 190 + b"}"], "bad_command"),
         ([b'{"type": "signal", "seconds": 1e9}'], "bad_command"),
@@ -65,7 +65,7 @@ def test_odd_but_valid_looks_at_the_signal(it):
 
 def test_past_the_hard_limit_the_sender_is_disconnected(it):
     with dealer(it) as sender, sender.get_monitor_socket() as monitor:
-        sender.send(b" " * (2 << 20))
+        sender.send_multipart([b" " * 200_000] * 3)
         await_event(monitor, zmq.EVENT_DISCONNECTED)
     assert is_served(it)
 

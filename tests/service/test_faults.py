@@ -1,15 +1,24 @@
 """The live daemon under kills, bad disks and damage."""
 
 import json
+import os
 import re
 import resource
+import secrets
+import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
+from bcid.adapters.lsl import local_clock
+from bcid.client import BcidError, Client
+from bcid.simulation.amplifier import Amplifier
+from bcid.simulation.eeg import SimulatedEeg
 from support import ROOT, wait_for
+from support.commands import bcid
 from support.disks import SmallDisk
 from support.live import Daemon
 from support.processes import await_end, dealer, failure_of, post, worker_of
@@ -45,7 +54,8 @@ def test_a_full_and_then_a_read_only_disk(tmp_path):
         assert error["code"] == "storage" and "full" in error["message"]
         assert it.trial("right", label="right")["type"] == "prediction"
         assert it.expect("status", fault="storage")["n_labels"] == 1
-        assert not it.ask("session", profile="ben")["ok"]
+        assert it.ask("mode", mode="frozen")["error"]["code"] == "storage"
+        assert not it.ask("session", profile="anna")["ok"]
         disk.free()
         wait_for(lambda: it.ask("status")["fault"] is None)
         assert it.ask("label", trial_id=names[1], label="left")["n_labels"] == 3
@@ -58,8 +68,9 @@ def test_a_full_and_then_a_read_only_disk(tmp_path):
         it.start().await_stream()
         assert it.trial("left").items() >= {"type": "prediction", "session": session, "model_version": 3}.items()
         assert it.ask("label", trial_id=names[2], label="left")["error"]["code"] == "storage"
+        assert it.stop() == 1 and "the last trials are not in it" in it.log_path.read_text()
         disk.free()
-        assert it.stop() == 0
+        assert it.start().stop() == 0
 
         store = disk.seen_from_outside / "profiles/anna.sqlite"
         before = store.read_bytes()
@@ -131,38 +142,163 @@ def test_a_second_daemon_and_a_damaged_store_leave_the_first_alone(daemon):
     stored(first, "UPDATE sittings SET checkpoint = x'504b0304'")
     before = (path := state / "profiles/anna.sqlite").read_bytes()
     assert "damaged" in first.ask("session", profile="anna")["error"]["message"]
-    assert first.ask("status")["session"] == session
-    code, message = failure_of(daemon(profile="anna", state_dir=str(state)))
-    assert code == 65 and "anna.sqlite is damaged" in message
+    second = daemon(profile="anna", state_dir=str(state)).start()
+    for status in (first.ask("status"), second.ask("status")):
+        assert status["fault"] == status["session_state"] == "unidentified"
+        assert "anna.sqlite is damaged" in status["message"]
+    assert first.ask("status")["previous"].items() >= {"session": session, "reason": "refused"}.items()
     assert path.read_bytes() == before
 
 
-SHIFTED_CALENDAR = """
+SHIFTED_CLOCKS = """
 import pathlib, time
-real, shift = time.time, pathlib.Path(__file__).with_name("shift")
-time.time = lambda: real() + len(shift.read_text()) * 60
+def shift(name):
+    return 60 * len(pathlib.Path(__file__).with_name(name).read_text())
+real_time, real_clock = time.time, time.clock_gettime
+time.time = lambda: real_time() + shift("stepped") + shift("slept")
+time.clock_gettime = lambda clock: real_clock(clock) + shift("slept") * (clock == time.CLOCK_BOOTTIME)
 """
 
 
-def test_a_sitting_ends_after_half_an_hour_without_trials(daemon, tmp_path):
-    """The minutes pass as they do for a computer that sleeps: on the calendar alone."""
-    (tmp_path / "sitecustomize.py").write_text(SHIFTED_CALENDAR)
-    (minutes := tmp_path / "shift").touch()
-    it = daemon(profile="anna", env={"PYTHONPATH": str(tmp_path)}).start()
+def test_sleep_is_idle_time_and_a_step_of_the_calendar_is_not(daemon, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(SHIFTED_CLOCKS)
+    for name in ("stepped", "slept"):
+        (tmp_path / name).touch()
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    it = daemon(profile="anna", gate={"threshold": 0.0}, env={"PYTHONPATH": path}).start()
     it.plug_in()
     session = it.ask("session", profile="ben")["session"]
+    it.outlet.catch_up()
     trial_id = it.trial("left")["trial_id"]
+    it.ask("mode", mode="frozen")
 
-    def sleep(n_minutes):
-        with minutes.open("a") as file:
+    def let_pass(how, n_minutes):
+        now = it.ask("clock")["time"]
+        it.expect("status", where=lambda event: event["time"] > now)
+        with (tmp_path / how).open("a") as file:
             file.write("." * n_minutes)
         now = it.ask("clock")["time"]
-        it.expect("status", where=lambda event: event["time"] > now + 0.2)
+        return it.expect("status", where=lambda event: event["time"] > now + 0.2)
 
-    for _ in range(2):
-        sleep(28)
-        assert it.trial("left")["session"] == session
-    sleep(31)
-    nobody = it.expect("status", where=lambda event: event["profile"] not in ("anna", "ben"))
-    assert it.trial("right", label="right")["profile"] == nobody["profile"]
-    assert it.ask("label", trial_id=trial_id, label="left") == {"ok": True, "n_labels": 1, "profile": "ben"}
+    assert let_pass("stepped", 60).items() >= {"session": session, "mode": "frozen"}.items()
+    assert len(it.ask("pending")["requests"]) == 1
+    let_pass("slept", 28)
+    assert it.trial("left")["session"] == session
+    assert let_pass("slept", 28)["session"] == session
+    let_pass("slept", 3)
+    assert it.expect("session_ended", reason="idle")["session"] == session
+    nobody = it.expect("status", fault="unidentified")
+    assert nobody["previous"]["profile"] == "ben" and "'ben'" in nobody["message"]
+    it.outlet.catch_up()
+    assert it.trial("right", label="right")["profile"] == nobody["profile"] not in ("anna", "ben")
+    assert it.ask("label", trial_id=trial_id, label="left").items() >= {"n_labels": 1, "profile": "ben"}.items()
+
+
+def kill(it):
+    worker = worker_of(it)
+    worker.kill()
+    it.process.kill()
+    it.process.wait(30)
+    await_end(worker)
+
+
+def test_a_kill_costs_only_the_trials_in_flight_and_says_which(daemon):
+    it = daemon(profile="anna").start()
+    it.plug_in()
+    session = it.ask("session", profile="ben")["session"]
+    it.outlet.catch_up()
+    it.trial("left", label="left")
+    wait_for(lambda: it.ask("status")["n_labels"] == 1)
+    worker_of(it).suspend()
+    for seed, doing in enumerate(labels_for(8)):
+        it.trial(doing, seed, label=doing)
+    it.trial("left", trial_id="uncued")
+    it.ask("trial", trial_id="in flight", onset=it.outlet.now + 30)
+    wait_for(lambda: any(b"in flight" in file.read_bytes() for file in (it.folder / "state/profiles").iterdir()))
+    kill(it)
+    status = it.start().ask("status")
+    assert status.items() >= {"session": session, "resumed": True, "n_labels": 9}.items()
+    assert "crash" in status["message"] and "'in flight'" in status["message"]
+    assert it.ask("label", trial_id="uncued", label="left")["n_labels"] == 10
+    assert it.ask("label", trial_id="in flight", label="left")["error"]["code"] == "lost"
+
+    # The same client goes on after a deliberate restart, which opens Anna's profile.
+    with Client(it.commands, it.events_address) as client:
+        assert it.stop() == 0
+        assert it.start().ask("status").items() >= {"profile": "anna", "resumed": False}.items()
+        with pytest.raises(BcidError, match="wrong_profile"):
+            client.request("trial", label="left")
+        assert client.session("ben")["n_labels"] == 10 and client.request("trial")["ok"]
+
+
+def test_labels_that_a_damaged_log_has_cost_are_reported(daemon):
+    it = daemon(profile="anna").start()
+    it.plug_in()
+    for seed, doing in enumerate(labels_for(12)):
+        assert it.ask("label", trial_id=it.trial(doing, seed)["trial_id"], label=doing)["ok"]
+    kill(it)
+    content = bytearray((log := it.folder / "state/profiles/anna.sqlite-wal").read_bytes())
+    content[len(content) // 2] ^= 1
+    log.write_bytes(content)
+    assert "has lost" in bcid("profile", "list", "--config", it.config)
+    status = it.start().ask("status")
+    assert status["fault"] == "labels_lost" and f"up to {12 - status['n_labels']} " in status["message"]
+    assert "has lost" in bcid("profile", "show", "anna", "--config", it.config)
+
+
+def test_a_headset_of_another_name_teaches_nobody_until_its_wearer_is_named(daemon, tmp_path):
+    # No stream.name is set, so a session id of its own hides the other tests' streams.
+    (settings := tmp_path / "lsl.cfg").write_text(
+        Path(os.environ["LSLAPICFG"]).read_text() + f"\n[lab]\nSessionID = {secrets.token_hex(8)}\n"
+    )
+    it = daemon(profile="anna", env={"LSLAPICFG": str(settings)})
+    del it.table["stream"]["name"]
+    it.write_config()
+    it.start()
+
+    @contextmanager
+    def headset(name):
+        with subprocess.Popen([sys.executable, "-c", HEADSET, name], env=os.environ | it.env) as process:
+            try:
+                yield
+            finally:
+                process.kill()
+
+    def cue():
+        trial_id = it.ask("trial", label="left")["trial_id"]
+        return it.expect("prediction", "trial_rejected", trial_id=trial_id)
+
+    with headset("hers"):
+        it.expect("status", stream="live")
+        wait_for(lambda: cue()["type"] == "prediction")
+    with headset("his"):
+        message = it.expect("status", fault="other_stream")["message"]
+        assert "'hers'" in message and "'his'" in message
+        assert cue()["reason"] == "other_stream" and it.ask("status")["n_labels"] == 1
+        it.ask("session", profile="ben")
+        it.expect("status", stream="live", profile="ben")
+
+
+HEADSET = """
+import sys
+from bcid.simulation.amplifier import Amplifier
+from bcid.simulation.eeg import SimulatedEeg
+with Amplifier(SimulatedEeg(blinks_per_minute=0), sys.argv[1]) as amplifier:
+    amplifier.wait(120)
+"""
+
+
+def test_a_paused_daemon_catches_up_and_does_not_blame_the_amplifier(daemon):
+    it = daemon().start()
+    with Amplifier(SimulatedEeg(blinks_per_minute=0), it.stream) as amplifier, dealer(it) as socket:
+        it.expect("status", stream="live")
+        post(socket, "trial", trial_id="waiting", onset=local_clock() + 0.5)
+        assert socket.recv_json()["ok"]
+        it.process.send_signal(signal.SIGSTOP)
+        post(socket, "trial", trial_id="without an onset", label="left")
+        amplifier.wait(6)  # The length of the pause, past the trial's deadline.
+        it.process.send_signal(signal.SIGCONT)
+        assert socket.recv_json()["error"]["code"] == "paused"
+        assert it.expect("prediction", "trial_rejected", trial_id="waiting")["age"] > 4
+        assert "bcid itself was paused" in it.expect("status", fault="paused")["message"]
+    assert not [line for line in it.log() if "amplifier" in line["event"]]

@@ -3,14 +3,12 @@
 import shutil
 import sqlite3
 import stat
-import time
 import tomllib
 from contextlib import closing
 
 import pytest
 import tomli_w
 from bcid.config.loading import make_config
-from bcid.protocol.commands import StartSession
 from support.commands import bcid
 from support.signals import labels_for
 
@@ -82,7 +80,7 @@ def test_nothing_is_overwritten(anna, tmp_path):
         lambda file: file.write_text("name,label\n"),
         lambda file: file.write_bytes(file.read_bytes()[:30_000]),
         lambda file: file.unlink(),
-        lambda file: execute(file, "PRAGMA user_version = 2"),
+        lambda file: execute(file, "PRAGMA user_version = 99"),
         lambda file: execute(file, "DROP TABLE labels"),
         lambda file: execute(file, "CREATE TRIGGER t AFTER INSERT ON labels BEGIN DELETE FROM labels; END"),
         lambda file: execute(file, "UPDATE facts SET value = '{'"),
@@ -121,7 +119,7 @@ def test_the_log_of_a_deleted_store_does_not_reach_a_new_one(anna, state, tmp_pa
 @pytest.mark.parametrize("still_running", [False, True])
 def test_a_restart_does_not_resume_a_person_who_has_moved_on(anna, lab, state, still_running):
     anna.ok("session", profile="ben")
-    anna.close()
+    anna.close(on_purpose=False)
     next_room = lab(profile="ben", state_dir=str(state), stream={"name": "other"})
     next_room.ok("session", profile="ben")
     if not still_running:
@@ -137,33 +135,14 @@ def test_two_daemons_on_one_amplifier_each_resume_their_own(anna, lab, state):
     assert anna.engine.sitting.profile == "ben"
 
 
-def test_the_label_of_a_trial_lost_in_a_crash_does_not_go_to_the_person_before(lab):
+@pytest.mark.parametrize("how", ["start", "restart"])
+def test_the_label_of_a_trial_in_flight_at_a_restart_does_not_go_to_the_person_before(lab, how):
     it = lab(profile="anna", gate={"threshold": 0.0})
     assert it.trial("left", trial_id="1")["should_query"]
     it.ok("session", profile="ben")
     it.ok("trial", trial_id="1")
-    it.start()
+    getattr(it, how)()
     assert it.error("label", trial_id="1", label="right") == "unknown_trial"
-
-
-def test_the_half_hour_runs_for_somebody_who_never_began(anna, monkeypatch):
-    anna.ok("session", profile="ben")
-    later = time.time() + 600
-    monkeypatch.setattr(time, "time", lambda: later)
-    anna.start()
-    assert anna.now - anna.engine.sitting.last_trial == pytest.approx(600, abs=60)
-
-
-def test_a_timed_out_sitting_that_cannot_be_ended_learns_no_more(anna):
-    anna.ok("session", profile="ben")
-    connection = anna.keeper.profile.store.connection
-    connection.execute("PRAGMA query_only = ON")
-    anna.teach(["left"])
-    anna.engine.command(None, StartSession(), anna.now)
-    anna.teach(["right"])
-    connection.execute("PRAGMA query_only = OFF")
-    anna.teach(["right"])
-    assert (anna.engine.sitting.profile, anna.n_labels) == ("ben", 1)
 
 
 def test_what_waits_for_a_full_disk_is_bounded_and_cued_trials_come_first(anna, monkeypatch):
@@ -174,4 +153,4 @@ def test_what_waits_for_a_full_disk_is_bounded_and_cued_trials_come_first(anna, 
     anna.teach(["right"])
     store.connection.execute("PRAGMA query_only = OFF")
     assert anna.ok("label", trial_id=names[0], label="left")["n_labels"] == 6
-    assert anna.error("label", trial_id=names[-1], label="left") == "unknown_trial"
+    assert anna.error("label", trial_id=names[-1], label="left") == "lost"

@@ -5,11 +5,13 @@ from collections import deque
 
 import numpy as np
 from bcid.adapters.recipes import load_recipe
+from bcid.adapters.uptime import uptime
 from bcid.config.loading import make_config, merge
 from bcid.engine.core import Engine
 from bcid.preprocessing.description import StreamDescription
 from bcid.profiles.keeper import Keeper
 from bcid.protocol.codec import Refusal, encode, event_body, parse_command
+from bcid.service.status import notices_of
 
 from support.signals import CHANNELS, MOTOR, RATE, stretch
 
@@ -22,17 +24,25 @@ class Lab:
         self.start()
 
     def start(self, **changes):
-        self.close()
+        """As after a crash, so that the session goes on."""
+        self.close(on_purpose=False)
         self.recipe = load_recipe(make_config(merge(self.table, changes), self.folder), self.folder)
         self._jobs, self._results, self._replies = deque(), deque(), {}
-        self.keeper = Keeper(self.recipe, self._results.append, 0.0)
+        self.keeper = Keeper(self.recipe, self._results.append)
         self.n_runs += 1
         self.engine = Engine(self.recipe, self, f"run{self.n_runs}", self._results.popleft(), self.now)
         self.connect()
 
-    def close(self):
+    def restart(self, **changes):
+        self.close()
+        self.start(**changes)
+
+    def close(self, on_purpose=True):
         if self.keeper:
-            self.keeper.close()
+            if on_purpose:
+                self.engine.stop(self.now)
+                self.settle()
+            self.keeper.close(on_purpose)
         self.keeper = None
 
     def connect(self, rate=None, channels=None):
@@ -89,6 +99,7 @@ class Lab:
 
     def wait(self, seconds):
         self.now += seconds
+        self.engine.tick(uptime(), self.now)
         self.settle()
 
     def trial(self, doing, seed=None, lead_in=2.0, **fields):
@@ -112,6 +123,10 @@ class Lab:
 
     def of(self, *kinds):
         return [event for event in self.events if event["type"] in kinds]
+
+    @property
+    def notices(self):
+        return " ".join(notice.text for notice in notices_of(self.engine))
 
     @property
     def n_labels(self):

@@ -33,6 +33,10 @@ class Outlet:
         self.now += len(data) / self.rate
         self.outlet.push_chunk(data, self.now - 1 / self.rate)
 
+    def catch_up(self):
+        """With the clock, as no sample from before a session belongs to it."""
+        self.play(None, max(pylsl.local_clock() - self.now, 0) + 0.25)
+
     def play(self, label, seconds, seed=0):
         self.push(stretch(label, seconds, seed, self.rate, self.channels))
 

@@ -11,9 +11,10 @@ import zmq.auth
 
 from bcid.config.sections import ZmqSettings
 from bcid.errors import BcidError, ConfigError
+from bcid.protocol.codec import MAX_COMMAND_BYTES
 
-HARD_LIMIT_BYTES = 1 << 20
-"""A peer that sends a larger frame is disconnected."""
+HARD_LIMIT_BYTES = 2 * MAX_COMMAND_BYTES
+"""A peer that sends a larger frame is disconnected. ZeroMQ has no limit for the number of a message's frames."""
 SUBSCRIPTION_LIMIT_BYTES = 1024
 """Each byte of a subscription is a node in the publisher's tree."""
 QUEUED_COMMANDS = 64

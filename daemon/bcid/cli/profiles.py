@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def profile() -> None:
-    """List, show, export, import and delete profiles."""
+    """List, show, export, import, delete and erase profiles."""
 
 
 def _in_directory(command: Decorated) -> Decorated:
@@ -30,6 +30,8 @@ def _in_directory(command: Decorated) -> Decorated:
         from bcid.profiles.directory import Directory
 
         configured = source.config().state_dir if source else None
+        if "recorded_in" in others and source and (root := source.config().output.record):
+            others["recorded_in"] += (root,)
         directory = Directory(state_dir.absolute() if state_dir else configured)
         click.echo(f"# Store: {directory.root}")
         command(directory, **others)
@@ -51,15 +53,18 @@ def list_profiles(directory: "Directory") -> None:
         click.echo("There are no profiles.")
         return
     width = max(map(len, ["profile", *names]))
-    click.echo(f"{'profile':{width}}  {'paradigm':13}  labels  trials  sittings       MB  last trial")
+    click.echo(f"{'profile':{width}}  {'paradigm':13}  labels  trials  sessions       MB  last trial")
     for name in names:
         try:
             it = summarize(directory.path(name))
         except BcidError as error:
             click.echo(f"{name:{width}}  {error}")
             continue
-        counts = f"{sum(it.labels.values()):6}  {it.n_trials:6}  {it.n_sittings:8}  {it.n_bytes / 1e6:7.1f}"
+        n_labels = sum(it.labels.values()) + it.n_set_aside
+        counts = f"{n_labels:6}  {it.n_trials:6}  {it.n_sittings:8}  {it.n_bytes / 1e6:7.1f}"
         click.echo(f"{name:{width}}  {it.settings.get('paradigm', '-'):13}  {counts}  {_date(it.last_trial)}")
+        for loss in it.losses:
+            click.echo(f"{'':{width}}  {loss}")
 
 
 @profile.command()
@@ -76,10 +81,14 @@ def show(directory: "Directory", name: str) -> None:
     facts = {
         "File": f"{path}, {it.n_bytes / 1e6:.1f} MB",
         "Labels": f"{sum(it.labels.values())}" + (f" ({classes})" if classes else ""),
-        "Trials": f"{it.n_trials} in {it.n_sittings} sittings",
+        "Trials": f"{it.n_trials} in {it.n_sittings} sessions",
         "Last trial": _date(it.last_trial),
         "Electrodes": f"{', '.join(it.montage.electrodes)} at {it.montage.rate:g} Hz" if it.montage else "none yet",
     }
+    if it.n_set_aside:
+        facts["Set aside"] = f"{it.n_set_aside} more labels, whose signal cannot serve these settings"
+    if it.losses:
+        facts["Lost"] = " ".join(it.losses)
     for title, text in facts.items():
         click.echo(f"# {title}: {' '.join(text.splitlines())}")
     click.echo("\n" + tomli_w.dumps({**it.settings, "profile": name}), nl=False)
@@ -117,9 +126,35 @@ def import_(directory: "Directory", file: Path, name: str | None) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @_in_directory
 def delete(directory: "Directory", name: str, yes: bool) -> None:
-    """Delete a profile, with its labels and EEG."""
+    """Delete a profile, with its labels and EEG. Recordings stay; `erase` removes those too."""
+    from bcid.profiles import erasure
+
     path = directory.existing(name)
+    recordings = erasure.recordings_of(directory, name, ())
     if not yes:
         click.confirm(f"Delete {path}, with all its labels and EEG, for good?", abort=True)
-    directory.delete(name)
+    for removed in erasure.delete(directory, name):
+        click.echo(f"Removed {removed}")
     click.echo(f"Deleted {name}.")
+    if recordings:
+        click.echo(f"Their recordings stay ({len(recordings)}). `bcid profile erase {name}` removes them.")
+
+
+@profile.command()
+@click.argument("name", type=check_profile_name)
+@click.option("--record", "recorded_in", type=PATH, multiple=True, metavar="DIR", help="Look for recordings here too.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@_in_directory
+def erase(directory: "Directory", name: str, recorded_in: tuple[Path, ...], yes: bool) -> None:
+    """Erase a person: their profile, their recordings, and their name in bcid's other files."""
+    from bcid.profiles import erasure
+
+    recordings = erasure.recordings_of(directory, name, recorded_in)
+    if not (recordings or (directory.root / "locks" / name).exists()):
+        directory.existing(name)
+    if not yes:
+        click.echo("\n".join(map(str, [directory.path(name), *recordings])))
+        click.confirm(f"Erase {name}, with all of these, for good?", abort=True)
+    for removed in erasure.erase(directory, name, recordings):
+        click.echo(f"Removed {removed}")
+    click.echo(f"Erased {name}. Exports, reports, priors and the system's log are not known to bcid, and stay.")

@@ -19,7 +19,7 @@ FOLLOW_PATIENCE = 15.0
 
 @click.command()
 @config_argument
-@click.option("--record", type=PATH, metavar="DIR", help="Record each sitting's EEG, trials and labels in here.")
+@click.option("--record", type=PATH, metavar="DIR", help="Record each session's EEG, trials and labels in here.")
 def run(source: Source, record: Path | None) -> None:
     """Run the daemon."""
     # If it finds rich, structlog loads 4 MB of it, for tracebacks that the daemon never shows.
@@ -33,7 +33,7 @@ def run(source: Source, record: Path | None) -> None:
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=PATH)
 def verify(folders: tuple[Path, ...]) -> None:
-    """Replay recorded sittings through the engine, and confirm that it predicts what the daemon did."""
+    """Replay recorded sessions through the engine, and confirm that it predicts what the daemon did."""
     from bcid.adapters.logs import configure_logging
     from bcid.offline import verify as replay
 
@@ -85,7 +85,7 @@ def _describe(status: dict[str, Any]) -> str:
         "profile": f"{status['profile']}, {status['n_trials']} trials, {status['n_labels']} labels",
         "store": status["store"],
         "record": status["recording"] or "-",
-        "sitting": f"{status['session']}, mode {status['mode']}, {status['calibration']}",
+        "session": f"{status['session']}, {status['session_state']}, mode {status['mode']}, {status['calibration']}",
         "trials": f"{sitting['n_trials']} predicted, {sitting['n_rejected']} rejected, {sitting['n_asked']} asked",
         "labels": f"{sitting['n_labels']}{right}",
         "latency": f"{latency['p50_ms']:.2f} ms median, {latency['p99_ms']:.2f} ms p99" if latency else "-",

@@ -3,9 +3,10 @@
 import heapq
 import itertools
 from collections import OrderedDict, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bcid.protocol.codec import Refusal
+from bcid.protocol.commands import Label
 
 MAX_WAITING = 4096
 REMEMBERED_IDS = 20_000
@@ -34,6 +35,8 @@ class Announced:
     continuous: bool = False
     overlapping: bool = False
     """A continuous window that shares samples with a stored one, and so is only predicted."""
+    early_labels: list[Label] = field(default_factory=list)
+    """Markers that may mean this trial or an earlier session's. The store decides, once it has this one."""
 
 
 class Agenda:
@@ -43,6 +46,8 @@ class Agenda:
         self._order = itertools.count()
         self._cues: deque[tuple[float, str, bool]] = deque(maxlen=REMEMBERED_CUES)
         self.waiting: dict[str, Announced] = {}
+        self.by_marker: deque[tuple[str | None, str | None]] = deque(maxlen=MAX_WAITING)
+        """The trial and selection ids that markers have brought."""
 
     def knows(self, trial_id: str) -> bool:
         return trial_id in self._onsets

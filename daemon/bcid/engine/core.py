@@ -1,19 +1,24 @@
 """The engine. Its inputs are its methods, each with the time; the same inputs in order give the same outputs."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
 from bcid.active_learning.gate import Plan
 from bcid.arrays import Floats
 from bcid.engine import jobs
+from bcid.engine.admission import Admission
 from bcid.engine.continuous import ContinuousControl
 from bcid.engine.decoder import Decoder
 from bcid.engine.desk import Desk
 from bcid.engine.intake import Intake, open_path
+from bcid.engine.lifecycle import Change, IdleTimer, State
 from bcid.engine.markers import Echoes, marker_command
+from bcid.engine.pauses import Pause
 from bcid.engine.recipe import Recipe
 from bcid.engine.sitting import Sitting
 from bcid.errors import ConfigError
@@ -21,9 +26,10 @@ from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.window import Rejection
 from bcid.protocol import commands
 from bcid.protocol.codec import Refusal, Reply
-from bcid.protocol.events import Envelope, Event, TrialRejected
+from bcid.protocol.events import Envelope, Event, SessionEnded, TrialRejected
 
-MAX_DEFERRED = 4096
+MAX_HELD = 32_768
+"""Past this many inputs that wait for a session to open, commands are refused and samples dropped."""
 NO_SIGNAL = Rejection("no_signal", "no EEG came for this window; check the amplifier")
 
 
@@ -56,101 +62,122 @@ class Engine:
         self.storage_fault: str | None = None
         self.silence = NO_SIGNAL
         """What a trial is told when no signal comes. The caller may know a better reason."""
-        self._deferred: deque[tuple[jobs.Ticket, commands.Command, float]] | None = None
-        """Commands that wait for the next sitting to open."""
-        self.switched_at = -np.inf
+        self.pause = Pause()
+        self.admission = Admission(recipe.config.markers.delay + recipe.config.trial.start)
+        self._held: deque[Callable[[], None]] | None = None
+        """Inputs that come while the next session is being opened. They are the next person's."""
+        self._change: tuple[jobs.Ticket, float] = None, now
+        self._first_stamp: float | None = None
+        """Until a session has had a sample, the time before which they are the last session's."""
         self._binding = False
         self._begin(opened)
 
     def connect(self, description: StreamDescription, now: float) -> None:
-        # A copy, since a connection is known by its description's identity.
-        self._now, self._description = now, replace(description)
-        self.sitting.host = description.host
-        if self._deferred is None:
-            self._attach()
+        if not self._holds(self.connect, description, now):
+            self._connect(description, now)
 
     def disconnect(self, now: float) -> None:
-        self._now, self._description, self.refusal = now, None, None
-        if self.intake:
-            self.intake.path.interrupt()
+        if not self._holds(self.disconnect, now):
+            self._disconnect(now)
 
     def samples(self, data: np.ndarray, stamps: Floats, now: float) -> None:
-        self._now = now
-        if self.intake and self.is_attached:
-            for onset, code in self.intake.path.push(data, stamps):
-                if not self._echoes.is_echo(code, onset, from_trigger=True):
-                    self._take_marker(code, onset, now)
+        if self._held is not None:
+            if len(self._held) < MAX_HELD:
+                self._holds(self.samples, data.copy(), stamps, now)  # The source fills the same buffer again.
+            return
+        if self._first_stamp is not None:
+            if not (ours := stamps >= self._first_stamp).any():
+                return
+            data, stamps, self._first_stamp = data[ours.argmax() :], stamps[ours.argmax() :], None
+        self._samples(data, stamps, now)
 
     def marker(self, text: str, onset: float, now: float) -> None:
-        self._now = now
-        if not self._echoes.is_echo(text, onset, from_trigger=False):
-            self._take_marker(text, onset, now)
+        if not self._holds(self.marker, text, onset, now):
+            self._marker(text, onset, now)
 
     def command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
         self._now = now
         try:
-            if self._deferred is not None:
-                if len(self._deferred) >= MAX_DEFERRED:
-                    raise Refusal("busy", "the next sitting is still being opened")
-                self._deferred.append((ticket, command, now))
-            elif isinstance(command, commands.StartSession):
-                self._start_session(ticket, command)
-            elif (reply := self._desk.handle(ticket, command, now)) is not None:
-                self._outputs.reply(ticket, {"ok": True, **reply})
+            if self._held is not None and len(self._held) >= MAX_HELD:
+                raise Refusal("busy", "the next session is still being opened")
+            if not self._holds(self.command, ticket, command, now):
+                self.admission.check(command, self.sitting, self.pause, now)
+                self._command(ticket, command, now)
         except Refusal as refusal:
             self._outputs.reply(ticket, refusal.reply())
-            if ticket is None and isinstance(command, commands.AnnounceTrial):
+            if not isinstance(command, commands.AnnounceTrial):
+                return
+            self.admission.refused.append(command.trial_id)
+            if ticket is None:
                 # The sender of a marker gets no reply, so the event says why.
                 trial_id, onset = command.trial_id or self._new_id(), command.onset or now
                 self.publish(TrialRejected(trial_id, onset, refusal.code, refusal.message), now)
 
+    def tick(self, uptime: float, now: float) -> None:
+        """Call it several times a second. It ends a session that has been idle."""
+        self._now, sitting = now, self.sitting
+        if self._held is None and (change := sitting.timer.due(uptime, sitting.tally.n_trials)):
+            self._change_session(None, change)
+
+    def paused(self, since: float, now: float) -> None:
+        """The daemon has stood still."""
+        self.pause = Pause(since, now)
+
     def apply(self, result: jobs.Result, now: float) -> None:
-        self._now = now
+        self._now, sitting = now, self.sitting
         match result:
             case jobs.Progress():
-                self.sitting.apply(result)
+                sitting.apply(result)
             case jobs.Publish():
                 self.publish(result.event, now)
             case jobs.Answer():
                 self._outputs.reply(result.ticket, result.reply)
             case jobs.StorageFault():
                 self.storage_fault = result.message
+            case jobs.ModeStored():
+                self._desk.mode_stored(result.mode)
             case jobs.MontageBound():
                 assert result.progress.model
                 extractor = self.recipe.make_extractor(result.montage)
-                self.sitting.montage = result.montage
-                self.sitting.decoder = Decoder(extractor, None, result.progress.model)
-                self.sitting.apply(result.progress)
+                sitting.montage = result.montage
+                sitting.decoder = Decoder(extractor, None, result.progress.model)
+                sitting.apply(result.progress)
                 self._binding = False
                 self._bind()
             case jobs.MontageRefused():
                 self.intake, self.refusal, self._binding = None, result.message, False
+            case jobs.SessionOver():
+                sitting.abandon(Rejection("session_ended", "the session ended before its window did"), now)
+                self.publish(SessionEnded(result.ended.reason, result.ended.message), now)
+                sitting.previous, self.intake = result.ended, None
             case jobs.SittingOpened():
-                self.sitting.abandon(Rejection("session_ended", "the sitting ended before its window did"), now)
+                self.admission.begin(start := self._change[1])
+                self._first_stamp = start - 1 / max(self._description.rate if self._description else 0, 100)
                 self._begin(result)
-                self._outputs.reply(result.ticket, self._session_reply())
-                self._resume()
-            case jobs.SittingRefused():
-                self._outputs.reply(result.ticket, Refusal("bad_profile", result.message).reply())
-                if result.ticket is None and self.sitting.profile != self.recipe.config.profile:
-                    # The sitting timed out and cannot be ended, and whoever comes next must not teach this model.
-                    self._desk.handle(None, commands.SetMode(mode="practice"), now)
-                self._resume()
+                self._attach()
+                self._resume(result.refusal)
+            case jobs.NoSession():
+                sitting.state, sitting.notices = State.CLOSED, (result.notice,)
+                sitting.timer = IdleTimer(State.CLOSED, result.uptime, sitting.tally.n_trials)
+                self._resume(result.refusal)
+            case jobs.SessionKept():
+                self._resume(result.refusal)
 
     def step(self, now: float) -> bool:
         """Resolves one trial whose time has come. Call it until it says that there was none."""
         self._now = now
-        if self._deferred is not None:
+        if self._held is not None:
             return False
-        sitting, intake = self.sitting, self.intake
+        sitting, intake, is_patient = self.sitting, self.intake, self.pause.is_catching_up(now)
         if self._binding:
             intake = None
         if trial := sitting.agenda.first():
             window = intake.path.cut(trial.start) if intake else None
-            if window is None and now > trial.deadline:
+            if window is None and now > trial.deadline and not is_patient:
                 window = Rejection("stream_mismatch", self.refusal) if self.refusal else self.silence
             if isinstance(window, Rejection):
-                sitting.reject(sitting.agenda.pop(), window, now)
+                why = self.pause.explain(window, trial.start, trial.start + self.recipe.config.trial.duration)
+                sitting.reject(sitting.agenda.pop(), why, now)
                 return True
             if window is not None and intake:
                 if predicted := sitting.predict(sitting.agenda.pop(), window, now):
@@ -158,15 +185,20 @@ class Engine:
                 return True
         if self._desk.continuous and intake and self._desk.continuous.step(intake, now):
             return True
-        outcome = sitting.selections.next_idle(now)
-        sitting.conclude(outcome)
+        if intake and intake.awaited:
+            self._store_margins(whole=True)
+        outcome = None if is_patient else sitting.selections.next_idle(now)
+        sitting.conclude(outcome, now)
         return outcome is not None
 
     def reconfigure(self, recipe: Recipe) -> None:
         """Takes up other gate settings."""
-        self.recipe = self._desk.recipe = recipe
-        for gate in self.sitting.gates.values():
-            gate.adopt(recipe.gate_policy(self._plan))
+        if not self._holds(self.reconfigure, recipe):
+            self._reconfigure(recipe)
+
+    def stop(self, now: float) -> None:
+        self._store_margins(whole=False)
+        self.sitting.abandon(Rejection("shutdown", "the daemon stopped before the window ended"), now)
 
     def publish(self, event: Event, now: float) -> None:
         self._seq += 1
@@ -180,71 +212,126 @@ class Engine:
         """Whether a connected stream is being taken in."""
         return self.intake is not None and self.intake.description is self._description
 
+    @property
+    def is_opening(self) -> bool:
+        return self._held is not None
+
+    def _holds(self, method: Callable[..., None], *arguments: Any) -> bool:
+        if self._held is not None:
+            self._held.append(partial(method, *arguments))
+        return self._held is not None
+
+    def _connect(self, description: StreamDescription, now: float) -> None:
+        self._store_margins(whole=False)
+        # A copy, since a connection is known by its description's identity.
+        self._now, self._description = now, replace(description)
+        self._attach()
+
+    def _disconnect(self, now: float) -> None:
+        self._now, self._description, self.refusal = now, None, None
+        if self.intake:
+            self.intake.path.interrupt()
+
+    def _samples(self, data: np.ndarray, stamps: Floats, now: float) -> None:
+        self._now, intake = now, self.intake
+        if intake and self.is_attached:
+            self.sitting.host, self.sitting.stream = intake.description.host, intake.description.name
+            for onset, code in intake.path.push(data, stamps):
+                if not self._echoes.is_echo(code, onset, from_trigger=True):
+                    self._take_marker(code, onset, now)
+
+    def _marker(self, text: str, onset: float, now: float) -> None:
+        self._now = now
+        if not self._echoes.is_echo(text, onset, from_trigger=False):
+            self._take_marker(text, onset, now)
+
+    def _command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
+        if isinstance(command, commands.StartSession) and self._is_repeat(command):
+            self._outputs.reply(ticket, self._session_reply())
+        elif isinstance(command, commands.StartSession | commands.MalformedSession):
+            self._change_session(ticket, command)
+        elif (reply := self._desk.handle(ticket, command, now)) is not None:
+            self._outputs.reply(ticket, {"ok": True, **reply})
+
+    def _reconfigure(self, recipe: Recipe) -> None:
+        self.recipe = self._desk.recipe = recipe
+        for gate in self.sitting.gates.values():
+            gate.adopt(recipe.gate_policy(self._plan))
+
     def _take_marker(self, text: str, onset: float, now: float) -> None:
         try:
             command = marker_command(text, onset, self._marker_classes)
         except Refusal as refusal:
             self._outputs.reply(None, refusal.reply())
             return
-        if isinstance(command, commands.AnnounceTrial) and onset < self.switched_at:
-            why = "its marker dates from before this sitting"
-            self.publish(TrialRejected(command.trial_id or self._new_id(), onset, "session_ended", why), now)
-        elif command:
+        if command:
             self.command(None, command, now)
+
+    def _store_margins(self, whole: bool) -> None:
+        if self.intake and (pieces := self.intake.margins(whole)):
+            self._outputs.submit(jobs.StoreSignal(pieces))
 
     def _begin(self, opened: jobs.SittingOpened) -> None:
         def publish(event: Event) -> None:
             self.publish(event, self._now)
 
         recipe, submit = self.recipe, self._outputs.submit
-        self.sitting = Sitting(recipe, opened, self._now, publish, submit, self._plan)
+        self.sitting = Sitting(recipe, opened, publish, submit, self._plan)
         continuous = (
             ContinuousControl(recipe, self.sitting, publish, self._new_id) if recipe.config.trial.every else None
         )
         self._desk = Desk(recipe, self.sitting, continuous, submit, self._new_id)
-        if self._description:
-            self.sitting.host = self._description.host
-        else:
-            self.intake = None
 
-    def _start_session(self, ticket: jobs.Ticket, command: commands.StartSession) -> None:
-        if command.token is not None and command.token == self.sitting.token:
-            self._outputs.reply(ticket, self._session_reply())
-            return
-        self._deferred, self.switched_at = deque(), self._now
-        self._outputs.submit(jobs.OpenSitting(ticket, command.profile, command.token))
+    def _is_repeat(self, command: commands.StartSession) -> bool:
+        sitting = self.sitting
+        is_same = command.token == sitting.token and command.profile in (None, sitting.profile)
+        return is_same and command.token is not None and sitting.state is not State.CLOSED
+
+    def _change_session(
+        self, ticket: jobs.Ticket, cause: Change | commands.StartSession | commands.MalformedSession
+    ) -> None:
+        self._store_margins(whole=False)
+        self._held, self._change = deque(), (ticket, self._now)
+        self._outputs.submit(jobs.ChangeSession(cause))
 
     def _session_reply(self) -> Reply:
         sitting = self.sitting
-        return {"ok": True, "profile": sitting.profile, "session": sitting.name, "n_labels": sitting.progress.n_labels}
+        return {
+            "ok": True,
+            "profile": sitting.profile,
+            "session": sitting.name,
+            "n_labels": sitting.progress.n_labels,
+            "created": sitting.created,
+        }
 
-    def _resume(self) -> None:
-        deferred, self._deferred = self._deferred or (), None
-        self._attach()
-        for ticket, command, arrival in deferred:
-            self.command(ticket, command, arrival)
+    def _resume(self, refusal: Reply | None) -> None:
+        self._outputs.reply(self._change[0], refusal or self._session_reply())
+        held, self._held = self._held or (), None
+        self._bind()
+        for take in held:
+            take()
+            # Or the samples of a slow opening could push a window out of the buffer.
+            while self.step(self._now):
+                pass
 
     def _attach(self) -> None:
-        """Fits the stream to the sitting's profile. A new connection starts a new path, as its scale may differ."""
+        """Fits the stream to the session's profile. Each connection and each session starts a path of its own."""
         description, sitting, self.refusal = self._description, self.sitting, None
-        if description is None:
+        if description is None or sitting.state is State.CLOSED:
             return
+        has_labels = sitting.progress.n_labels or sitting.progress.n_set_aside
         try:
-            path = open_path(self.recipe, description, sitting.montage if sitting.progress.n_labels else None)
+            path = open_path(self.recipe, description, sitting.montage if has_labels else None)
         except ConfigError as error:
             self.intake, self.refusal = None, str(error)
             return
-        intake = Intake(self._new_id(), description, path, self._keeps_signal)
-        if self.intake and self.is_attached and self.intake.montage == intake.montage:
-            intake = self.intake
-            intake.forget_stored()
-        elif self._keeps_signal:
+        if self._keeps_signal:
             path.reserve()
-        self.intake = intake
+        self.intake = Intake(self._new_id(), description, path, self._keeps_signal)
         self._bind()
 
     def _bind(self) -> None:
-        if self.intake and self.intake.montage != self.sitting.montage and not self._binding and self._deferred is None:
+        if self.intake and self.intake.montage != self.sitting.montage and not self._binding and self._held is None:
             self._binding = True
             self._outputs.submit(jobs.BindMontage(self.intake.montage))
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bcid.engine import jobs
+from bcid.engine.admission import MAX_CLOCK_DISTANCE
 from bcid.engine.agenda import LEAST_PATIENCE, PATIENCE, Announced
 from bcid.engine.continuous import ContinuousControl
 from bcid.engine.recipe import Recipe
 from bcid.engine.sitting import Sitting
 from bcid.protocol import commands
 from bcid.protocol.codec import Refusal, Reply
-
-MAX_CLOCK_DISTANCE = 120.0
+from bcid.protocol.names import Mode
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Desk:
     continuous: ContinuousControl | None
     submit: Callable[[jobs.Job], None]
     new_id: Callable[[], str]
+    _n_unwritten_modes: int = 0
 
     def handle(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> Reply | None:
         """The reply, or `None` if the slow side will give it. Raises `Refusal`."""
@@ -32,18 +33,27 @@ class Desk:
                 definition = command.model_copy(update={"id": None})
                 if sitting.selections.open(definition):
                     self.submit(jobs.StoreSelection(definition))
+                if ticket is None:
+                    sitting.agenda.by_marker.append((None, command.selection_id))
                 return {"selection_id": command.selection_id, "session": sitting.name}
             case commands.EndSelection():
                 end = sitting.selections.finish if command.type == "finish" else sitting.selections.cancel
-                sitting.conclude(end(command.selection_id))
+                sitting.conclude(end(command.selection_id), now)
                 return {}
             case commands.SetMode():
+                # At once, for the trials that follow. Only the store acknowledges it.
                 sitting.mode = command.mode
+                self._n_unwritten_modes += 1
             case commands.Targeted() if command.session in (None, sitting.name):
                 self._pass_on_targeted(ticket, command, now)
                 return None
-        self.submit(jobs.Perform(ticket, command))
+        self.submit(jobs.Perform(ticket, command, now))
         return None
+
+    def mode_stored(self, mode: Mode) -> None:
+        self._n_unwritten_modes -= 1
+        if not self._n_unwritten_modes:
+            self.sitting.mode = mode
 
     def _announce(self, command: commands.AnnounceTrial, now: float, from_marker: bool) -> str:
         config, sitting = self.recipe.config, self.sitting
@@ -55,7 +65,7 @@ class Desk:
                 raise Refusal("bad_command", "label: a selection's trials are labelled through the selection")
         if command.trial_id is not None and sitting.agenda.is_retry(command.trial_id, command.onset):
             if command.label is not None:
-                self._cue_later(command.trial_id, command.label)
+                self._cue_later(command.trial_id, command.label, now)
             return command.trial_id
         onset = now if command.onset is None else command.onset
         if abs(onset - now) > MAX_CLOCK_DISTANCE:
@@ -80,12 +90,16 @@ class Desk:
         )
         sitting.agenda.add(trial)
         sitting.selections.announced(trial)
+        if from_marker:
+            sitting.agenda.by_marker.append((trial.trial_id, None))
+        self.submit(jobs.Announce(trial.trial_id, onset))
         return trial.trial_id
 
-    def _cue_later(self, trial_id: str, label: str) -> None:
+    def _cue_later(self, trial_id: str, label: str, now: float) -> None:
         waiting = self.sitting.agenda.waiting.get(trial_id)
         if waiting is None:
-            self.submit(jobs.Perform(None, commands.Label(trial_id=trial_id, label=label, session=self.sitting.name)))
+            command = commands.Label(trial_id=trial_id, label=label, session=self.sitting.name)
+            self.submit(jobs.Perform(None, command, now, is_known=True))
         elif waiting.label not in (None, label):
             raise Refusal("conflict", f"trial {trial_id!r} has been cued as {waiting.label!r}")
         else:
@@ -95,11 +109,17 @@ class Desk:
         sitting = self.sitting
         windows: tuple[jobs.TrialRecord, ...] = ()
         pieces: list[jobs.SignalPiece] = []
+        if ticket is None and (command.trial_id, command.selection_id) in sitting.agenda.by_marker:
+            # Markers come in order, so the id means what they last used it for. Nor could they name the session.
+            command = command.model_copy(update={"session": sitting.name})
         if waiting := sitting.agenda.waiting.get(command.trial_id or ""):
             if ticket is None and isinstance(command, commands.Label) and waiting.selection_id is None:
                 # A marker cannot be told to try again.
                 check_class(command.label, self.recipe.classes)
-                self._cue_later(waiting.trial_id, command.label)
+                if command.session:
+                    self._cue_later(waiting.trial_id, command.label, now)
+                else:
+                    waiting.early_labels.append(command)
                 return
             raise Refusal("not_ready", f"trial {command.trial_id!r} has no prediction yet; send this again after it")
         if command.start is not None and command.stop is not None:
@@ -113,10 +133,7 @@ class Desk:
             windows = self.continuous.windows.meant_by(command)
             pieces = self.continuous.signal_since_last_tile()
         known = sitting.agenda.knows(command.trial_id or "") or sitting.selections.knows(command.selection_id or "")
-        if known or windows:
-            # An earlier sitting may have used the same id.
-            command = command.model_copy(update={"session": sitting.name})
-        self.submit(jobs.Perform(ticket, command, windows, pieces))
+        self.submit(jobs.Perform(ticket, command, now, known or bool(windows), windows, pieces))
 
 
 def check_class(label: str, classes: tuple[str, ...]) -> None:

@@ -7,11 +7,12 @@ import numpy as np
 
 from bcid.active_learning.gate import Decision
 from bcid.arrays import Floats, NamedArrays
+from bcid.engine.lifecycle import Change, State
 from bcid.engine.recipe import Montage
 from bcid.heads.snapshot import Snapshot
 from bcid.protocol.codec import Reply
-from bcid.protocol.commands import Command, OpenSelection
-from bcid.protocol.events import Event, Tally
+from bcid.protocol.commands import Command, MalformedSession, OpenSelection, StartSession
+from bcid.protocol.events import Event, PreviousSession, Tally
 from bcid.protocol.names import Mode
 
 Ticket = Any
@@ -34,6 +35,8 @@ class Checkpoint:
     alignment: NamedArrays | None = None
     gates: dict[str, Any] = field(default_factory=dict)
     host: str | None = None
+    stream: str | None = None
+    """With `host`, the amplifier that the session keeps to."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,13 @@ class SignalSpan:
     lead_in: int
     first: int
     stop: int
+    """The window's end, plus `margin`."""
+    margin: int
+    """Kept on both sides, so that the window can be cut again elsewhere."""
     window_start: float
     """`trial.start` when it was cut, which places the onset."""
+    delay: float | None
+    """`markers.delay` when it was cut. A window of continuous control has none."""
     repaired: tuple[str, ...]
 
 
@@ -54,6 +62,22 @@ class SignalPiece:
     segment: str
     first: int
     samples: np.ndarray
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """How the stream's inputs became the stored signal."""
+
+    stream: str | None
+    stream_seen: str | None
+    """`stream.name`, and the name that the stream had."""
+    inputs: list[tuple[int | None, str | None, str]]
+    """Each electrode's index and name in the stream, and its name in the profile."""
+    units: str | None
+    """`stream.units`."""
+    microvolts: float
+    declared_microvolts: float
+    """The size of one unit as it was used, and as the stream declared it."""
 
 
 @dataclass(frozen=True)
@@ -78,15 +102,33 @@ class Job:
 
 
 @dataclass(frozen=True)
-class OpenSitting(Job):
-    ticket: Ticket
-    profile: str | None
-    token: str | None = None
+class ChangeSession(Job):
+    cause: Change | StartSession | MalformedSession
 
 
 @dataclass(frozen=True)
 class BindMontage(Job):
     montage: Montage
+
+
+@dataclass(frozen=True)
+class Announce(Job):
+    """Noted only so that a crash can say which trials it cost."""
+
+    trial_id: str
+    onset: float
+
+
+@dataclass(frozen=True)
+class StoreWiring(Job):
+    wiring: Wiring
+
+
+@dataclass(frozen=True)
+class StoreSignal(Job):
+    """The margin after a window, which comes later than its prediction."""
+
+    pieces: list[SignalPiece]
 
 
 @dataclass(frozen=True)
@@ -96,6 +138,7 @@ class StoreTrial(Job):
     checkpoint: Checkpoint
     label: str | None
     question: Decision | None
+    now: float
 
     @property
     def may_bring_label(self) -> bool:
@@ -120,6 +163,8 @@ class CloseSelection(Job):
     selection_id: str
     question: Decision | None
     checkpoint: Checkpoint
+    proba: dict[str, float]
+    now: float
 
 
 @dataclass(frozen=True)
@@ -128,6 +173,9 @@ class Perform(Job):
 
     ticket: Ticket
     command: Command
+    now: float
+    is_known: bool = False
+    """The current session has used the command's id."""
     windows: tuple[TrialRecord, ...] = ()
     """Continuous windows that a label is about, and that were not stored."""
     pieces: list[SignalPiece] = field(default_factory=list)
@@ -147,17 +195,27 @@ class Progress(Result):
     n_sitting_labels: int
     n_right: int
     calibration: str
+    n_set_aside: int
+    """Labels that are stored, but cannot teach under the present settings."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """What the operator must hear for as long as the session lasts."""
+
+    text: str
+    fault: str | None = None
 
 
 @dataclass(frozen=True)
 class SittingOpened(Result):
-    ticket: Ticket
     profile: str
     session: str
     token: str | None
     store: str
     mode: Mode
-    idle_seconds: float | None
+    active_at: float
+    """The uptime of its last prediction, or of its start."""
     n_trials: int
     tally: Tally
     onsets: dict[str, float]
@@ -166,12 +224,41 @@ class SittingOpened(Result):
     montage: Montage | None
     checkpoint: Checkpoint
     progress: Progress
+    state: State = State.NAMED
+    created: bool = False
+    resumed: bool = False
+    previous: PreviousSession | None = None
+    notices: tuple[Notice, ...] = ()
+    refusal: Reply | None = None
+    """For the `session` command, if it asked for somebody else."""
 
 
 @dataclass(frozen=True)
-class SittingRefused(Result):
-    ticket: Ticket
-    message: str
+class SessionOver(Result):
+    """The session has ended. `SittingOpened` or `NoSession` follows."""
+
+    ended: PreviousSession
+
+
+@dataclass(frozen=True)
+class NoSession(Result):
+    uptime: float
+    notice: Notice
+    refusal: Reply | None
+
+
+@dataclass(frozen=True)
+class SessionKept(Result):
+    """A `session` command was refused, and the same person is still in the chair."""
+
+    refusal: Reply
+
+
+@dataclass(frozen=True)
+class ModeStored(Result):
+    """The mode on disk, after an attempt to set it."""
+
+    mode: Mode
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from bcid.engine import jobs
 from bcid.engine.agenda import Agenda, Announced
 from bcid.engine.decoder import Decoded, Decoder
 from bcid.engine.intake import Intake
+from bcid.engine.lifecycle import IdleTimer, State
 from bcid.engine.recipe import Recipe
 from bcid.engine.selections import Outcome, Selections
 from bcid.preprocessing.window import Rejection, Window
@@ -23,18 +24,20 @@ class Sitting:
         self,
         recipe: Recipe,
         opened: jobs.SittingOpened,
-        now: float,
         publish: Callable[[events.Event], None],
         submit: Callable[[jobs.Job], None],
         plan: Plan | None,
     ) -> None:
         self._classes, self._publish, self._submit = recipe.classes, publish, submit
-        self._window_start = recipe.config.trial.start
+        self._config = recipe.config
         self.profile, self.name, self.token, self.store = opened.profile, opened.session, opened.token, opened.store
         self.mode: Mode = opened.mode
-        self.montage, self.host = opened.montage, opened.checkpoint.host
+        self.montage, self.host, self.stream = opened.montage, opened.checkpoint.host, opened.checkpoint.stream
+        self.state, self.created, self.resumed = opened.state, opened.created, opened.resumed
+        self.previous, self.notices = opened.previous, opened.notices
         self.n_trials, self.tally, self.progress = opened.n_trials, opened.tally, opened.progress
-        self.last_trial = None if opened.idle_seconds is None else now - opened.idle_seconds
+        self.timer = IdleTimer(opened.state, opened.active_at, opened.tally.n_trials)
+        self._wired_to: Intake | None = None
         self.agenda = Agenda(opened.onsets)
         self.selections = Selections(recipe.config, opened.selections)
         self.decoder: Decoder | None = None
@@ -95,7 +98,9 @@ class Sitting:
             proba=decoded.proba,
             summary=decoded.summary,
             row=decoded.row,
-            span=intake.span(window, self._window_start),
+            span=intake.span(
+                window, self._config.trial.start, None if trial.continuous else self._config.markers.delay
+            ),
             adapted=self._learns_from(trial),
             continuous=trial.continuous,
             named_by_daemon=trial.named_by_daemon,
@@ -116,21 +121,24 @@ class Sitting:
         question = self._commit("trial", decision, decoded.row)
         self.n_trials += 1
         self.tally.n_trials += 1
-        self.last_trial = now
+        if self._wired_to is not intake:
+            self._wired_to = intake
+            self._submit(jobs.StoreWiring(intake.wiring(self._config.stream)))
         pieces = intake.unstored_signal(window, record.span)
-        self._submit(jobs.StoreTrial(record, pieces, self._checkpoint(), trial.label, question))
-        self.conclude(self.selections.resolve(trial, now, decoded.proba))
+        self._submit(jobs.StoreTrial(record, pieces, self._checkpoint(), trial.label, question, now))
+        for label in trial.early_labels:
+            self._submit(jobs.Perform(None, label, now, is_known=True))
+        self.conclude(self.selections.resolve(trial, now, decoded.proba), now)
 
     def reject(self, trial: Announced, rejection: Rejection, now: float) -> None:
         self._publish(events.TrialRejected(trial.trial_id, trial.onset, rejection.reason, rejection.detail))
         if trial.overlapping:
             return
         self.tally.n_rejected += 1
-        self.last_trial = now
         self._submit(jobs.StoreRejection(trial.trial_id, trial.onset, rejection.reason))
-        self.conclude(self.selections.resolve(trial, now, None))
+        self.conclude(self.selections.resolve(trial, now, None), now)
 
-    def conclude(self, outcome: Outcome | None) -> None:
+    def conclude(self, outcome: Outcome | None, now: float) -> None:
         if outcome is None:
             return
         definition, decision = outcome.definition, None
@@ -144,15 +152,20 @@ class Sitting:
                 definition.selection_id, outcome.choice, outcome.reason, proba, outcome.n_trials, question is not None
             )
         )
-        self._submit(jobs.CloseSelection(definition.selection_id, question, self._checkpoint()))
+        self._submit(jobs.CloseSelection(definition.selection_id, question, self._checkpoint(), proba, now))
 
     def abandon(self, why: Rejection, now: float) -> None:
         """Answers everything in flight. Nothing more is stored, as the store may be the next person's by now."""
         self._submit = lambda job: None
         for outcome in self.selections.cancel_all():
-            self.conclude(outcome)
+            self.conclude(outcome, now)
         while self.agenda.first():
             self.reject(self.agenda.pop(), why, now)
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether its profile is somebody's, as a fresh one is only from its first trial."""
+        return self.state in (State.CONFIGURED, State.NAMED) or self.n_trials > 0
 
     @property
     def _calibrated(self) -> bool:
@@ -175,4 +188,5 @@ class Sitting:
 
     def _checkpoint(self) -> jobs.Checkpoint:
         alignment = self.decoder.alignment if self.decoder else None
-        return jobs.Checkpoint(alignment, {unit: gate.state() for unit, gate in self.gates.items()}, self.host)
+        gates = {unit: gate.state() for unit, gate in self.gates.items()}
+        return jobs.Checkpoint(alignment, gates, self.host, self.stream)

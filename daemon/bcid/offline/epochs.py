@@ -16,17 +16,14 @@ from bcid.profiles.rebuild import stored_windows
 from bcid.protocol.commands import SetMode
 
 
-def epochs_of_store(copy: Store, recipe: Recipe) -> mne.EpochsArray | None:
-    """Event codes count the classes from 1. Labels whose signal is gone are taken out of `copy`."""
-    if (stored := copy.montage()) is None:
+def epochs_of_store(store: Store, recipe: Recipe) -> mne.EpochsArray | None:
+    """Event codes count the classes from 1. Trials whose signal is gone are left out."""
+    if (stored := store.montage()) is None:
         return None
     path, start = recipe.stored_signal_path(stored), recipe.config.trial.start
     windows, codes = [], []
-    for key in (sitting["key"] for sitting in copy.sittings()):
-        for trial in list(copy.trials(key)):
-            if trial["step"] is not None and copy.signal.excerpt(trial, len(path.electrodes)) is None:
-                copy.remove_label(trial)
-        for trial, window in stored_windows(copy, path, start, key):
+    for sitting in store.sittings():
+        for trial, window in stored_windows(store, path, recipe.config, sitting["key"]):
             if trial["step"] is not None:
                 windows.append(window * 1e-6)
                 codes.append(recipe.classes.index(trial["label"]) + 1)

@@ -50,7 +50,7 @@ class Rig:
         """The time, and the time at which the current file began."""
         self.file = 0
         self.on_job: Callable[[jobs.Job], None] | None = None
-        self.engine = Engine(recipe, self, secrets.token_hex(4), self.profile.opened(None), self.now, plan, lasting)
+        self.engine = Engine(recipe, self, secrets.token_hex(4), self.profile.opened(), self.now, plan, lasting)
 
     def publish(self, event: Event, envelope: Envelope) -> None:
         self._events.append(event)

@@ -20,10 +20,10 @@ from bcid.engine import jobs
 from bcid.engine.core import Engine
 from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError, InputError
-from bcid.profiles.clerk import Clerk, unknown_target
-from bcid.profiles.labelling import Labeller
+from bcid.profiles.clerk import Clerk
+from bcid.profiles.labelling import Labeller, unknown_target
 from bcid.profiles.profile import Profile
-from bcid.protocol.codec import Reply, parse_command
+from bcid.protocol.codec import Refusal, Reply, parse_command
 from bcid.protocol.commands import Targeted
 from bcid.protocol.events import Envelope, Event, Prediction
 
@@ -67,11 +67,11 @@ class Replay:
         self._updates: deque[jobs.Result] = deque()
         self._predictions: deque[Prediction] = deque()
         self._profile = Profile(header.profile, store, recipe, store.sittings()[-1], self._keep, checkpoints=False)
-        self._clerk = Clerk(self._profile, self._keep, self._perform_earlier)
-        self._engine = Engine(recipe, self, header.run, self._profile.opened(None), header.now, keeps_signal=False)
+        self._clerk = Clerk(self._profile, self._keep, self)
+        self._engine = Engine(recipe, self, header.run, self._profile.opened(), header.now, keeps_signal=False)
         self._engine.n_ids = header.n_ids
         if header.switched_at is not None:
-            self._engine.switched_at = header.switched_at
+            self._engine.admission.session_start = header.switched_at
 
     def publish(self, event: Event, envelope: Envelope) -> None:
         if isinstance(event, Prediction):
@@ -105,7 +105,11 @@ class Replay:
                 case ("update", now, version):
                     self._update(version, now)
                 case ("refused", now):
-                    engine.apply(jobs.SittingRefused("replay", ""), now)
+                    engine.apply(jobs.SessionKept(Refusal("bad_profile", "").reply()), now)
+                case ("mode", now, mode):
+                    engine.apply(jobs.ModeStored(mode), now)
+                case ("pause", now, since):
+                    engine.paused(since, now)
                 case ("reconfigure", tables):
                     recipe = retune(engine.recipe, Config.model_validate(dict(engine.recipe.config) | tables))
                     engine.reconfigure(recipe)
@@ -159,7 +163,10 @@ class Replay:
         result.n_predictions += 1
         result.largest_difference = max(result.largest_difference, difference)
 
-    def _perform_earlier(self, job: jobs.Perform, command: Targeted) -> Reply:
+    def check_unambiguous(self, command: Targeted) -> None:
+        """The journal says which commands were refused."""
+
+    def perform(self, job: jobs.Perform, command: Targeted) -> Reply:
         """A late label for an earlier sitting of this profile."""
         profile = self._profile
         for sitting in reversed(profile.store.sittings()[:-1]):

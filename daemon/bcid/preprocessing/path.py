@@ -30,6 +30,8 @@ LATE_VALUES = 2**19
 SPARE_SECONDS = 5.0
 HEALTH_SECONDS = 2.0
 MIN_STRETCH = 16
+MARGIN_SECONDS = 0.5
+"""Signal is kept this far to both sides of a window, so that a delay that is measured later can be applied."""
 
 
 def stream_rate(description: StreamDescription, stream: StreamSettings) -> float:
@@ -70,12 +72,13 @@ class SignalPath:
         self._sections = filters.design(rate, preprocessing.band, preprocessing.notch)
         self._filter = filters.CausalFilter(self._sections)
         self._excerpt_filter = filters.CausalFilter(self._sections)
-        self._lead_in = filters.lead_in(self._sections, rate)
+        self.margin = round(MARGIN_SECONDS * rate)
+        self.lead_in = filters.lead_in(self._sections, rate)
         self._block = round(rate)
         late = round(min(max(LATE_VALUES / (len(picks) * rate), LATE_SECONDS[0]), LATE_SECONDS[1]))
         self._too_old = Rejection("too_old", f"The window ended over {late} s ago. Announce trials sooner.")
         self._reach = self.n_samples + round((late + SPARE_SECONDS) * rate)
-        self._raw = Ring(self._reach + self._lead_in, len(picks), dtype=np.float32)
+        self._raw = Ring(self._reach + self.lead_in + self.margin, len(picks), dtype=np.float32)
         self._filtered = Ring(self._reach, len(picks), dtype=np.float32, order="F")
         self._n_filtered = 0
         self._clock = SampleClock(rate, self._reach, stream.rate_tolerance)
@@ -178,8 +181,13 @@ class SignalPath:
         return Window(data, end, segment.number, first - segment.start, names)
 
     def span(self, window: Window) -> tuple[int, int]:
-        """The samples of its segment that `refilter` needs to make the window again."""
-        return max(0, window.first - self._lead_in), window.first + self.n_samples
+        """The samples of its segment that `refilter` needs to make the window again, or one within the margin."""
+        return max(0, window.first - self.lead_in - self.margin), window.first + self.n_samples + self.margin
+
+    def extent(self, segment: int) -> tuple[int, bool]:
+        """How many samples a segment has so far, and whether it has ended."""
+        found = self._segment(segment)
+        return (self._clock.settled if found.stop is None else found.stop) - found.start, found.stop is not None
 
     def raw(self, segment: int, first: int, stop: int) -> np.ndarray:
         """A float32 copy of a segment's unfiltered samples: (samples, electrodes) in microvolts."""

@@ -3,12 +3,15 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from typing import Protocol
 
 import structlog
 
 from bcid.adapters.store.database import StoreError, explained
+from bcid.adapters.store.spool import Position
 from bcid.engine import jobs
 from bcid.errors import ConfigError
+from bcid.profiles.labelling import target_name, unknown_target
 from bcid.profiles.profile import Profile
 from bcid.profiles.review import Reviewer
 from bcid.protocol import commands
@@ -23,28 +26,25 @@ BYTES_PER_WRITE = 16 << 10
 log = structlog.get_logger()
 
 
-def unknown_target(command: commands.Targeted) -> Refusal:
-    kind, name = ("trial", command.trial_id) if command.selection_id is None else ("selection", command.selection_id)
-    where = f"sitting {command.session}" if command.session else "this sitting"
-    return Refusal(f"unknown_{kind}", f"{where} has no {kind} {name!r}; for an earlier sitting's, give its `session`")
+class EarlierSessions(Protocol):
+    def check_unambiguous(self, command: commands.Targeted) -> None: ...
+    def perform(self, job: jobs.Perform, command: commands.Targeted) -> Reply: ...
 
 
 class Clerk:
     def __init__(
-        self,
-        profile: Profile,
-        emit: Callable[[jobs.Result], None],
-        elsewhere: Callable[[jobs.Perform, commands.Targeted], Reply] | None = None,
+        self, profile: Profile, emit: Callable[[jobs.Result], None], earlier: EarlierSessions | None = None
     ) -> None:
-        """`elsewhere` takes a command about an earlier sitting."""
-        self.profile, self._emit, self._elsewhere = profile, emit, elsewhere
+        self.profile, self._emit, self._earlier = profile, emit, earlier
         self._reviewer = Reviewer(profile)
-        self._unwritten: deque[tuple[Callable[[], None], int]] = deque()
+        self._unwritten: deque[tuple[Callable[[], None], int, Position | None]] = deque()
         self._unwritten_bytes = self._n_dropped = 0
+        self._position: Position | None = None
         self.fault: str | None = None
 
-    def handle(self, job: jobs.Job) -> None:
-        profile = self.profile
+    def handle(self, job: jobs.Job, position: Position | None = None) -> None:
+        """`position` is written with the job, so that a recovery knows where to go on."""
+        profile, self._position = self.profile, position
         match job:
             case jobs.StoreTrial():
                 if self._has_room(CUED_ALLOWANCE if job.may_bring_label else 1):
@@ -52,6 +52,11 @@ class Clerk:
             case jobs.StoreRejection():
                 if self._has_room(1):
                     self._write(partial(profile.store_rejection, job))
+            case jobs.StoreSignal():
+                if self._has_room(CUED_ALLOWANCE):
+                    self._write(partial(profile.store_signal, job), sum(each.samples.nbytes for each in job.pieces))
+            case jobs.StoreWiring():
+                self._write(partial(profile.store_wiring, job))
             case jobs.StoreSelection():
                 self._write(partial(profile.store_selection, job))
             case jobs.CloseSelection():
@@ -69,24 +74,31 @@ class Clerk:
                 except Exception as error:
                     log.exception("a command failed")
                     reply = internal_error(error).reply()
+                if isinstance(job.command, commands.SetMode):
+                    self._emit(jobs.ModeStored(profile.mode))
                 self._emit(jobs.Answer(job.ticket, reply))
 
     def flush(self) -> bool:
         """Whether everything has been written."""
         try:
             while self._unwritten:
-                self._unwritten[0][0]()
-                self._unwritten_bytes -= self._unwritten.popleft()[1]
+                write, size, position = self._unwritten[0]
+                self._mark(position)
+                write()
+                self._unwritten.popleft()
+                self._unwritten_bytes -= size
                 if not self._unwritten:
                     self._set_fault(None)
         except StoreError as error:
             self._set_fault(str(error))
         return not self._unwritten
 
-    def close(self) -> None:
-        if not self.flush():
-            lost = len(self._unwritten) + self._n_dropped
-            log.error("stopping with trials that were never stored; no acknowledged label is among them", writes=lost)
+    @property
+    def n_unwritten(self) -> int:
+        return len(self._unwritten)
+
+    def _mark(self, position: Position | None) -> None:
+        self.profile.store.with_next_commit = {"position": position} if position else {}
 
     def _has_room(self, allowance: int) -> bool:
         if self._unwritten_bytes < allowance * MAX_UNWRITTEN_BYTES or self.flush():
@@ -97,7 +109,7 @@ class Clerk:
         return False
 
     def _write(self, write: Callable[[], None], size: int = 0) -> None:
-        self._unwritten.append((write, size + BYTES_PER_WRITE))
+        self._unwritten.append((write, size + BYTES_PER_WRITE, self._position))
         self._unwritten_bytes += size + BYTES_PER_WRITE
         self.flush()
 
@@ -113,7 +125,7 @@ class Clerk:
 
     def _bind(self, job: jobs.BindMontage) -> None:
         try:
-            if self.profile.n_labels or (self.profile.montage and not self.flush()):
+            if self.profile.n_labels or self.profile.n_set_aside or (self.profile.montage and not self.flush()):
                 raise ConfigError("the stream's channels or rate differ from the profile's; start another profile")
             self.profile.bind(job.montage)
         except ConfigError as error:
@@ -126,23 +138,30 @@ class Clerk:
         profile, command = self.profile, job.command
         match command:
             case commands.GetPending():
-                return {"requests": [event_fields(request) for request in profile.open_requests()]}
+                requests = profile.store.open_requests(profile.sitting_key, job.now)
+                return {"requests": [event_fields(request) for request in requests]}
             case commands.Suggest():
                 return self._reviewer.suggest(command)
             case commands.GetReview():
                 return self._reviewer.review()
-            case commands.SetMode():
-                self._write(partial(profile.set_mode, command.mode))
-                return {"mode": command.mode}
-        assert isinstance(command, commands.Targeted)
         if not self.flush():
             raise StoreError(self.fault)
-        if command.session in (None, profile.session) and (job.windows or profile.labeller.has_target(command)):
-            profile.perform(job, command, profile.sitting_key)
-            return {"n_labels": profile.n_labels, "profile": profile.name}
-        if self._elsewhere is None or command.session == profile.session:
+        self._mark(self._position)
+        if isinstance(command, commands.SetMode):
+            profile.set_mode(command.mode)
+            return {"mode": command.mode}
+        assert isinstance(command, commands.Targeted)
+        is_here = command.session in (None, profile.session) and (job.windows or profile.labeller.has_target(command))
+        if is_here:
+            if self._earlier and command.session is None:
+                self._earlier.check_unambiguous(command)
+            effect = profile.perform(job, command, profile.sitting_key)
+            return {"n_labels": profile.n_labels, "profile": profile.name, "effect": effect}
+        if job.is_known:
+            raise Refusal("lost", f"{target_name(command)} was dropped while the store could not keep up")
+        if self._earlier is None or command.session == profile.session:
             raise unknown_target(command)
-        return self._elsewhere(job, command)
+        return self._earlier.perform(job, command)
 
 
 def _size(job: jobs.StoreTrial) -> int:

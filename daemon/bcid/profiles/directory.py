@@ -1,4 +1,4 @@
-"""The state directory: one store a profile, and a note of each amplifier's latest sittings."""
+"""The state directory: one store a profile, and the locks that keep each to one user."""
 
 import hashlib
 import json
@@ -6,20 +6,24 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
+import structlog
 from filelock import FileLock, Timeout
 
 from bcid.adapters.places import give_to_folders_owner, state_directory
 from bcid.adapters.store import Store
-from bcid.adapters.store.database import StoreError, explained, open_database, remove
+from bcid.adapters.store.database import StoreError, explained, open_database, partial_of, remove
 from bcid.config.schema import Config
+from bcid.errors import ConfigError
+from bcid.profiles.inspection import check_contents, describe_loss, peek
 from bcid.protocol.names import check_profile_name
 
 SUFFIX = ".sqlite"
-REMEMBERED_SITTINGS = 20
-NOTE_VERSION = 1
+RECORDING_FOLDERS = "recording-folders.json"
+
+log = structlog.get_logger()
 
 
 def dated_name() -> str:
@@ -47,10 +51,21 @@ class Directory:
                 return []
         return sorted(file.stem for file in files if file.suffix == SUFFIX and _is_profile_name(file.stem))
 
+    def last_used(self) -> dict[str, float]:
+        """When each profile was last written to, in Unix time."""
+        times: dict[str, float] = {}
+        for name in self.profiles():
+            for ending in ("", "-wal"):
+                # Reading a store leaves an empty log behind.
+                with suppress(OSError):
+                    if (found := Path(f"{self.path(name)}{ending}").stat()).st_size or not ending:
+                        times[name] = max(times.get(name, 0.0), found.st_mtime)
+        return times
+
     @contextmanager
     def locked(self, profile: str, patience: float = 0.0) -> Iterator[Path]:
         path = self.path(profile)
-        self._folder("profiles")
+        self.folder("profiles")
         with self._lock(profile, patience, f"profile {profile!r} is in use by another bcid, which holds {path}"):
             yield path
 
@@ -58,51 +73,52 @@ class Directory:
         """Turns a second daemon at one address away before it touches the first one's note."""
         address = config.zmq.commands
         busy = f"zmq.commands: {address} is in use by another bcid, which keeps its profiles in {self.root}"
-        return self._lock(f".{_digest(address)}", patience, busy)
+        return self._lock(f".{digest(address)}", patience, busy)
 
     @contextmanager
     def open(self, profile: str, patience: float = 0.0) -> Iterator[Store]:
         """Creates the profile if it is new."""
-        with self.locked(profile, patience) as path, closing(open_database(path)) as connection:
-            yield Store(connection, str(path))
+        if not self.path(profile).exists():
+            for other in self.profiles():
+                if other.casefold() == profile.casefold():
+                    raise ConfigError(
+                        f"profile {profile!r} differs only in case from {other!r}; use that, or another name"
+                    )
+        with self.locked(profile, patience) as path:
+            if path.exists():
+                # Through a read-only connection, so that a damaged file is never written to.
+                with peek(path, check=True) as unopened:
+                    check_contents(unopened)
+            with closing(open_database(path)) as connection:
+                store = Store(connection, str(path), gives_receipts=True)
+                if (n_lost := store.n_lost_steps()) is not None:
+                    log.error(loss := describe_loss(n_lost), profile=profile)
+                    with store.transaction(durable=True):
+                        store.set_facts(losses=[*store.fact("losses", []), loss])
+                yield store
 
-    def delete(self, profile: str) -> None:
+    def delete(self, profile: str) -> list[Path]:
+        """The files that there were."""
         with self.locked(profile) as path, explained(path):
-            remove(path)
+            lock = self.root / "locks" / profile
+            removed = [*remove(path), *remove(partial_of(path)), lock]
+            lock.unlink(missing_ok=True)
+            return removed
 
-    def recent_sittings(self, config: Config) -> list[tuple[str, str]]:
-        """(profile, sitting) of this amplifier's daemon, latest first, unless it now serves another profile or task."""
-        with explained(self.root):
-            path = self._note_path(config)
-            if not path.exists():
-                # The daemon may have moved to another address.
-                others = path.parent.glob(f"{path.name.partition('-')[0]}-*.json")
-                path = max(others, key=lambda other: other.stat().st_mtime, default=path)
-            try:
-                note = json.loads(path.read_bytes())
-                sittings = [(check_profile_name(profile), name) for profile, name in note["sittings"]]
-                return sittings if note["for"] == _purpose(config) else []
-            except (FileNotFoundError, ValueError, KeyError, TypeError):
-                return []
+    def recording_folders(self) -> list[Path]:
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            return [Path(folder) for folder in json.loads((self.root / RECORDING_FOLDERS).read_bytes())["folders"]]
+        return []
 
-    def note_sittings(self, config: Config, sittings: list[tuple[str, str]]) -> None:
-        path, folder = self._note_path(config), self._folder("sittings")
-        note = {"version": NOTE_VERSION, "for": _purpose(config), "sittings": sittings[:REMEMBERED_SITTINGS]}
-        text, partial = json.dumps(note).encode(), path.with_suffix(".partial")
-        with explained(path):
-            # So a sitting can be resumed on a full disk.
-            if path.exists() and path.read_bytes() == text:
-                return
-            partial.touch(mode=0o600)
-            give_to_folders_owner(partial)
-            partial.write_bytes(text)
-            _sync(partial)
-            partial.replace(path)
-            _sync(folder)
+    def add_recording_folder(self, folder: Path) -> None:
+        """So that a person's recordings can be found when they are to be erased."""
+        with self._lock(".recording-folders", 3.0, f"{self.root} is busy"), explained(self.root):
+            folders = sorted(map(str, {*self.recording_folders(), folder}))
+            write_whole(self.root / RECORDING_FOLDERS, json.dumps({"version": 1, "folders": folders}).encode())
 
     @contextmanager
     def _lock(self, name: str, patience: float, busy: str) -> Iterator[None]:
-        path = self._folder("locks") / name
+        path = self.folder("locks") / name
         lock = FileLock(path, mode=0o600)
         with explained(self.root):
             try:
@@ -115,11 +131,7 @@ class Directory:
         finally:
             lock.release()
 
-    def _note_path(self, config: Config) -> Path:
-        amplifier = _digest([config.stream.name, config.stream.host])
-        return self.root / "sittings" / f"{amplifier}-{_digest(config.zmq.commands)}.json"
-
-    def _folder(self, name: str) -> Path:
+    def folder(self, name: str) -> Path:
         with explained(self.root):
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not (folder := self.root / name).is_dir():
@@ -135,7 +147,20 @@ def _is_profile_name(name: str) -> bool:
         return False
 
 
-def _digest(value: object) -> str:
+def write_whole(path: Path, content: bytes) -> None:
+    # So a session can be resumed on a full disk.
+    if path.exists() and path.read_bytes() == content:
+        return
+    partial = path.with_suffix(".partial")
+    partial.touch(mode=0o600)
+    give_to_folders_owner(partial)
+    partial.write_bytes(content)
+    _sync(partial)
+    partial.replace(path)
+    _sync(path.parent)
+
+
+def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
@@ -145,7 +170,3 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _purpose(config: Config) -> list[object]:
-    return [config.profile, config.paradigm, sorted(config.classes)]

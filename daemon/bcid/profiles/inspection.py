@@ -13,6 +13,7 @@ import numpy as np
 
 from bcid.adapters.store import Store, floats
 from bcid.adapters.store.database import explained, open_read_only
+from bcid.adapters.store.receipt import read_receipt
 from bcid.engine.recipe import Montage
 from bcid.protocol.commands import OpenSelection
 
@@ -20,6 +21,8 @@ from bcid.protocol.commands import OpenSelection
 @dataclass(frozen=True)
 class Summary:
     labels: Counter[str]
+    n_set_aside: int
+    losses: list[str]
     n_trials: int
     n_sittings: int
     last_trial: float | None
@@ -37,10 +40,14 @@ def peek(path: Path, check: bool = False) -> Iterator[Store]:
 
 
 def summarize(path: Path, check: bool = False) -> Summary:
+    receipt = read_receipt(path)  # First, as a daemon may be writing.
     with peek(path, check) as store, _as_damage():
+        lost = store.n_lost_steps(receipt)
         sittings = store.sittings()
         return Summary(
             labels=Counter(trial["label"] for trial in store.labelled()),
+            n_set_aside=store.n_set_aside(),
+            losses=store.fact("losses", []) + ([] if lost is None else [describe_loss(lost)]),
             n_trials=store.n_trials(),
             n_sittings=len(sittings),
             last_trial=max((sitting["last_trial"] or 0 for sitting in sittings), default=None),
@@ -48,6 +55,11 @@ def summarize(path: Path, check: bool = False) -> Summary:
             montage=store.montage(),
             settings=_without_none(store.fact("settings", {})),
         )
+
+
+def describe_loss(n_steps: int) -> str:
+    what = f"up to {n_steps} acknowledged labels or undos" if n_steps else "its last acknowledged changes"
+    return f"The profile has lost {what}: its -wal file was damaged or removed, or an older copy took its place."
 
 
 def check_contents(store: Store) -> None:
@@ -60,7 +72,7 @@ def check_contents(store: Store) -> None:
         for (definition,) in store.connection.execute("SELECT definition FROM selections"):
             OpenSelection.model_validate_json(definition)
         montage, classes, labelled = store.montage(), store.fact("classes", []), store.labelled()
-        if len(labelled) != store.n_labels() or (labelled and not montage):
+        if len(labelled) + store.n_set_aside() != store.n_labels() or (labelled and not montage):
             raise ValueError("labels have lost their trials")
         for trial in labelled:
             row, width = floats(trial["row"]), len(floats(labelled[0]["row"]))

@@ -1,29 +1,32 @@
-"""The slow side of the daemon: opens and closes sittings, and sends each job to the one that it belongs to."""
+"""Moves between sessions as `engine.lifecycle` says, and gives each job to the current one."""
 
-import time
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import structlog
 
 from bcid.adapters.store import Record, Store
-from bcid.adapters.store.database import StoreError, explained
+from bcid.adapters.store.database import StoreError, UnreadableStore, explained
+from bcid.adapters.store.spool import Position
+from bcid.adapters.uptime import uptime
 from bcid.engine import jobs
+from bcid.engine.lifecycle import IDLE_SECONDS, TRANSITIONS, Change, State, change_for
 from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError
-from bcid.profiles.clerk import Clerk, unknown_target
+from bcid.profiles import notices
+from bcid.profiles.clerk import Clerk
 from bcid.profiles.directory import Directory, dated_name
-from bcid.profiles.inspection import check_contents, peek
-from bcid.profiles.labelling import Labeller
-from bcid.profiles.profile import Profile
+from bcid.profiles.earlier import Earlier
+from bcid.profiles.inspection import peek
+from bcid.profiles.note import Entry, Note
+from bcid.profiles.profile import Profile, active_at, note_activity
 from bcid.profiles.rebuild import reconcile
-from bcid.protocol.codec import Reply
-from bcid.protocol.commands import Targeted
+from bcid.profiles.recovery import recover
+from bcid.protocol.codec import Refusal, Reply
+from bcid.protocol.commands import GetProfiles, MalformedSession, StartSession
+from bcid.protocol.events import EndReason
 
-SITTING_IDLE_SECONDS = 30 * 60
-GUESSED_SITTINGS = 3
-"""How many earlier sittings are searched for a label that names none."""
 LOCK_PATIENCE = 3.0
 """A killed daemon's worker may still be finishing its writes."""
 
@@ -33,42 +36,45 @@ log = structlog.get_logger()
 def begin_sitting(store: Store, token: str | None = None) -> Record:
     with store.transaction(durable=True):
         store.set_facts(refreshed_through=store.last_key())
+        note_activity(store)
         return store.add_sitting(dated_name(), token)
 
 
 class Keeper:
-    def __init__(self, recipe: Recipe, emit: Callable[[jobs.Result], None], clock_epoch: float) -> None:
-        """Resumes the sitting that a restart interrupted, or opens one. Raises if that cannot be done."""
-        self._recipe, self._emit, self._clock_epoch = recipe, emit, clock_epoch
+    def __init__(self, recipe: Recipe, emit: Callable[[jobs.Result], None]) -> None:
+        """Opens the first session. Raises if the configured profile does not fit, or nothing can be written."""
+        self._recipe, self._emit = recipe, emit
         self._directory = Directory(recipe.config.state_dir)
-        self._sittings = self._directory.recent_sittings(recipe.config)
+        self._note = Note(self._directory, recipe.config)
+        self._state = self._note.state
         self._holding = ExitStack()
         self._clerk: Clerk | None = None
-        self._resumed = False
-        configured = recipe.config.profile
-        last, session = self._sittings[0] if self._sittings else (configured, None)
-        if not (last and self._was_interrupted(last, session) and self._open(last, resume=True)):
-            self._open(configured)
+        if recipe.config.output.record:
+            self._directory.add_recording_folder(recipe.config.output.record)
+        self._start()
 
     @property
     def profile(self) -> Profile:
         assert self._clerk
         return self._clerk.profile
 
-    def handle(self, job: jobs.Job) -> None:
+    @property
+    def n_unwritten(self) -> int:
+        return self._clerk.n_unwritten if self._clerk else 0
+
+    def handle(self, job: jobs.Job, position: Position | None = None) -> None:
         assert self._clerk
-        if not isinstance(job, jobs.OpenSitting):
-            self._clerk.handle(job)
-            return
-        try:
-            if not self._clerk.flush():
-                raise StoreError(f"this sitting has trials that cannot be written yet: {self._clerk.fault}")
-            self._open(job.profile, job.ticket, job.token)
-        except BcidError as error:
-            self._emit(jobs.SittingRefused(job.ticket, str(error)))
-        except Exception as error:
-            log.exception("a sitting could not be opened", profile=job.profile)
-            self._emit(jobs.SittingRefused(job.ticket, f"opening the profile raised {error!r}"))
+        match job:
+            case jobs.ChangeSession(cause=StartSession() | MalformedSession() as command):
+                self._obey(command)
+            case jobs.ChangeSession(cause=Change.IDLE):
+                self._move_on(Change.IDLE, "idle")
+            case jobs.ChangeSession(cause=Change() as change):
+                self._move_on(change, "refused")
+            case jobs.Perform(command=GetProfiles()):
+                self._emit(jobs.Answer(job.ticket, self._list_profiles()))
+            case _:
+                self._clerk.handle(job, position)
 
     def retry_writes(self) -> None:
         assert self._clerk
@@ -78,56 +84,163 @@ class Keeper:
         self._recipe = recipe
         self.profile.reconfigure(recipe)
 
-    def close(self) -> None:
-        assert self._clerk
-        self._clerk.close()
+    def close(self, on_purpose: bool = True) -> None:
+        """After a stop on purpose, the next start takes the configured profile."""
+        self.retry_writes()
+        if on_purpose:
+            self._note.rule_out_resuming()
+        if on_purpose and self._state is not State.CONFIGURED:
+            self._retire(self.profile)
         self._holding.close()
 
-    def _was_interrupted(self, name: str, session: str | None) -> bool:
-        """Since this daemon last ran, the person may have moved to another amplifier, and somebody else sat down."""
-        if name not in self._directory.profiles():
-            return False
-        if name == self._recipe.config.profile:
-            return True
-        with peek(self._directory.path(name)) as store:
-            return _is_resumable(store) and store.sittings()[-1]["name"] == session
+    def _start(self) -> None:
+        note, configured = self._note, self._recipe.config.profile
+        reason: EndReason = "crashed" if note.was_running else "stopped"
+        last = note.entries[0] if note.entries and note.entries[0].profile == note.last_profile else None
+        said: list[jobs.Notice] = []
+        if last and last.reason is None:
+            may_go_on = self._state is State.CONFIGURED or (note.was_running and self._state is not State.CLOSED)
+            try:
+                active = self._last_activity(last)
+                is_recent = active is not None and uptime() - active < IDLE_SECONDS
+                note.entries[0] = last._replace(reason=reason, ended=active)
+                if may_go_on and is_recent and self._open(Change.RESUME, last.profile, reason):
+                    return
+                if is_recent and last.profile != configured:
+                    said.append(jobs.Notice(notices.ending(note.entries[0], None).message))
+            except BcidError as error:
+                if last.profile == configured and not isinstance(error, UnreadableStore):
+                    raise
+                note.entries[0] = last._replace(reason=reason)
+                if may_go_on:
+                    self._open(Change.REFUSED, None, reason, cause=str(error))
+                    return
+                said.append(jobs.Notice(f"The last person's profile cannot be opened: {error}."))
+            if note.was_running:
+                with suppress(BcidError), self._directory.open(last.profile) as store:
+                    recover(store, self._recipe, last.profile)
+        try:
+            self._open(change_for(configured, configured), configured, reason, said=said)
+        except UnreadableStore as error:
+            self._open(Change.REFUSED, None, reason, cause=str(error))
+
+    def _last_activity(self, entry: Entry) -> float | None:
+        """None if the person has had another session since, as at another amplifier."""
+        with peek(self._directory.path(entry.profile), check=True) as store:
+            sittings = store.sittings()
+            return active_at(store) if sittings and sittings[-1]["name"] == entry.session else None
+
+    def _obey(self, command: StartSession | MalformedSession) -> None:
+        name = command.profile if isinstance(command, StartSession) else None
+        try:
+            if isinstance(command, MalformedSession):
+                raise Refusal("bad_command", command.message)
+            exists = name is not None and self._directory.path(name).exists()
+            if command.create is False and not exists:
+                raise Refusal("unknown_profile", f"there is no profile {name!r}")
+            if command.create and exists:
+                raise Refusal("bad_profile", f"profile {name!r} exists already")
+            self._open(change_for(name, self._recipe.config.profile), name, "replaced", command.token)
+        except Exception as error:
+            refusal = error if isinstance(error, Refusal) else Refusal("bad_profile", _explain(error))
+            if name == self.profile.name and self._state is not State.CLOSED:
+                self._emit(jobs.SessionKept(refusal.reply()))
+            else:
+                self._move_on(Change.REFUSED, "refused", refusal)
+
+    def _move_on(self, change: Change, reason: EndReason, refusal: Refusal | None = None) -> None:
+        """To a session that nobody has named."""
+        cause = f"The `session` command was refused: {refusal.message}" if refusal else None
+        reply = refusal.reply() if refusal else None
+        stays = TRANSITIONS[self._state, change] is State.CONFIGURED
+        try:
+            self._open(change, self.profile.name if stays else None, reason, cause=cause, refusal=reply)
+        except Exception as error:
+            if self._state is not State.CLOSED:
+                entry = self._note.entries[0] = Entry(self.profile.name, self.profile.session, reason, uptime())
+                self._note.rule_out_resuming()
+                self._emit(jobs.SessionOver(notices.ending(entry, None)))
+            self._state = TRANSITIONS[self._state, Change.NO_STORE]
+            self._emit(jobs.NoSession(uptime(), notices.no_session(_explain(error)), reply))
 
     def _open(
-        self, name: str | None, ticket: jobs.Ticket = None, token: str | None = None, resume: bool = False
+        self,
+        change: Change,
+        name: str | None,
+        reason: EndReason,
+        token: str | None = None,
+        cause: str | None = None,
+        refusal: Reply | None = None,
+        said: list[jobs.Notice] | None = None,
     ) -> bool:
-        """The current sitting stays in force unless this succeeds. False if there was none to resume."""
-        previous = self._clerk.profile if self._clerk else None
+        """The current session stays in force unless this succeeds. False if there was none to resume."""
+        state, said, resume = TRANSITIONS[self._state, change], said or [], change is Change.RESUME
+        before = self._clerk.profile if self._clerk else None
+        if self._clerk and not self._clerk.flush():
+            raise StoreError(f"the last session has trials that cannot be written yet: {self._clerk.fault}")
         with ExitStack() as holding:
-            if previous and previous.name == name:
-                store = previous.store
+            is_fresh, name, lost = name is None, name or dated_name(), []
+            created = not self._directory.path(name).exists()
+            if before and before.name == name:
+                store = before.store
             else:
-                is_fresh, name = name is None, name or dated_name()
-                store = holding.enter_context(self._directory.open(name, 0.0 if previous else LOCK_PATIENCE))
-                check_contents(store)
-                if is_fresh:
-                    with store.transaction():
-                        store.set_facts(fresh=True)
+                store = holding.enter_context(self._directory.open(name, 0.0 if before else LOCK_PATIENCE))
             with explained(store.location):
-                if not resume or _is_resumable(store):
-                    reconcile(store, self._recipe, name)
-                if resume and not _is_resumable(store):
+                if before is None or before.store is not store:
+                    lost = recover(store, self._recipe, name)
+                reconcile(store, self._recipe, name)
+                if resume and (not store.sittings() or store.sittings()[-1]["ended"]):
                     return False
-                sitting = store.sittings()[-1] if resume else begin_sitting(store, token)
-                profile = Profile(name, store, self._recipe, sitting, self._emit, self._clock_epoch)
-                opened = profile.opened(ticket)
-                if opened.idle_seconds is None and name != self._recipe.config.profile and not store.fact("fresh"):
-                    # Somebody who was announced and never began must not keep the chair.
-                    opened = replace(opened, idle_seconds=time.time() - sitting["started"])
-            entry = (name, profile.session)
-            sittings = [entry, *(each for each in self._sittings if each != entry)]
-            self._directory.note_sittings(self._recipe.config, sittings)
-            self._sittings, self._clerk = sittings, Clerk(profile, self._emit, self._perform_elsewhere)
-            self._resumed = resume
-            self._emit(opened)
-            if previous is None or previous.store is not store:
-                self._retire(previous)
+                if not resume:
+                    self._begin(
+                        store, token, is_fresh, renews=before is not None and change is Change.IDLE and not is_fresh
+                    )
+                profile = Profile(name, store, self._recipe, store.sittings()[-1], self._emit)
+                opened = profile.opened()
+                said += [jobs.Notice(text, "labels_lost") for text in _unreported_losses(store)]
+            entries, ended = list(self._note.entries), None
+            if before and self._state is not State.CLOSED:
+                ended = Entry(before.name, before.session, reason, uptime())
+            entries = [each for each in entries if each.session not in (profile.session, ended and ended.session)]
+            is_kept = before is None or before.store is store or not _is_unused(before.store)
+            entries = [ended, *entries] if ended and is_kept else entries
+            self._note.save([Entry(name, profile.session), *entries], state)
+
+            crashed = resume and reason == "crashed"
+            previous = notices.ending(self._note.entries[1], name) if self._note.entries[1:] else None
+            if state is State.UNIDENTIFIED:
+                said.insert(0, notices.unidentified(cause))
+                said += [jobs.Notice(previous.message)] if previous else []
+            said += [notices.resumed(lost)] if crashed else []
+            if resume and not crashed:
+                # Whoever starts the daemon on purpose may have changed the amplifier.
+                opened = replace(opened, checkpoint=replace(opened.checkpoint, host=None, stream=None))
+            if ended:
+                self._emit(jobs.SessionOver(notices.ending(ended, name, is_kept)))
+            known = {"state": state, "created": created, "resumed": crashed, "previous": previous}
+            self._emit(replace(opened, **known, notices=tuple(said), refusal=refusal))  # type: ignore[arg-type]
+            self._state = state
+            self._clerk = Clerk(profile, self._emit, Earlier(self._directory, profile, entries, resume))
+            if before is None or before.store is not store:
+                self._retire(before)
                 self._holding = holding.pop_all()
         return True
+
+    def _begin(self, store: Store, token: str | None, is_fresh: bool, renews: bool) -> None:
+        last = store.sittings()[-1] if renews else None
+        refreshed_through = store.fact("refreshed_through", 0)
+        if is_fresh:
+            store.with_next_commit = {"fresh": True}
+        key = begin_sitting(store, token)["key"]
+        if last is None:
+            return
+        # Nobody asked for this session, so it keeps to the same amplifier, and a frozen model stays as it is.
+        with store.transaction(durable=True):
+            checkpoint = replace(store.checkpoint_of(last), gates={})
+            if last["mode"] == "frozen":
+                store.update_sitting(key, mode="frozen", frozen_at=last["frozen_at"])
+                store.set_facts(refreshed_through=refreshed_through)
+            store.set_checkpoint(key, checkpoint if last["mode"] == "frozen" else replace(checkpoint, alignment=None))
 
     def _retire(self, profile: Profile | None) -> None:
         if profile is None:
@@ -135,42 +248,37 @@ class Keeper:
         store, unused = profile.store, False
         with suppress(StoreError), store.transaction():
             store.update_sitting(profile.sitting_key, ended=True)
-            unused = store.fact("fresh", False) and not store.last_key()
+            unused = _is_unused(store)
         self._holding.close()
         if unused:
             with suppress(StoreError):
                 self._directory.delete(profile.name)
 
-    def _perform_elsewhere(self, job: jobs.Perform, command: Targeted) -> Reply:
-        """A late label goes to the person whose trial it was."""
-        current = self.profile
-        for name, session in self._sittings[1 : None if command.session else 1 + GUESSED_SITTINGS]:
-            if command.session not in (None, session) or not self._directory.path(name).exists():
-                continue
-            # Looking needs neither the lock nor a check of the whole file.
-            with nullcontext(current.store) if name == current.name else peek(self._directory.path(name)) as store:
-                sitting = store.sitting_key(session)
-                if sitting is None or not self._means(Labeller(store, sitting, self._recipe.config), command):
-                    continue
-            with nullcontext(current.store) if name == current.name else self._directory.open(name) as store:
-                if name == current.name:
-                    current.perform(job, command, sitting)
-                else:
-                    with store.transaction(durable=True):
-                        Labeller(store, sitting, self._recipe.config).perform(command)
-                return {"n_labels": store.n_labels(), "profile": name}
-        raise unknown_target(command)
-
-    def _means(self, earlier: Labeller, command: Targeted) -> bool:
-        if command.session is None and self._resumed:
-            # The restart may have lost a trial of this sitting, whose id the person before had too.
-            trial = earlier.store.trial(earlier.sitting, command.trial_id or "")
-            return trial is not None and bool(trial["named_by_daemon"])
-        return earlier.has_target(command, unmistakably=command.session is None)
+    def _list_profiles(self) -> Reply:
+        try:
+            times = self._directory.last_used()
+        except StoreError as error:
+            return Refusal("storage", str(error)).reply()
+        if _is_unused(self.profile.store):
+            times.pop(self.profile.name, None)
+        latest_first = sorted(times, key=times.__getitem__, reverse=True)
+        return {"ok": True, "profiles": [{"name": name, "last_used": times[name]} for name in latest_first]}
 
 
-def _is_resumable(store: Store) -> bool:
-    sittings = store.sittings()
-    if not sittings or sittings[-1]["ended"]:
-        return False
-    return time.time() - (sittings[-1]["last_trial"] or sittings[-1]["started"]) < SITTING_IDLE_SECONDS
+def _is_unused(store: Store) -> bool:
+    return store.fact("fresh", False) and not store.n_trials()
+
+
+def _unreported_losses(store: Store) -> list[str]:
+    losses = store.fact("losses", [])
+    if unreported := losses[store.fact("n_losses_reported", 0) :]:
+        with suppress(StoreError), store.transaction():
+            store.set_facts(n_losses_reported=len(losses))
+    return unreported
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, BcidError):
+        return str(error)
+    log.exception("a session could not be opened")
+    return f"opening the profile raised {error!r}"

@@ -1,9 +1,10 @@
 """What `label`, `skip` and `undo` write to a store. Each runs in the caller's transaction, or raises `Refusal`."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from bcid.adapters.store import Record, Store
+from bcid.adapters.store.records import LOST
 from bcid.config.schema import Config
 from bcid.engine.desk import check_class
 from bcid.engine.evidence import trial_class
@@ -12,6 +13,24 @@ from bcid.engine.selections import flash_target
 from bcid.engine.sliding import SLACK
 from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import Label, OpenSelection, Skip, Targeted
+from bcid.protocol.events import LabelRequest
+from bcid.protocol.replies import Effect
+
+
+def target_name(command: Targeted) -> str:
+    return f"trial {command.trial_id!r}" if command.selection_id is None else f"selection {command.selection_id!r}"
+
+
+def unknown_target(command: Targeted) -> Refusal:
+    code = "unknown_trial" if command.selection_id is None else "unknown_selection"
+    where = f"session {command.session}" if command.session else "this session"
+    return Refusal(code, f"{where} has no {target_name(command)}; for an earlier session's, give its `session`")
+
+
+@dataclass
+class Done:
+    effect: Effect
+    reopened: list[LabelRequest] = field(default_factory=list)
 
 
 @dataclass
@@ -32,20 +51,23 @@ class Labeller:
             return trial is not None and (not unmistakably or bool(trial["asked"] or trial["named_by_daemon"]))
         return not unmistakably
 
-    def perform(self, command: Targeted, windows: tuple[TrialRecord, ...] = ()) -> None:
-        if isinstance(command, Label):
-            if command.selection_id is not None:
-                self._label_selection(command.selection_id, command.label)
-            else:
-                check_class(command.label, tuple(self.config.classes))
-                self._label_trials(command, windows)
-        elif isinstance(command, Skip):
-            for trial in self._trials(command):
-                self.store.set_skipped(trial["key"])
-                self.store.close_request(self.sitting, trial["id"])
+    def label_of(self, command: Targeted) -> str | None:
+        if command.selection_id is not None:
+            target = self.store.selection(self.sitting, command.selection_id)
         else:
-            self._undo(command)
-        self.store.close_request(self.sitting, command.trial_id, command.selection_id)
+            target = self.store.trial(self.sitting, command.trial_id or "")
+        return target["label"] if target else None
+
+    def perform(self, command: Targeted, now: float, windows: tuple[TrialRecord, ...] = ()) -> Done:
+        if isinstance(command, Label):
+            return Done(self._label(command, windows))
+        if not isinstance(command, Skip):
+            return Done("undone") if self._undo(command) else self._undo_skip(command, now)
+        for trial in self._trials(command):
+            self.store.set_skipped(trial["key"], trial["label"] is None)
+            self.store.skip_request(self.sitting, trial["id"])
+        self.store.skip_request(self.sitting, command.trial_id, command.selection_id)
+        return Done("skipped")
 
     def selection_label(self, trial: TrialRecord) -> str | None:
         """The class of a new trial whose selection has been answered already."""
@@ -53,6 +75,21 @@ class Labeller:
         if stored is None or stored["label"] is None:
             return None
         return self._class_of(OpenSelection.model_validate_json(stored["definition"]), stored["label"], trial.lit)
+
+    def _label(self, command: Label, windows: tuple[TrialRecord, ...]) -> Effect:
+        store, step = self.store, self.store.fact("step", 0)
+        if command.selection_id is not None:
+            self._label_selection(command.selection_id, command.label)
+        else:
+            check_class(command.label, tuple(self.config.classes))
+            self._label_trials(command, windows)
+        store.close_request(self.sitting, command.trial_id, command.selection_id)
+        if store.fact("step", 0) != step:
+            return "learned" if self.frozen_at is None else "held"
+        if labelled := [trial for trial in self._trials(command) if trial["label"] is not None]:
+            return "practice" if all(trial["step"] is None for trial in labelled) else "repeated"
+        selection = store.selection(self.sitting, command.selection_id or "")
+        return "held" if selection and not selection["ended"] else "unused"
 
     def _trials(self, command: Targeted) -> list[Record]:
         if command.selection_id is not None:
@@ -73,6 +110,8 @@ class Labeller:
         if not trials and not windows:
             raise Refusal("no_window", f"no usable window of {self.config.trial.duration:g} s lies inside the span")
         for trial in trials:
+            if trial["reason"] == LOST:
+                raise Refusal("lost", f"trial {trial['id']!r} was in flight when the daemon crashed; repeat it")
             if trial["reason"]:
                 raise Refusal(
                     "rejected", f"trial {trial['id']!r} was rejected ({trial['reason']}), so it takes no label"
@@ -97,6 +136,7 @@ class Labeller:
 
     def _add(self, key: int, trial_id: str, mode: str, label: str, by_selection: bool = False) -> None:
         self.store.add_label(key, mode, label, by_selection)
+        self.store.set_skipped(key, False)
         self.store.close_request(self.sitting, trial_id)
 
     def _label_selection(self, selection_id: str, option: str) -> None:
@@ -118,15 +158,30 @@ class Labeller:
     def _class_of(self, definition: OpenSelection, option: str, lit: tuple[str, ...]) -> str:
         return trial_class(definition, option, lit, tuple(self.config.classes), flash_target(self.config))
 
-    def _undo(self, command: Targeted) -> None:
+    def _undo(self, command: Targeted) -> bool:
+        """Whether there was a label."""
+        found = self.label_of(command) is not None
         for trial in self._trials(command):
             if trial["label"] is None or (command.selection_id is not None and not trial["by_selection"]):
                 continue
             if self.frozen_at is not None and trial["step"] is not None and trial["step"] <= self.frozen_at:
                 raise Refusal("frozen", "the frozen model has learned this label; set the mode to learn first")
             self.store.remove_label(trial)
+            found = True
         if command.selection_id is not None:
             self.store.update_selection(self.sitting, command.selection_id, label=None)
+        return found
+
+    def _undo_skip(self, command: Targeted, now: float) -> Done:
+        store, skipped = self.store, [trial for trial in self._trials(command) if trial["skipped"]]
+        requests = store.take_skipped(self.sitting, None, command.selection_id)
+        for trial in skipped:
+            store.set_skipped(trial["key"], False)
+            requests += store.take_skipped(self.sitting, trial["id"], None)
+        requests = [replace(request, expires=now + self.config.gate.request_seconds) for request in requests]
+        for request in requests:
+            store.add_request(self.sitting, request, now)
+        return Done("undone" if skipped or requests else "nothing", requests)
 
 
 def _check_agrees(trial: Record, label: str) -> None:

@@ -4,11 +4,13 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from bcid.active_learning.gate import Decision
 from bcid.active_learning.watch import Verdict
 from bcid.adapters.store import Record, Store, floats, summary_of
 from bcid.adapters.store.database import StoreError
+from bcid.adapters.uptime import boot, uptime
 from bcid.arrays import NamedArrays
 from bcid.engine import jobs
 from bcid.engine.agenda import REMEMBERED_IDS
@@ -21,9 +23,20 @@ from bcid.profiles.teaching import Teacher
 from bcid.protocol.commands import OpenSelection, Targeted, Undo
 from bcid.protocol.events import Calibration, LabelRequest, ModelUpdated
 from bcid.protocol.names import Mode
+from bcid.protocol.replies import Effect
 
 RELEASE_EVERY = 20
 """Signal that has left the pool is dropped once in this many trials."""
+
+
+def note_activity(store: Store) -> None:
+    store.set_facts(active=[boot(), uptime()])
+
+
+def active_at(store: Store) -> float | None:
+    """The uptime of the last session's last prediction or start, unless the computer has been started since."""
+    booted, at = store.fact("active", ["", None])
+    return at if booted == boot() else None
 
 
 class Profile:
@@ -34,36 +47,36 @@ class Profile:
         recipe: Recipe,
         sitting: Record,
         emit: Callable[[jobs.Result], None],
-        clock_epoch: float = 0.0,
         checkpoints: bool = True,
+        learns: bool = True,
     ) -> None:
-        """`clock_epoch` is the Unix time at which the daemon's clock read zero."""
+        """One that does not learn only stores, as is needed while the store's rows are not the recipe's."""
         self.name, self.store, self.recipe, self._emit = name, store, recipe, emit
         self._sitting, self.sitting_key, self.session = sitting, sitting["key"], sitting["name"]
-        self._clock_epoch, self._checkpoints = clock_epoch, checkpoints
+        self._checkpoints = checkpoints
         self.labeller = Labeller(store, self.sitting_key, recipe.config, sitting["frozen_at"])
+        self.mode: Mode = sitting["mode"]
         self._calibration: str = sitting["calibration"]
         self._n_adapted = store.n_adapted(self.sitting_key)
         self._n_earlier = store.n_adapted_before(self.sitting_key)
-        self._step = self.n_labels = self._n_sitting_labels = self._n_right = 0
+        self._step = self.n_labels = self._n_sitting_labels = self._n_right = self.n_set_aside = 0
         self.montage = store.montage()
-        self.teacher = Teacher(store, recipe, self.montage, self.sitting_key) if self.montage else None
+        self.teacher = Teacher(store, recipe, self.montage, self.sitting_key) if self.montage and learns else None
         self._relearn(refresh=True, restart_watch=True)
 
-    def opened(self, ticket: jobs.Ticket) -> jobs.SittingOpened:
+    def opened(self) -> jobs.SittingOpened:
         store, sitting, key = self.store, self._sitting, self.sitting_key
         checkpoint = store.checkpoint_of(sitting)
         if checkpoint.alignment is None and self.teacher:
             checkpoint = replace(checkpoint, alignment=self.teacher.extractor.start(self._previous_alignment()))
         selections = store.selections(key, REMEMBERED)
         return jobs.SittingOpened(
-            ticket=ticket,
             profile=self.name,
             session=self.session,
             token=sitting["token"],
             store=store.location,
             mode=sitting["mode"],
-            idle_seconds=sitting["last_trial"] and time.time() - sitting["last_trial"],
+            active_at=active_at(store) or uptime(),
             n_trials=store.n_trials(),
             tally=store.tally(key),
             onsets=store.onsets(key, REMEMBERED_IDS),
@@ -78,7 +91,8 @@ class Profile:
         frozen_at = self.labeller.frozen_at
         version = self._step if frozen_at is None else frozen_at
         calibration = self._calibration if self.recipe.stopping_rule else "off"
-        return jobs.Progress(model, version, self.n_labels, self._n_sitting_labels, self._n_right, calibration)
+        counts = self.n_labels, self._n_sitting_labels, self._n_right
+        return jobs.Progress(model, version, *counts, calibration, self.n_set_aside)
 
     def bind(self, montage: Montage) -> None:
         """In memory alone, so that predictions start even on a full disk. `save_montage` follows."""
@@ -92,17 +106,20 @@ class Profile:
         self.restart_watch()
 
     def store_trial(self, job: jobs.StoreTrial) -> None:
-        assert self.teacher
-        store, trial = self.store, job.trial
+        store, trial, teacher = self.store, job.trial, self.teacher
         label = job.label or self.labeller.selection_label(trial)
         n_adapted = self._n_adapted + trial.adapted
-        is_early = trial.adapted and n_adapted <= early_trials(self.teacher.extractor)
+        is_early = trial.adapted and teacher is not None and n_adapted <= early_trials(teacher.extractor)
         refreshes = trial.adapted and self.labeller.frozen_at is None and is_refresh(n_adapted, self._n_earlier)
         with store.transaction(durable=label is not None):
             key = store.add_trial(self.sitting_key, trial, job.question is not None, keep_summary=is_early)
             store.signal.add(job.pieces)
-            self._save_progress(job.checkpoint)
-            request = self._ask(job.question, trial_id=trial.trial_id)
+            if self._checkpoints:
+                store.set_checkpoint(self.sitting_key, job.checkpoint)
+                store.update_sitting(self.sitting_key, last_trial=time.time())
+                note_activity(store)
+            proba = dict(zip(self.recipe.classes, trial.proba.tolist(), strict=True))
+            request = self._ask(job.question, job.now, proba=proba, trial_id=trial.trial_id, onset=trial.onset)
             if label is not None:
                 store.add_label(key, trial.mode, label, by_selection=job.label is None)
             if refreshes:
@@ -113,7 +130,9 @@ class Profile:
         self._n_adapted = n_adapted
         if request:
             self._emit(jobs.Publish(request))
-        verdict = self.teacher.watch_trial(trial.row) if trial.adapted else None
+        if teacher is None:
+            return
+        verdict = teacher.watch_trial(trial.row) if trial.adapted else None
         if label is not None or refreshes:
             self._learn(refresh=refreshes)
         self._announce(verdict)
@@ -121,7 +140,14 @@ class Profile:
     def store_rejection(self, job: jobs.StoreRejection) -> None:
         with self.store.transaction():
             self.store.add_rejection(self.sitting_key, job.trial_id, job.onset, job.reason)
-            self.store.update_sitting(self.sitting_key, last_trial=time.time())
+
+    def store_signal(self, job: jobs.StoreSignal) -> None:
+        with self.store.transaction():
+            self.store.signal.add(job.pieces)
+
+    def store_wiring(self, job: jobs.StoreWiring) -> None:
+        with self.store.transaction():
+            self.store.set_facts(wiring=vars(job.wiring))
 
     def store_selection(self, job: jobs.StoreSelection) -> None:
         with self.store.transaction(durable=job.selection.label is not None):
@@ -132,8 +158,11 @@ class Profile:
         question = job.question if stored and stored["label"] is None else None
         with self.store.transaction():
             self.store.update_selection(self.sitting_key, job.selection_id, ended=True, asked=question is not None)
-            self._save_progress(job.checkpoint)
-            request = self._ask(question, selection_id=job.selection_id)
+            if self._checkpoints:
+                self.store.set_checkpoint(self.sitting_key, job.checkpoint)
+            request = self._ask(
+                question, job.now, proba=job.proba, selection_id=job.selection_id, options=list(job.proba)
+            )
         if request:
             self._emit(jobs.Publish(request))
 
@@ -142,30 +171,29 @@ class Profile:
         frozen_at = None if mode != "frozen" else self._step if before is None else before
         with self.store.transaction(durable=True):
             self.store.update_sitting(self.sitting_key, mode=mode, frozen_at=frozen_at)
-        self.labeller.frozen_at = frozen_at
+        self.labeller.frozen_at, self.mode = frozen_at, mode
         if frozen_at is None and before not in (None, self._step):
             self._relearn(restart_watch=True)
             self._announce_model()
 
-    def perform(self, job: jobs.Perform, command: Targeted, sitting: int) -> None:
+    def perform(self, job: jobs.Perform, command: Targeted, sitting: int) -> Effect:
         """A label, skip or undo, in this sitting or an earlier one of the profile."""
         with self.store.transaction(durable=True):
             self.store.signal.add(job.pieces)
-            replace(self.labeller, sitting=sitting).perform(command, job.windows)
-        if self.store.fact("step", 0) == self._step:
-            return
+            done = replace(self.labeller, sitting=sitting).perform(command, job.now, job.windows)
+        for request in done.reopened:
+            self._emit(jobs.Publish(request))
+        if self.teacher is None or self.store.fact("step", 0) == self._step:
+            return done.effect
         if isinstance(command, Undo):
             self._relearn(restart_watch=True)
             self._announce_model()
         else:
             self._learn()
-
-    def open_requests(self) -> list[LabelRequest]:
-        stored = self.store.open_requests(self.sitting_key)
-        return [replace(request, expires=expires - self._clock_epoch) for request, expires in stored]
+        return done.effect
 
     def reconfigure(self, recipe: Recipe) -> None:
-        self.recipe = recipe
+        self.recipe, self.labeller.config = recipe, recipe.config
         self.restart_watch()
         self._emit(self.progress(with_model=False))
 
@@ -192,6 +220,7 @@ class Profile:
     def _relearn(self, refresh: bool = False, restart_watch: bool = False) -> None:
         labelled = self.store.labelled()
         self.n_labels = self._n_sitting_labels = self._n_right = 0
+        self.n_set_aside = self.store.n_labels() - len(labelled)
         self._count(labelled)
         if self.teacher:
             (self.teacher.refresh if refresh else self.teacher.refit)(self._learned(labelled))
@@ -227,22 +256,15 @@ class Profile:
                 self.store.update_sitting(self.sitting_key, calibration=verdict.state)
         self._emit(jobs.Publish(Calibration(**vars(verdict))))
 
-    def _ask(self, question: Decision | None, **target: str) -> LabelRequest | None:
+    def _ask(self, question: Decision | None, now: float, **about: Any) -> LabelRequest | None:
         if question is None:
             return None
-        expires = time.time() + self.recipe.config.gate.request_seconds
+        expires = now + self.recipe.config.gate.request_seconds
         threshold = question.score if question.threshold is None else question.threshold
         strategy = self.recipe.gate_strategy.name
-        request = LabelRequest(
-            question.score, threshold, strategy, question.reason, expires - self._clock_epoch, **target
-        )
-        self.store.add_request(self.sitting_key, request, expires)
+        request = LabelRequest(question.score, threshold, strategy, question.reason, expires, **about)
+        self.store.add_request(self.sitting_key, request, now)
         return request
-
-    def _save_progress(self, checkpoint: jobs.Checkpoint) -> None:
-        if self._checkpoints:
-            self.store.set_checkpoint(self.sitting_key, checkpoint)
-            self.store.update_sitting(self.sitting_key, last_trial=time.time())
 
     def _derive_early_rows(self, alignment: NamedArrays) -> None:
         assert self.teacher

@@ -11,12 +11,14 @@ import structlog
 from bcid.adapters.store import Record, Store
 from bcid.adapters.store.database import StoreError
 from bcid.arrays import Floats, NamedArrays
+from bcid.config.schema import Config
 from bcid.engine.jobs import Checkpoint
 from bcid.engine.learner import early_trials, is_refresh
 from bcid.engine.recipe import Montage, Recipe
 from bcid.errors import ConfigError
 from bcid.features.base import Extractor
 from bcid.preprocessing.path import SignalPath
+from bcid.profiles.wiring import check_wiring
 
 log = structlog.get_logger()
 
@@ -27,39 +29,30 @@ def task_of(recipe: Recipe) -> dict[str, Any]:
     return {"paradigm": config.paradigm, "classes": sorted(config.classes), "frequencies": config.ssvep.frequencies}
 
 
+def is_current(store: Store, recipe: Recipe) -> bool:
+    """Whether the stored rows are those that the recipe gives."""
+    return store.fact("task") == task_of(recipe) and _made_with(store) == _makes(recipe)
+
+
 def reconcile(store: Store, recipe: Recipe, profile: str) -> None:
     """Afterwards the stored rows are those that the recipe gives. If it raises, the store is unchanged."""
-    task, montage = task_of(recipe), store.montage()
-    settings = recipe.config.model_dump(mode="json", exclude={"zmq", "state_dir"})
-    same_task = store.fact("task") == task
-    if same_task and store.fact("signature") == recipe.signature:
-        if store.fact("settings") != settings:
-            # They are only for the operator to read, so a full disk need not stop the sitting.
-            with suppress(StoreError), store.transaction():
-                store.set_facts(settings=settings)
-        return
+    settings = recipe.config.model_dump(mode="json", exclude={"zmq", "state_dir", "profile"})
     try:
-        with store.transaction(durable=True):
-            n_labels = store.n_labels()
-            if n_labels and not same_task:
-                key, stored = next(item for item in store.fact("task").items() if task[item[0]] != item[1])
-                raise ConfigError(f"its labels are for the {key} {stored}, and the configuration has {task[key]}")
-            store.forget_rows()
-            if montage and same_task:
-                log.info("rebuilding the profile for the changed settings", profile=profile, n_labels=n_labels)
-                _rebuild_or_reset(store, recipe, montage, may_reset=not n_labels)
-            else:
-                reset_montage(store, None)
-            if not same_task:
-                store.forget_trials()
-            elif (order := store.fact("classes")) != list(recipe.classes):
-                store.reorder_probabilities([order.index(name) for name in recipe.classes])
-            store.set_facts(task=task, signature=recipe.signature, classes=recipe.classes, settings=settings)
+        if store.n_labels():
+            check_wiring(store, recipe.config.stream)
+        if not is_current(store, recipe):
+            with store.transaction(durable=True):
+                _fit_to(store, recipe, profile)
+                store.set_facts(settings=settings)
     except ConfigError as error:
         raise ConfigError(
             f"profile {profile!r} cannot serve these settings: {str(error).rstrip('.')}. It is unchanged."
             " Put the earlier settings back (`bcid profile show` lists them), or name a new `profile`"
         ) from None
+    if store.fact("settings") != settings:
+        # They are only for the operator to read, so a full disk need not stop the sitting.
+        with suppress(StoreError), store.transaction():
+            store.set_facts(settings=settings)
 
 
 def reset_montage(store: Store, montage: Montage | None) -> None:
@@ -69,25 +62,65 @@ def reset_montage(store: Store, montage: Montage | None) -> None:
     store.set_montage(montage)
 
 
-def stored_windows(store: Store, path: SignalPath, start: float, sitting: int) -> Iterator[tuple[Record, Floats]]:
-    """A sitting's trials, filtered by `path`, from `start` seconds after each onset. A labelled one must be served."""
+def stored_windows(store: Store, path: SignalPath, config: Config, sitting: int) -> Iterator[tuple[Record, Floats]]:
+    """A sitting's trials whose signal is there, cut as `config` says and filtered by `path`.
+
+    Raises if a labelled trial never held that window.
+    """
     for trial in list(store.trials(sitting)):
-        excerpt = store.signal.excerpt(trial, len(path.electrodes))
-        if excerpt is None:
-            if trial["step"] is not None:
-                raise ConfigError(
-                    f"trial {trial['id']!r} was labelled after it had left the pool, so its signal is not stored"
-                )
+        if trial["segment"] is None or not (trial["has_signal"] or trial["label"] is not None):
             continue
-        length = trial["stop"] - trial["first"]
-        shift = round((start - trial["window_start"]) * path.rate)
-        # Two roundings can put a window that ends where the stored one does one sample beyond it.
-        if shift >= 0 and path.n_samples <= length and shift + path.n_samples <= length + 1:
-            offset = trial["first"] - trial["lead_in"] + min(shift, length - path.n_samples)
-            yield trial, path.refilter(excerpt, offset, tuple(json.loads(trial["repaired"])))
-        elif trial["step"] is not None:
-            first = trial["window_start"]
-            raise ConfigError(f"its trials hold the window {first:g} to {first + length / path.rate:g} s, and no more")
+        moved = config.trial.start - trial["window_start"]
+        moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
+        shift, margin = round(moved * path.rate), trial["margin"]
+        first = trial["first"] + shift
+        # Two roundings can put a window that ends where the stored signal does one sample beyond it.
+        first -= first + path.n_samples == trial["stop"] + 1 and shift > -margin
+        stop = first + path.n_samples
+        excerpt = None
+        if first >= 0:
+            # A window that moves back past the margin takes its lead-in along. A slower filter takes what there is.
+            earliest = max(0, first - path.lead_in)
+            needed = max(earliest, trial["lead_in"] + min(0, shift + margin))
+            excerpt = store.signal.excerpt(trial["segment"], earliest, needed, stop, len(path.electrodes))
+        if excerpt is not None:
+            yield trial, path.refilter(excerpt, len(excerpt) - path.n_samples, tuple(json.loads(trial["repaired"])))
+        elif trial["step"] is not None and (shift < -margin or stop > trial["stop"]):
+            begins = trial["window_start"] + (trial["delay"] or 0.0) - margin / path.rate
+            ends = begins + (trial["stop"] - trial["first"] + margin) / path.rate
+            raise ConfigError(
+                f"its trials hold the signal from {begins:.3g} to {ends:.3g} s after their markers, and markers.delay,"
+                " trial.start and trial.stop now ask for more"
+            )
+
+
+def _made_with(store: Store) -> str:
+    return f"{store.fact('signature')} {float(store.fact('delay', 0.0))}"
+
+
+def _makes(recipe: Recipe) -> str:
+    return f"{recipe.signature} {recipe.config.markers.delay}"
+
+
+def _fit_to(store: Store, recipe: Recipe, profile: str) -> None:
+    task, montage, n_labels = task_of(recipe), store.montage(), store.n_labels()
+    same_task = store.fact("task") == task
+    if n_labels and not same_task:
+        key, stored = next(item for item in store.fact("task").items() if task[item[0]] != item[1])
+        raise ConfigError(f"its labels are for the {key} {stored}, and the configuration has {task[key]}")
+    store.keep_labelled_rows(_made_with(store))
+    store.forget_rows()
+    if montage and same_task:
+        log.info("rebuilding the profile for the changed settings", profile=profile, n_labels=n_labels)
+        _rebuild_or_reset(store, recipe, montage, may_reset=not n_labels)
+        store.restore_kept_rows(_makes(recipe))
+    else:
+        reset_montage(store, None)
+    if not same_task:
+        store.forget_trials()
+    elif (order := store.fact("classes")) != list(recipe.classes):
+        store.reorder_probabilities([order.index(name) for name in recipe.classes])
+    store.set_facts(task=task, signature=recipe.signature, delay=recipe.config.markers.delay, classes=recipe.classes)
 
 
 def _rebuild_or_reset(store: Store, recipe: Recipe, montage: Montage, may_reset: bool) -> None:
@@ -102,7 +135,7 @@ def _rebuild_or_reset(store: Store, recipe: Recipe, montage: Montage, may_reset:
     store.set_montage(Montage.of(path))
     previous: NamedArrays | None = None
     for sitting in store.sittings():
-        windows = stored_windows(store, path, recipe.config.trial.start, sitting["key"])
+        windows = stored_windows(store, path, recipe.config, sitting["key"])
         if (alignment := _rebuild_sitting(store, extractor, windows, previous, sitting["key"])) is not None:
             store.set_checkpoint(sitting["key"], Checkpoint(alignment))
             previous = alignment

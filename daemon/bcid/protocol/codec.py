@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
-from bcid.protocol.commands import AnyCommand, Command
+from bcid.protocol.commands import AnyCommand, Command, MalformedSession
 from bcid.protocol.events import Envelope, Event
 
 MAX_COMMAND_BYTES = 64 * 1024
@@ -45,6 +45,15 @@ def parse_object(frame: bytes | str) -> dict[str, Any]:
 
 
 def parse_command(body: dict[str, Any]) -> Command:
+    try:
+        return _validate(body)
+    except Refusal as refusal:
+        if body.get("type") == "session":
+            return MalformedSession(message=refusal.message)
+        raise
+
+
+def _validate(body: dict[str, Any]) -> Command:
     for name, value in body.items():
         # Where a name is expected, it would pass as the text "nan".
         if isinstance(value, float) and not math.isfinite(value):

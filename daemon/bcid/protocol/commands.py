@@ -39,14 +39,28 @@ class GetSignal(Command):
     seconds: Annotated[float, Field(gt=0, le=2)] = 1.0
 
 
+class GetProfiles(Command):
+    """The stored profiles."""
+
+    type: Literal["profiles"] = "profiles"
+
+
 class StartSession(Command):
-    """Starts a new sitting."""
+    """Starts a new session."""
 
     type: Literal["session"] = "session"
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
-    """Left out, the sitting gets a fresh profile."""
+    """Left out, the session gets a fresh profile."""
+    create: Annotated[bool, Field(strict=True)] | None = None
+    """Whether the profile must be new, or must exist. Left out, either will do."""
     token: Name | None = None
     """Makes a retry safe: the token that started the current sitting starts no other."""
+
+
+class MalformedSession(Command):
+    """A `session` command that cannot be read. It still tells that somebody else may be in the chair."""
+
+    message: str
 
 
 class SetMode(Command):
@@ -68,6 +82,8 @@ class AnnounceTrial(Command):
     selection_id: Name | None = None
     lit: Annotated[tuple[Name, ...], Field(max_length=MAX_OPTIONS)] | None = None
     """The options that flashed, in a P300 selection."""
+    profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
+    """Whose trial it is. It is refused while another person's profile is open."""
 
 
 class OpenSelection(Command):
@@ -127,7 +143,7 @@ class Skip(Targeted):
 
 
 class Undo(Targeted):
-    """Takes a label back."""
+    """Takes a label back or, where there is none, a skip."""
 
     type: Literal["undo"] = "undo"
 
@@ -156,6 +172,7 @@ AnyCommand = Annotated[
     GetStatus
     | GetClock
     | GetSignal
+    | GetProfiles
     | StartSession
     | SetMode
     | AnnounceTrial

@@ -8,6 +8,8 @@ from bcid.protocol.names import Mode
 StreamState = Literal["waiting", "live", "stalled"]
 QueryReason = Literal["uncertain", "novel", "spot_check"]
 SelectionReason = Literal["confident", "limit", "cancelled"]
+SessionState = Literal["configured", "named", "anonymous", "unidentified", "opening", "closed"]
+EndReason = Literal["replaced", "idle", "refused", "stopped", "crashed"]
 
 
 @dataclass
@@ -67,6 +69,9 @@ class LabelRequest(Event):
     expires: float
     trial_id: str | None = None
     selection_id: str | None = None
+    proba: dict[str, float] | None = None
+    onset: float | None = None
+    options: list[str] | None = None
 
 
 @dataclass
@@ -114,6 +119,25 @@ class Calibration(Event):
 
 
 @dataclass
+class SessionEnded(Event):
+    """The session that the envelope names is over."""
+
+    type = "session_ended"
+    reason: EndReason
+    message: str
+
+
+@dataclass
+class PreviousSession:
+    """The session before this one, and why it ended."""
+
+    profile: str
+    session: str
+    reason: EndReason
+    message: str
+
+
+@dataclass
 class Tally:
     """Counts for the current sitting."""
 
@@ -158,8 +182,24 @@ class Status(Event):
     measured_rate: float | None
     latency: Latency | None
     store: str
+    roles: dict[str, str]
+    session_state: SessionState
+    resumed: bool
+    """The session was taken up again after a crash."""
+    previous: PreviousSession | None
+    notices: list[str]
     recording: str | None = None
     """The folder in which this sitting is being recorded."""
 
 
-EVENTS = (Prediction, TrialRejected, LabelRequest, SelectionEnded, ControlCommand, ModelUpdated, Calibration, Status)
+EVENTS = (
+    Prediction,
+    TrialRejected,
+    LabelRequest,
+    SelectionEnded,
+    ControlCommand,
+    ModelUpdated,
+    Calibration,
+    SessionEnded,
+    Status,
+)

@@ -1,9 +1,12 @@
 """What a reply holds beside `ok` and `id`. The schema is made from these, and a test holds a live daemon to it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from bcid.protocol.events import LabelRequest, Status
 from bcid.protocol.names import Mode
+
+Effect = Literal["learned", "held", "practice", "repeated", "unused", "skipped", "undone", "nothing"]
 
 
 @dataclass
@@ -28,10 +31,22 @@ class SignalReply:
 
 
 @dataclass
+class ListedProfile:
+    name: str
+    last_used: float
+
+
+@dataclass
+class ProfilesReply:
+    profiles: list[ListedProfile]
+
+
+@dataclass
 class SessionReply:
     profile: str
     session: str
     n_labels: int
+    created: bool
 
 
 @dataclass
@@ -60,6 +75,7 @@ class EmptyReply:
 class LabelReply:
     n_labels: int
     profile: str
+    effect: Effect
 
 
 @dataclass
@@ -102,6 +118,7 @@ REPLIES: dict[str, type] = {
     "status": Status,
     "clock": ClockReply,
     "signal": SignalReply,
+    "profiles": ProfilesReply,
     "session": SessionReply,
     "mode": ModeReply,
     "trial": TrialReply,

@@ -1,15 +1,12 @@
-"""What the live daemon does ten times a second, just after a chunk: the heartbeat, and keeping to the sitting."""
-
-import time
+"""What the live daemon does ten times a second, just after a chunk: the heartbeat, and keeping to the session."""
 
 import structlog
 
-from bcid.adapters.lsl import EegSource, MarkerSource, local_clock
+from bcid.adapters.lsl import EegSource, MarkerSource
 from bcid.adapters.systemd.notify import Notifier
+from bcid.adapters.uptime import uptime
 from bcid.engine.core import NO_SIGNAL, Engine
 from bcid.preprocessing.window import Rejection
-from bcid.profiles.keeper import SITTING_IDLE_SECONDS
-from bcid.protocol.commands import StartSession
 from bcid.protocol.events import Status
 from bcid.service.publisher import LiveOutputs
 from bcid.service.status import LAG, diagnose, is_lagging, status_of
@@ -27,44 +24,29 @@ class Chores:
         self._engine, self._outputs, self._notifier = engine, outputs, notifier
         self._eeg, self._markers = eeg, markers
         self._next_heartbeat = 0.0
-        self._clock_epoch = time.time() - local_clock()
         self._published: tuple[object, ...] = ()
         self._message = self._session = ""
 
     def do(self, now: float) -> None:
         self._notifier.feed_watchdog(now)
-        self._keep_to_the_sittings_hosts()
-        self._end_idle_sitting(now)
+        self._engine.tick(uptime(), now)
+        self.keep_to_the_sessions_streams()
         self._report(now)
 
     def status(self) -> Status:
         return status_of(self._engine, self._eeg, self._markers, self._outputs.latencies)
 
-    def _keep_to_the_sittings_hosts(self) -> None:
-        """The next room may have streams of the same names."""
+    def keep_to_the_sessions_streams(self) -> None:
+        """The next room may have streams of the same names, and this computer a headset of another."""
         sitting, markers = self._engine.sitting, self._markers
         if sitting.name != self._session:
             self._session, n_labels = sitting.name, sitting.progress.n_labels
-            log.info("sitting", profile=sitting.profile, session=sitting.name, n_labels=n_labels, store=sitting.store)
+            log.info("session", profile=sitting.profile, session=sitting.name, n_labels=n_labels, store=sitting.store)
             if markers:
                 markers.host = None
-        self._eeg.host = sitting.host or None
+        self._eeg.host, self._eeg.name = sitting.host or None, sitting.stream if sitting.is_personal else None
         if markers and (description := markers.description):
             markers.host = description.host or None
-
-    def _end_idle_sitting(self, now: float) -> None:
-        sitting, configured = self._engine.sitting, self._engine.recipe.config.profile
-        # The LSL clock stands still while the computer sleeps.
-        slept = time.time() - now - self._clock_epoch
-        self._clock_epoch += slept
-        if sitting.last_trial is None:
-            return
-        if slept > HEARTBEAT:
-            sitting.last_trial -= slept
-        if now - sitting.last_trial > SITTING_IDLE_SECONDS and not sitting.agenda.first():
-            sitting.last_trial = now
-            # After somebody else's sitting, nobody knows who is in the chair.
-            self._engine.command(None, StartSession(profile=configured if sitting.profile == configured else None), now)
 
     def _report(self, now: float) -> None:
         engine, eeg, sitting = self._engine, self._eeg, self._engine.sitting

@@ -5,7 +5,6 @@ import queue
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -13,11 +12,12 @@ from pathlib import Path
 import structlog
 
 from bcid.adapters.logs import configure_logging
-from bcid.adapters.lsl import EegSource, MarkerSource, configure_lsl, local_clock
+from bcid.adapters.lsl import EegSource, MarkerSource, configure_lsl
 from bcid.adapters.recipes import TUNABLE, load_recipe, retune
 from bcid.adapters.sockets import bound_sockets, read_keys
 from bcid.adapters.systemd.notify import Notifier
 from bcid.config.schema import Config
+from bcid.errors import BcidError
 from bcid.preprocessing.path import warm_up
 from bcid.service.loop import Loop
 from bcid.service.worker import Worker
@@ -48,7 +48,7 @@ class Daemon:
         read_keys(config.zmq)
         configure_lsl(config.stream)
         with ExitStack() as stack:
-            worker = stack.enter_context(closing(Worker(config, self._folder, time.time() - local_clock())))
+            worker = stack.enter_context(closing(Worker(config, self._folder)))
             eeg = stack.enter_context(closing(EegSource(config.stream)))
             markers = None
             if config.markers.enabled:
@@ -59,11 +59,12 @@ class Daemon:
                     worker.abort()
                     return
                 self._notifier.still_starting(30)
-            eeg.host = opened.checkpoint.host or None
             sockets = stack.enter_context(bound_sockets(config.zmq))
             self._serve(Loop(recipe, opened, worker, sockets, eeg, markers, self._notifier, self._stopping), worker)
         if self._failure:
             raise self._failure
+        if worker.left_unwritten:
+            raise BcidError(worker.left_unwritten)
         log.info("stopped")
 
     def _serve(self, loop: Loop, worker: Worker) -> None:
@@ -75,15 +76,17 @@ class Daemon:
         addresses = loop.engine.recipe.config.zmq
         log.info("ready", commands=addresses.commands, events=addresses.events)
         self._notifier.ready(loop.summary())
+        on_purpose = False
         try:
             loop.read_eeg()
+            on_purpose = self._failure is None
         finally:
             self._stopping.set()
             self._notifier.stopping()
             for thread in inputs:
                 thread.join()
             loop.part()
-            worker.close()
+            worker.close(on_purpose)
             results.join()
             loop.reception.send_replies()
 

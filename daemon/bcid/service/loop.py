@@ -14,7 +14,6 @@ from bcid.engine import jobs
 from bcid.engine.core import Engine
 from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError
-from bcid.preprocessing.window import Rejection
 from bcid.protocol.codec import Refusal, event_body
 from bcid.protocol.commands import Command, GetSignal, GetStatus
 from bcid.service.chores import CHORES_EVERY, Chores
@@ -25,6 +24,8 @@ from bcid.service.status import diagnose, signal_of
 from bcid.service.worker import Worker
 
 CLEARANCE = 0.01
+PAUSE_SECONDS = 1.0
+"""The loop turns ten times a second, so after this long it has stood still."""
 
 
 class Loop:
@@ -48,6 +49,9 @@ class Loop:
         make_engine = RecordingEngine if config.output.record else Engine
         self.engine = make_engine(recipe, self._outputs, secrets.token_hex(4), opened, local_clock())
         self._chores = Chores(self.engine, self._outputs, eeg, markers, notifier)
+        self._chores.keep_to_the_sessions_streams()
+        self._last_turn = local_clock()
+        worker.follow(opened)
         self._onlookers: deque[tuple[Ticket, GetSignal]] = deque()
 
     def read_eeg(self) -> None:
@@ -57,6 +61,7 @@ class Loop:
             item = self._eeg.pull(CHORES_EVERY)
             now = local_clock()
             with self._lock:
+                self._notice_pause(now)
                 if isinstance(item, Chunk):
                     outputs.chunk_arrival = now
                     engine.samples(item.data, item.stamps, now)
@@ -84,6 +89,8 @@ class Loop:
         for results in self._worker.results():
             with self.turn() as now:
                 for result in results:
+                    if isinstance(result, jobs.SittingOpened):
+                        self._worker.follow(result)
                     self.engine.apply(result, now)
         if isinstance(self.engine, RecordingEngine):
             self.engine.close()  # Only now, as the worker's last results bring labels.
@@ -92,7 +99,7 @@ class Loop:
 
     def part(self) -> None:
         with self.turn() as now:
-            self.engine.sitting.abandon(Rejection("shutdown", "the daemon stopped before the window ended"), now)
+            self.engine.stop(now)
 
     def summary(self) -> str:
         return diagnose(self.engine, self._eeg, self._markers)[1]
@@ -102,9 +109,16 @@ class Loop:
         """Sole use of the engine, at the time given. Whatever an input makes possible is done before it ends."""
         with self._lock:
             now = local_clock()
+            self._notice_pause(now)
             yield now
             while self.engine.step(now):
                 pass
+
+    def _notice_pause(self, now: float) -> None:
+        """In whichever thread comes first after it."""
+        if now - self._last_turn > PAUSE_SECONDS:
+            self.engine.paused(self._last_turn, now)
+        self._last_turn = max(self._last_turn, now)
 
     def _on_command(self, ticket: Ticket, command: Command) -> None:
         if isinstance(command, GetSignal):

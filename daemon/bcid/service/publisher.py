@@ -14,6 +14,8 @@ from bcid.protocol.codec import Reply, encode, event_body
 MORE, READABLE = int(zmq.SNDMORE), int(zmq.POLLIN)
 """Plain numbers, as pyzmq's flags are slow to combine."""
 LATENCIES_KEPT = 200
+MAX_COMMAND_WAIT = 1.0
+"""The process may be paused after the engine has found a command fresh."""
 QUIET_SECONDS = 5.0
 """A complaint is logged at most this often, as a dead electrode could repeat it 25 times a second."""
 
@@ -36,6 +38,8 @@ class LiveOutputs:
         self.chunk_arrival: float | None = None
 
     def publish(self, event: events.Event, envelope: events.Envelope) -> None:
+        if isinstance(event, events.ControlCommand) and self._clock() - envelope.time > MAX_COMMAND_WAIT:
+            return
         body = encode(event_body(event, envelope))
         self._socket.send(event.type.encode(), MORE)
         self._socket.send(body)

@@ -30,6 +30,7 @@ BURST = 200
 SIGNAL_COST = 40
 """A `signal` command counts as this many others."""
 MAX_ROUTE_BYTES = 1024
+MAX_FRAMES = 16
 AHEAD, CATCH_UP_SECONDS = 16, 0.02
 """A client with more commands than this at the store is slowed to the store's pace, so that others' do not wait."""
 
@@ -72,7 +73,7 @@ class Reception:
             if replies in ready:
                 self.send_replies()
             if commands in ready:
-                self._receive(commands.recv_multipart())
+                self._receive(_first_frames(commands))
 
     def send_replies(self) -> None:
         while self._sockets.replies_out.poll(0):
@@ -125,6 +126,16 @@ class Reception:
         if self._free_at > now:
             self.send_replies()
             time.sleep(self._free_at - now)
+
+
+def _first_frames(socket: zmq.Socket[bytes]) -> list[bytes]:
+    """The rest of a message that has too many is freed frame by frame, and never copied."""
+    frames = [socket.recv()]
+    while socket.rcvmore:
+        frame = socket.recv(copy=False)
+        if len(frames) <= MAX_FRAMES:
+            frames.append(frame.bytes)
+    return frames
 
 
 def _route(frames: list[bytes]) -> tuple[bytes, ...]:

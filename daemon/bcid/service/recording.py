@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from importlib.metadata import version
 from itertools import count
 from typing import Any
@@ -29,9 +28,8 @@ from bcid.protocol.codec import Reply
 from bcid.protocol.events import Envelope, Event, Prediction, TrialRejected
 from bcid.service.witness import LabelsChanged, OpenedForRecording
 
-MAX_HELD = 32_768
 PARTING_SECONDS = 5.0
-QUERIES = commands.GetPending | commands.Suggest | commands.GetReview
+QUERIES = commands.GetPending | commands.Suggest | commands.GetReview | commands.GetProfiles
 
 
 class Tap:
@@ -57,9 +55,7 @@ class RecordingEngine(Engine):
         assert recipe.config.output.record
         prepare_folder(recipe.config.output.record)
         self._recorders: list[Recorder] = []
-        self._held: deque[Callable[[], None]] = deque(maxlen=MAX_HELD)
-        """What comes while the next sitting is being opened. It is the next person's, so it waits for their folder."""
-        self._within_input = False
+        self._within_input = self._is_stepping = False
         self._due: Announced | None = None
         self._unanswered: deque[int | None] = deque()
         """The number of each request to the store, if the journal has the input that made it."""
@@ -75,39 +71,8 @@ class RecordingEngine(Engine):
         for recorder in self._recorders:
             recorder.close(max(0.0, deadline - time.monotonic()))
 
-    def connect(self, description: StreamDescription, now: float) -> None:
-        if not self._holds(self.connect, description, now):
-            self._take(("connect", now, description), super().connect, description, now)
-            self._scale = None
-
-    def disconnect(self, now: float) -> None:
-        if not self._holds(self.disconnect, now):
-            self._take(("disconnect", now), super().disconnect, now)
-
-    def samples(self, data: np.ndarray, stamps: Floats, now: float) -> None:
-        data = data.copy()  # The source fills the same buffer again.
-        if not self._holds(self.samples, data, stamps, now) and self._description:
-            self._take(("samples", now, data, stamps), super().samples, data, stamps, now, n_bytes=data.nbytes)
-            self._note_layout(self._description)
-
-    def marker(self, text: str, onset: float, now: float) -> None:
-        if not self._holds(self.marker, text, onset, now):
-            self._take(("marker", now, text, onset), super().marker, text, onset, now, n_bytes=len(text))
-
-    def reconfigure(self, recipe: Recipe) -> None:
-        if not self._holds(self.reconfigure, recipe):
-            tables = {name: getattr(recipe.config, name) for name in TUNABLE}
-            self._take(("reconfigure", tables), super().reconfigure, recipe)
-
-    def command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
-        """One that is deferred comes here again once its sitting is open."""
-        is_foreign = isinstance(command, commands.Targeted) and command.session not in self._own_sessions
-        if self._within_input or self._deferred is not None or is_foreign or isinstance(command, QUERIES):
-            super().command(ticket, command, now)
-            return
-        is_switch = isinstance(command, commands.StartSession)
-        noted = command.model_copy(update={"profile": None}) if is_switch else command
-        self._take(("command", now, noted), super().command, ticket, command, now)
+    def paused(self, since: float, now: float) -> None:
+        self._take(("pause", now, since), super().paused, since, now)
 
     def apply(self, result: jobs.Result, now: float) -> None:
         match result:
@@ -115,8 +80,12 @@ class RecordingEngine(Engine):
                 self.recorder.note(("update", now, number))
             case jobs.MontageRefused():
                 self.recorder.note(("update", now, None))
-            case jobs.SittingRefused():
+            case jobs.SessionKept():
                 self.recorder.note(("refused", now))
+            case jobs.ModeStored():
+                self.recorder.note(("mode", now, result.mode))
+            case jobs.NoSession():
+                self.recorder.close()
             case LabelsChanged():
                 self.recorder.note(("labels", result.changes))
             case jobs.Answer() if self._unanswered:
@@ -125,22 +94,56 @@ class RecordingEngine(Engine):
                 if request is not None and not is_ours:
                     self.recorder.note(("void", request))
         super().apply(result, now)
-        while self._held and self._deferred is None:
-            self._held.popleft()()
 
     def step(self, now: float) -> bool:
         self._due = self.sitting.agenda.first()
         # Looking for a window moves the path on even when there is none yet. Otherwise an idle step does nothing.
-        if looks := self._deferred is None and bool(self._due or self.recipe.config.trial.every):
+        if looks := not self.is_opening and bool(self._due or self.recipe.config.trial.every):
             self.recorder.note(("step", now))
-        if (resolved := super().step(now)) and not looks:
+        self._is_stepping = True
+        resolved = super().step(now)
+        self._is_stepping = False
+        if resolved and not looks:
             self.recorder.note(("step", now))
         return resolved
 
+    def _connect(self, description: StreamDescription, now: float) -> None:
+        self._take(("connect", now, description), super()._connect, description, now)
+        self._scale = None
+
+    def _disconnect(self, now: float) -> None:
+        self._take(("disconnect", now), super()._disconnect, now)
+
+    def _samples(self, data: np.ndarray, stamps: Floats, now: float) -> None:
+        if self._description:
+            data = data.copy()  # The source fills the same buffer again.
+            self._take(("samples", now, data, stamps), super()._samples, data, stamps, now, n_bytes=data.nbytes)
+            self._note_layout(self._description)
+
+    def _marker(self, text: str, onset: float, now: float) -> None:
+        self._take(("marker", now, text, onset), super()._marker, text, onset, now, n_bytes=len(text))
+
+    def _reconfigure(self, recipe: Recipe) -> None:
+        tables = {name: getattr(recipe.config, name) for name in TUNABLE}
+        self._take(("reconfigure", tables), super()._reconfigure, recipe)
+
+    def _command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
+        is_foreign = isinstance(command, commands.Targeted) and command.session not in self._own_sessions
+        is_repeat = isinstance(command, commands.StartSession) and self._is_repeat(command)
+        if self._within_input or is_foreign or is_repeat or isinstance(command, QUERIES):
+            super()._command(ticket, command, now)
+            return
+        # Nobody else's name goes into this person's recording.
+        noted: commands.Command = command
+        if isinstance(command, commands.StartSession | commands.MalformedSession):
+            noted = commands.StartSession()
+        elif isinstance(command, commands.AnnounceTrial):
+            noted = command.model_copy(update={"profile": None})
+        self._take(("command", now, noted), super()._command, ticket, command, now)
+
     def _begin(self, opened: jobs.SittingOpened) -> None:
         assert isinstance(opened, OpenedForRecording) and self.recipe.config.output.record
-        # The filters and the sample clock must start with the recording, or a replay could not have their state.
-        self.intake = self._scale = None
+        self._scale, start = None, self.admission.session_start
         super()._begin(opened)
         self._own_sessions, self._requests = {None, *opened.own_sessions}, count()
         header = Header(
@@ -149,7 +152,7 @@ class RecordingEngine(Engine):
             run=self.run,
             n_ids=self.n_ids,
             now=self._now,
-            switched_at=self.switched_at if np.isfinite(self.switched_at) else None,
+            switched_at=start if np.isfinite(start) else None,
             unix_time=time.time(),
             plugin_folder=str(self.recipe.folder),
             signature=self.recipe.signature,
@@ -158,14 +161,9 @@ class RecordingEngine(Engine):
         folder = self.recipe.config.output.record / opened.profile / dated_name()
         config = self.recipe.config.model_copy(update={"profile": opened.profile, "output": OutputSettings()})
         unfinished = [recorder for recorder in self._recorders if not recorder.close()]
-        self._recorders = [*unfinished, Recorder(folder, header, config, opened.state)]
+        self._recorders = [*unfinished, Recorder(folder, header, config, opened.copy)]
         if self._description:
             self.recorder.note(("connect", self._now, self._description))
-
-    def _holds(self, method: Callable[..., None], *arguments: Any) -> bool:
-        if self._deferred is not None:
-            self._held.append(partial(method, *arguments))
-        return self._deferred is not None
 
     def _take(self, entry: Entry, method: Callable[..., None], *arguments: Any, n_bytes: int = 0) -> None:
         self.recorder.note(entry, n_bytes)
@@ -177,7 +175,7 @@ class RecordingEngine(Engine):
 
     def _note_job(self, job: jobs.Job) -> None:
         if isinstance(job, jobs.Perform):
-            self._unanswered.append(next(self._requests) if self._within_input else None)
+            self._unanswered.append(next(self._requests) if self._within_input or self._is_stepping else None)
 
     def _note_event(self, event: Event) -> None:
         if not isinstance(event, Prediction | TrialRejected):

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bcid.adapters.lsl import EegSource, MarkerSource, local_clock
 from bcid.engine.agenda import PATIENCE
 from bcid.engine.core import Engine
+from bcid.engine.jobs import Notice
+from bcid.engine.lifecycle import State
 from bcid.preprocessing.window import Rejection
 from bcid.protocol import PROTOCOL_VERSION
 from bcid.protocol.codec import Refusal
-from bcid.protocol.events import Latency, Status
+from bcid.protocol.events import Latency, SessionState, Status
 from bcid.service.recording import RecordingEngine
 
 DISPLAY_RATE = 125.0
+PAUSE_SHOWN_SECONDS = 3.0
 LAG = Rejection("lag", f"The EEG arrives over {PATIENCE:g} s after its time stamps. Check the sender's load and link.")
 
 
@@ -25,7 +28,23 @@ def is_lagging(engine: Engine, eeg: EegSource) -> bool:
 
 
 def diagnose(engine: Engine, eeg: EegSource, markers: MarkerSource | None) -> tuple[str | None, str]:
-    """The gravest fault's code, if there is one, and a sentence for the operator."""
+    """The gravest fault's code, if there is one, and what the operator must know."""
+    fault, message = _diagnose_loop(engine, eeg, markers)
+    notices = [Notice(message, fault), *notices_of(engine)]
+    return next((each.fault for each in notices if each.fault), None), " ".join(each.text for each in notices)
+
+
+def notices_of(engine: Engine) -> list[Notice]:
+    notices = list(engine.sitting.notices)
+    if n_labels := engine.sitting.progress.n_set_aside:
+        text = f"Labels that are set aside, as their stored signal cannot serve the present settings: {n_labels}."
+        notices.append(Notice(text))
+    return notices
+
+
+def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None) -> tuple[str | None, str]:
+    if local_clock() < engine.pause.stop + PAUSE_SHOWN_SECONDS:
+        return "paused", engine.pause.message
     if engine.refusal:
         return "stream_mismatch", f"The EEG stream cannot be used: {engine.refusal}"
     for source in (eeg, markers):
@@ -46,7 +65,8 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
     sitting, config, path = engine.sitting, engine.recipe.config, engine.intake.path if engine.intake else None
     fault, message = diagnose(engine, eeg, markers)
     ranked = sorted(latencies)
-    recorder = engine.recorder if isinstance(engine, RecordingEngine) else None
+    is_closed = sitting.state is State.CLOSED
+    recorder = engine.recorder if isinstance(engine, RecordingEngine) and not is_closed else None
     return Status(
         protocol=PROTOCOL_VERSION,
         stream="waiting" if engine.refusal or not engine.is_attached else eeg.state,
@@ -69,6 +89,11 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
         measured_rate=path.measured_rate if path else None,
         latency=Latency(*(1e3 * ranked[int(share * len(ranked))] for share in (0.5, 0.99))) if ranked else None,
         store=sitting.store,
+        roles={},
+        session_state="opening" if engine.is_opening and not is_closed else cast(SessionState, sitting.state.value),
+        resumed=sitting.resumed,
+        previous=sitting.previous,
+        notices=[notice.text for notice in notices_of(engine)],
         recording=str(recorder.folder) if recorder and not recorder.fault else None,
     )
 

@@ -9,9 +9,9 @@ from bcid.engine import jobs
 from bcid.profiles.profile import Profile
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OpenedForRecording(jobs.SittingOpened):
-    state: bytes | str
+    copy: bytes | str
     """The store without its signal, or why it could not be copied."""
     own_sessions: frozenset[str]
 
@@ -41,9 +41,9 @@ class Witness:
             with explained(path), closing(copy_to_memory(path, with_signal=False)) as copy:
                 self._catch_up(profile)
                 sessions = frozenset(sitting["name"] for sitting in profile.store.sittings())
-                return OpenedForRecording(**vars(opened), state=copy.serialize(), own_sessions=sessions)
+                return OpenedForRecording(**vars(opened), copy=copy.serialize(), own_sessions=sessions)
         except StoreError as error:
-            return OpenedForRecording(**vars(opened), state=str(error), own_sessions=frozenset())
+            return OpenedForRecording(**vars(opened), copy=str(error), own_sessions=frozenset())
 
     def _catch_up(self, profile: Profile) -> dict[str, str | None]:
         store = profile.store

@@ -5,17 +5,22 @@ import gc
 import multiprocessing
 import os
 import queue
+import secrets
 import signal
 import sys
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import structlog
 
 from bcid.adapters.logs import configure_logging
 from bcid.adapters.recipes import load_recipe, retune
+from bcid.adapters.store.spool import Position, Spool
 from bcid.config.schema import Config
 from bcid.engine import jobs
 from bcid.engine.recipe import Recipe
@@ -29,25 +34,41 @@ MAX_QUEUED_TRIALS = 2000
 RETRY_SECONDS = 1.0
 PARTING_SECONDS = 10.0
 NICENESS = 10
+UNWRITTEN = 3
+"""The worker's exit code when it leaves writes undone."""
 
 log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Stop:
+    on_purpose: bool
+
+
+Message = tuple[Position, jobs.Job] | Config | Stop
 
 
 class Worker:
     """Start it before any thread or socket, since on Linux it is forked, to share the libraries' memory."""
 
-    def __init__(self, config: Config, folder: Path, clock_epoch: float) -> None:
+    def __init__(self, config: Config, folder: Path) -> None:
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self._pipe, theirs = context.Pipe()
-        arguments = (theirs, self._pipe, config, folder, clock_epoch)
+        self._n_done = context.RawValue("q", 0)
+        """The number of the last job up to which the store has everything."""
+        arguments = (theirs, self._pipe, config, folder, self._n_done)
         self._process = context.Process(target=_serve, args=arguments, name="bcid-worker")  # type: ignore[attr-defined]
         # A collection in either process would write to, and so copy, every page that they share.
         gc.freeze()
         self._process.start()
         theirs.close()
-        self._queue: queue.SimpleQueue[jobs.Job | Config | None] = queue.SimpleQueue()
-        self._dropping = False
-        # A pipe blocks when it is full, so a thread of its own writes to it.
+        self._submitted: queue.SimpleQueue[jobs.Job | Config | Stop | Spool] = queue.SimpleQueue()
+        self._spooled: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._spool: Spool | None = None
+        self._dropping = self._is_closed = False
+        self.left_unwritten: str | None = None
+        # The pipe blocks while the worker is busy, and the disk may hang, so each has a thread of its own.
+        threading.Thread(target=self._write_spool, name="spool", daemon=True).start()
         threading.Thread(target=self._feed, name="jobs", daemon=True).start()
 
     def opened(self, timeout: float) -> jobs.SittingOpened | None:
@@ -62,13 +83,18 @@ class Worker:
             raise first
         return first[0]
 
+    def follow(self, opened: jobs.SittingOpened) -> None:
+        """The jobs from here on are this session's."""
+        self._submitted.put(Spool(opened.store, opened.session))
+
     def submit(self, job: jobs.Job | Config) -> None:
-        expendable = isinstance(job, jobs.StoreRejection) or (
+        expendable = isinstance(job, jobs.StoreRejection | jobs.StoreSignal | jobs.Announce) or (
             isinstance(job, jobs.StoreTrial) and not job.may_bring_label
         )
-        self._dropping &= not self._queue.empty()
-        if not expendable or self._queue.qsize() < MAX_QUEUED_TRIALS:
-            self._queue.put(job)
+        n_queued = self._submitted.qsize() + self._spooled.qsize()
+        self._dropping &= n_queued > 0
+        if not expendable or n_queued < MAX_QUEUED_TRIALS:
+            self._submitted.put(job)
         elif not self._dropping:
             self._dropping = True
             log.error("the store does not keep up; some trials are predicted but cannot be labelled")
@@ -79,29 +105,56 @@ class Worker:
             while True:
                 yield self._pipe.recv()
 
-    def close(self) -> None:
-        """Lets it finish what it was given."""
-        self._queue.put(None)
+    def close(self, on_purpose: bool = False) -> None:
+        """Lets it finish what it was given. Only the first call counts."""
+        if self._is_closed:
+            return
+        self._submitted.put(Stop(on_purpose))
         self._process.join(PARTING_SECONDS)
-        if self._process.is_alive():
-            log.error("the store did not finish in time; every acknowledged label is on disk")
+        self.abort()
+        if self._process.exitcode == 0:
+            if self._spool:
+                self._spool.remove()
+            return
+        cause = "could not be written" if self._process.exitcode == UNWRITTEN else "did not finish in time"
+        self.left_unwritten = (
+            f"the store {cause}, so the last trials are not in it. Every acknowledged label is."
+            " The next start adds as many of them as the disk has taken"
+        )
+
+    def abort(self) -> None:
+        """An unfinished write or rebuild rolls back."""
+        self._is_closed = True
         self._process.kill()
         self._process.join()
 
-    def abort(self) -> None:
-        """For before the first sitting is open. An unfinished rebuild rolls back."""
-        self._process.kill()
-        self._process.join()
+    def _write_spool(self) -> None:
+        run, numbers = secrets.token_hex(4), count(1)
+        while not isinstance(item := self._submitted.get(), Stop):
+            if isinstance(item, Spool):
+                # A session opens only once the last one's jobs are all in its store.
+                if self._spool:
+                    self._spool.remove()
+                self._spool = item
+            elif isinstance(item, Config):
+                self._spooled.put(item)
+            else:
+                position = Position(run, next(numbers))
+                if self._spool:
+                    self._spool.add(position, item, self._n_done.value)
+                if not isinstance(item, jobs.Announce):
+                    self._spooled.put((position, item))
+        self._spooled.put(item)
 
     def _feed(self) -> None:
         with contextlib.suppress(OSError):
             while True:
-                self._pipe.send(job := self._queue.get())
-                if job is None:
+                self._pipe.send(message := self._spooled.get())
+                if isinstance(message, Stop):
                     return
 
 
-def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Path, clock_epoch: float) -> None:
+def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Path, n_done: Any) -> None:
     daemons_end.close()
     # systemd and terminals signal the whole group, and the labels in hand must still be written.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -112,7 +165,7 @@ def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Pa
         try:
             recipe = load_recipe(config, folder)
             stack.enter_context(Directory(config.state_dir).claimed(config, LOCK_PATIENCE))
-            keeper = stack.enter_context(contextlib.closing(Keeper(recipe, results.append, clock_epoch)))
+            keeper = Keeper(recipe, results.append)
         except BcidError as error:
             _send(pipe, error)
             return
@@ -124,14 +177,18 @@ def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Pa
                     witness.amend(results, keeper.profile)
                 _send(pipe, results)
                 results.clear()
-            if not pipe.poll(RETRY_SECONDS):
-                keeper.retry_writes()
-            elif (job := _receive(pipe)) is None:
-                return
-            elif isinstance(job, Config):
-                _reconfigure(keeper, recipe, job)
-            else:
-                keeper.handle(job)
+            match _receive(pipe) if pipe.poll(RETRY_SECONDS) else None:
+                case None:
+                    keeper.retry_writes()
+                case Config() as changed:
+                    _reconfigure(keeper, recipe, changed)
+                case Stop(on_purpose):
+                    keeper.close(on_purpose)
+                    sys.exit(UNWRITTEN if keeper.n_unwritten else 0)
+                case (Position() as position, job):
+                    keeper.handle(job, position)
+                    if not keeper.n_unwritten:
+                        n_done.value = position.number
 
 
 def _send(pipe: Connection, message: object) -> None:
@@ -140,11 +197,11 @@ def _send(pipe: Connection, message: object) -> None:
         pipe.send(message)
 
 
-def _receive(pipe: Connection) -> jobs.Job | Config | None:
+def _receive(pipe: Connection) -> Message:
     try:
         return pipe.recv()
     except (EOFError, OSError):
-        return None
+        return Stop(on_purpose=False)
 
 
 def _reconfigure(keeper: Keeper, recipe: Recipe, config: Config) -> None:

@@ -19,7 +19,7 @@ State = Literal["waiting", "live", "stalled"]
 
 
 class Source:
-    """`state`, `message`, `fault`, `host` and `close` may be used from any thread, and `pull` from one."""
+    """`state`, `message`, `fault`, `host`, `name` and `close` may be used from any thread, and `pull` from one."""
 
     def __init__(self, sought: str, section: str, matches: Callable[[Any], bool], stream: StreamSettings) -> None:
         """`sought` says in words what `matches` accepts, and `section` is the table that sets it."""
@@ -27,6 +27,8 @@ class Source:
         self._pylsl = load_pylsl()
         self._sought, self._section, self._matches, self._stream = sought, section, matches, stream
         self._host: str | None = None
+        self.name: str | None = None
+        """While set, no stream of another name is taken up, as it may be on another person."""
         self._heard = self._failed_at = 0.0
         self._last_taken: tuple[str, float] | None = None
         """The name of the stream that was lost, and when it was last heard, on its own computer's clock."""
@@ -81,7 +83,7 @@ class Source:
         if not self._arrived.wait(timeout) or (connection := self._offered) is None:
             return None
         self._arrived.clear()
-        if not self._allows(connection.description.host):
+        if not self._allows(connection.description.host) or self.name not in (None, connection.description.name):
             self._offered = None
             return None
         self._connection, self._offered = connection, None
@@ -129,6 +131,8 @@ class Source:
 
     def _matching(self, visible: list[Any]) -> list[Any]:
         allowed = [info for info in visible if self._matches(info) and self._allows(info.hostname())]
+        if self.name is not None:
+            return [info for info in allowed if info.name() == self.name]
         connection = self._connection
         ours = (connection.description.name, self._heard - connection.offset) if connection else self._last_taken
         if ours is None or self._host is None:
@@ -172,13 +176,19 @@ class Source:
             keys = "stream.name or stream.host" if self._section == "stream" else "markers.name"
             message = f"Several streams could be {self._sought}: {_listing(matching)}. Stop all but one, or set {keys}."
             self._report("waiting", message, "ambiguous")
+        elif self.name and (others := [info for info in visible if self._matches(info)]):
+            message = (
+                f"Waiting for {self.name!r} from {self._host}, which this session began with. In sight:"
+                f" {_listing(others)}, which may be on another person. To use it, send `session` for whoever wears it."
+            )
+            self._report("waiting", message, "other_stream")
         elif self.fault != "unreachable" or time.monotonic() > self._failed_at + FORGET_SECONDS:
             self._report("waiting", self._waiting_message(visible))
         return None
 
     def _waiting_message(self, visible: list[Any]) -> str:
         message = f"Waiting for {self._sought}"
-        message += f" from {self._host}, which this sitting began with." if self._host else "."
+        message += f" from {self._host}, which this session began with." if self._host else "."
         if visible:
             message += f" In sight: {_listing(visible)}; {self._section}.name chooses one."
         if os.environ.get("LSLAPICFG"):

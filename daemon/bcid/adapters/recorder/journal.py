@@ -6,7 +6,11 @@ The journal's first line is a `Header`. Each further line is a JSON list, in the
     ["disconnect", now]                ["marker", now, text, onset]  ["step", now]
     ["update", now, model_version]     the engine took up what the worker had learned
     ["refused", now]                   a `session` command failed, and this sitting goes on
+    ["mode", now, mode]                the mode on disk, after a `mode` command
+    ["pause", now, since]              the daemon stood still
     ["reconfigure", tables]
+
+Version 1 has no `mode` and no `pause`.
 
 Those are the engine's inputs. The rest say what came of them:
 
@@ -23,7 +27,7 @@ from typing import Any
 from bcid.errors import InputError
 from bcid.preprocessing.description import StreamDescription
 
-FORMAT, VERSION = "bcid-recording", 1
+FORMAT, VERSION = "bcid-recording", 2
 JOURNAL, CONFIG, STATE = "journal.jsonl", "config.toml", "start.sqlite"
 STAMP_TYPE = "<f8"
 Entry = tuple[Any, ...]
@@ -76,8 +80,8 @@ def read_header(folder: Path) -> Header:
     try:
         with (folder / JOURNAL).open("rb") as file:
             fields = json.loads(file.readline())
-        if (fields["format"], fields["version"]) != (FORMAT, VERSION):
-            raise InputError(f"it has format version {fields['version']}, and this bcid reads {VERSION}")
+        if fields["format"] != FORMAT or not 1 <= fields["version"] <= VERSION:
+            raise InputError(f"it has format version {fields['version']}, and this bcid reads up to {VERSION}")
         return Header(**fields)
     except (FileNotFoundError, NotADirectoryError):
         inside = sorted(str(path.parent) for path in folder.glob(f"**/{JOURNAL}"))

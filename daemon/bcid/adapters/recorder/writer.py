@@ -56,7 +56,7 @@ class Recorder:
         """Never waits. `samples` come with their arrays, and `layout` says how the header file describes them."""
         if self._n_queued - self._n_taken > MAX_QUEUED_BYTES:
             self.fault = self.fault or "the disk does not keep up"
-        if self.fault is None:
+        if self.fault is None and not self._closing.is_set():
             self._n_queued += n_bytes + ENTRY_BYTES
             self._queue.append((entry, n_bytes + ENTRY_BYTES))
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from bcid.adapters.archives import pack, unpack
 from bcid.adapters.store.database import explained
+from bcid.adapters.store.receipt import Receipt, read_receipt, write_receipt
 from bcid.adapters.store.shelf import SignalShelf
 from bcid.arrays import Floats
 from bcid.engine.jobs import Checkpoint, TrialRecord
@@ -21,7 +22,10 @@ from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import LabelRequest, Tally
 
 Record = sqlite3.Row
+LOST = "lost"
+"""The `reason` of a trial that was in flight at a crash."""
 WITH_LABEL = "SELECT trials.*, label, step, by_selection FROM trials LEFT JOIN labels ON trial = key"
+OF_TARGET = "sitting = ? AND (trial_id = ? OR selection_id = ?)"
 
 
 def floats(blob: bytes) -> Floats:
@@ -48,8 +52,10 @@ def _shaped_blob(array: Floats | None) -> bytes | None:
 
 
 class Store:
-    def __init__(self, connection: sqlite3.Connection, location: str) -> None:
-        self.connection, self.location = connection, location
+    def __init__(self, connection: sqlite3.Connection, location: str, gives_receipts: bool = False) -> None:
+        self.connection, self.location, self._gives_receipts = connection, location, gives_receipts
+        self.with_next_commit: dict[str, Any] = {}
+        """Facts that must be written together with whatever is written next."""
         self.signal = SignalShelf(connection)
         self._run = connection.execute
         self._durable: bool | None = None
@@ -67,6 +73,18 @@ class Store:
             self._run("BEGIN IMMEDIATE")
             with self.connection:
                 yield
+                self.set_facts(**self.with_next_commit)
+                if is_counted := durable and self._gives_receipts:
+                    receipt = Receipt(self.fact("commits", 0) + 1, self.fact("step", 0))
+                    self.set_facts(commits=receipt.commits)
+            self.with_next_commit = {}
+            if is_counted:
+                write_receipt(self.location, receipt)
+
+    def n_lost_steps(self, receipt: Receipt | None = None) -> int | None:
+        """How many acknowledged labels and undos the file lacks, or `None` if it lacks no commit at all."""
+        receipt = receipt or read_receipt(self.location)
+        return max(receipt.step - self.fact("step", 0), 0) if receipt.commits > self.fact("commits", 0) else None
 
     # Facts about the whole profile.
 
@@ -104,7 +122,8 @@ class Store:
         self._update("sittings", "key = ?", (key,), columns)
 
     def set_checkpoint(self, sitting: int, checkpoint: Checkpoint) -> None:
-        header = {"gates": checkpoint.gates, "host": checkpoint.host, "aligned": checkpoint.alignment is not None}
+        header = {"gates": checkpoint.gates, "aligned": checkpoint.alignment is not None}
+        header |= {"host": checkpoint.host, "stream": checkpoint.stream}
         self.update_sitting(sitting, checkpoint=pack(header, checkpoint.alignment or {}))
 
     @staticmethod
@@ -112,7 +131,7 @@ class Store:
         if sitting["checkpoint"] is None:
             return Checkpoint()
         header, arrays = unpack(io.BytesIO(sitting["checkpoint"]))
-        return Checkpoint(arrays if header["aligned"] else None, header["gates"], header["host"])
+        return Checkpoint(arrays if header["aligned"] else None, header["gates"], header["host"], header.get("stream"))
 
     def tally(self, sitting: int) -> Tally:
         counts = "SELECT count(proba), count(reason), total(asked) FROM trials WHERE sitting = ?"
@@ -151,8 +170,18 @@ class Store:
         kept = {} if summary is None else {"summary": _shaped_blob(summary)}
         self._update("trials", "key = ?", (key,), {"row": _blob(row), **kept})
 
-    def set_skipped(self, key: int) -> None:
-        self._update("trials", "key = ?", (key,), {"skipped": True})
+    def set_skipped(self, key: int, skipped: bool) -> None:
+        self._update("trials", "key = ?", (key,), {"skipped": skipped})
+
+    def keep_labelled_rows(self, made_with: str) -> None:
+        query = """UPDATE trials SET kept_row = row, kept_for = ?
+                   WHERE row IS NOT NULL AND key IN (SELECT trial FROM labels)"""
+        self._run(query, (made_with,))
+
+    def restore_kept_rows(self, made_with: str) -> None:
+        """For the trials that have none. The others need no kept row."""
+        self._run("UPDATE trials SET row = kept_row WHERE row IS NULL AND kept_for = ?", (made_with,))
+        self._run("UPDATE trials SET kept_row = NULL, kept_for = NULL WHERE row IS NOT NULL AND kept_for IS NOT NULL")
 
     def forget_rows(self) -> None:
         """For when the rows no longer mean what the settings say."""
@@ -189,8 +218,9 @@ class Store:
         return self._run(query, (sitting,)).fetchall()
 
     def onsets(self, sitting: int, limit: int) -> dict[str, float]:
-        query = "SELECT id, onset FROM trials WHERE sitting = ? ORDER BY key DESC LIMIT ?"
-        return dict(reversed([tuple(record) for record in self._run(query, (sitting, limit))]))
+        """Without the trials that a crash has lost, which may be announced again."""
+        query = "SELECT id, onset FROM trials WHERE sitting = ? AND reason IS NOT ? ORDER BY key DESC LIMIT ?"
+        return dict(reversed([tuple(record) for record in self._run(query, (sitting, LOST, limit))]))
 
     def adapted_rows(self, through: int, limit: int, sitting: int | None = None) -> list[Record]:
         query = """SELECT row FROM trials WHERE key <= :through AND adapted AND row IS NOT NULL
@@ -229,12 +259,24 @@ class Store:
             self._next_step()
 
     def labelled(self, after_step: int = 0) -> list[Record]:
+        """Those that the model can learn from."""
         query = """SELECT key, sitting, id, proba, row, label, step FROM labels JOIN trials ON key = trial
-                   WHERE step > ? ORDER BY step"""
+                   WHERE step > ? AND row IS NOT NULL ORDER BY step"""
         return self._run(query, (after_step,)).fetchall()
 
     def n_labels(self) -> int:
+        """Those that are set aside included."""
         return self._run("SELECT count(step) FROM labels").fetchone()[0]
+
+    def n_set_aside(self) -> int:
+        """Labels whose trials have no row under the present settings."""
+        return self._run("SELECT count(step) FROM labels JOIN trials ON key = trial WHERE row IS NULL").fetchone()[0]
+
+    def last_labelled(self, sitting: int) -> Record | None:
+        query = (
+            "SELECT id, selection FROM labels JOIN trials ON key = trial WHERE sitting = ? ORDER BY step DESC LIMIT 1"
+        )
+        return self._run(query, (sitting,)).fetchone()
 
     # Selections and requests.
 
@@ -252,20 +294,24 @@ class Store:
     def update_selection(self, sitting: int, selection_id: str, **columns: Any) -> None:
         self._update("selections", "sitting = ? AND id = ?", (sitting, selection_id), columns)
 
-    def add_request(self, sitting: int, request: LabelRequest, expires: float) -> None:
-        self._run("DELETE FROM requests WHERE expires < ?", (time.time(),))
+    def add_request(self, sitting: int, request: LabelRequest, now: float) -> None:
+        self._run("DELETE FROM requests WHERE expires < ? AND NOT skipped", (now,))
         ids = {"trial_id": request.trial_id, "selection_id": request.selection_id}
-        self._insert("requests", sitting=sitting, expires=expires, body=json.dumps(vars(request)), **ids)
+        self._insert("requests", sitting=sitting, expires=request.expires, body=json.dumps(vars(request)), **ids)
 
     def close_request(self, sitting: int, trial_id: str | None = None, selection_id: str | None = None) -> None:
-        query = "DELETE FROM requests WHERE sitting = ? AND (trial_id = ? OR selection_id = ?)"
-        self._run(query, (sitting, trial_id, selection_id))
+        self._run(f"DELETE FROM requests WHERE {OF_TARGET}", (sitting, trial_id, selection_id))
 
-    def open_requests(self, sitting: int) -> list[tuple[LabelRequest, float]]:
-        query = "SELECT body, expires FROM requests WHERE sitting = ? AND expires > ? ORDER BY rowid"
-        return [
-            (LabelRequest(**json.loads(body)), expires) for body, expires in self._run(query, (sitting, time.time()))
-        ]
+    def skip_request(self, sitting: int, trial_id: str | None = None, selection_id: str | None = None) -> None:
+        self._update("requests", OF_TARGET, (sitting, trial_id, selection_id), {"skipped": True})
+
+    def take_skipped(self, sitting: int, trial_id: str | None, selection_id: str | None) -> list[LabelRequest]:
+        query = f"DELETE FROM requests WHERE skipped AND {OF_TARGET} RETURNING body"
+        return [LabelRequest(**json.loads(body)) for (body,) in self._run(query, (sitting, trial_id, selection_id))]
+
+    def open_requests(self, sitting: int, now: float) -> list[LabelRequest]:
+        query = "SELECT body FROM requests WHERE sitting = ? AND expires > ? AND NOT skipped ORDER BY rowid"
+        return [LabelRequest(**json.loads(body)) for (body,) in self._run(query, (sitting, now))]
 
     def _next_step(self) -> int:
         step = self.fact("step", 0) + 1

@@ -18,19 +18,20 @@ class SignalShelf:
             place = (piece.segment, piece.first, piece.first + len(piece.samples))
             self._run("INSERT INTO signal VALUES (?, ?, ?, ?)", (*place, samples))
 
-    def excerpt(self, trial: sqlite3.Row, n_electrodes: int) -> np.ndarray | None:
-        """(samples, electrodes) from the trial's lead-in to its end, or `None` if any is missing."""
-        if not trial["has_signal"]:
-            return None
-        begin, end = trial["lead_in"], trial["stop"]
-        excerpt, present = np.empty((end - begin, n_electrodes), np.float32), np.zeros(end - begin, bool)
+    def excerpt(self, segment: str, earliest: int, first: int, stop: int, n_electrodes: int) -> np.ndarray | None:
+        """(samples, electrodes) up to `stop`, as far back as they run unbroken, to `earliest` at most.
+
+        `None` if any from `first` on is missing.
+        """
+        excerpt, present = np.empty((stop - earliest, n_electrodes), np.float32), np.zeros(stop - earliest, bool)
         query = "SELECT first, stop, samples FROM signal WHERE segment = ? AND stop > ? AND first < ?"
-        for first, stop, blob in self._run(query, (trial["segment"], begin, end)):
-            low, high = max(first, begin), min(stop, end)
-            samples = np.frombuffer(blob, "<f4").reshape(stop - first, n_electrodes)
-            excerpt[low - begin : high - begin] = samples[low - first : high - first]
-            present[low - begin : high - begin] = True
-        return excerpt if present.all() else None
+        for begin, end, blob in self._run(query, (segment, earliest, stop)):
+            low, high = max(begin, earliest), min(end, stop)
+            samples = np.frombuffer(blob, "<f4").reshape(end - begin, n_electrodes)
+            excerpt[low - earliest : high - earliest] = samples[low - begin : high - begin]
+            present[low - earliest : high - earliest] = True
+        unbroken = np.flatnonzero(~present).max(initial=-1) + 1
+        return excerpt[unbroken:] if earliest + unbroken <= first else None
 
     def release(self, after_key: int, through_key: int) -> None:
         """Drops the signal of the unlabelled trials in this range, except what other trials share."""

@@ -1,0 +1,74 @@
+"""A store's tables. A new store is made as version 1 and migrated, so that there is one layout for each version."""
+
+import sqlite3
+
+APPLICATION_ID = int.from_bytes(b"bcid")
+
+VERSION_1 = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = 1;
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE sittings (
+    key INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, token TEXT, started REAL NOT NULL, last_trial REAL,
+    ended INTEGER NOT NULL DEFAULT 0, mode TEXT NOT NULL DEFAULT 'learn', frozen_at INTEGER,
+    calibration TEXT NOT NULL DEFAULT 'calibrating', checkpoint BLOB
+);
+-- A trial has either a reason for its rejection, or probabilities.
+CREATE TABLE trials (
+    key INTEGER PRIMARY KEY, sitting INTEGER NOT NULL, id TEXT NOT NULL, onset REAL NOT NULL, time REAL NOT NULL,
+    reason TEXT, mode TEXT, adapted INTEGER NOT NULL DEFAULT 0, continuous INTEGER NOT NULL DEFAULT 0,
+    named_by_daemon INTEGER NOT NULL DEFAULT 0, asked INTEGER NOT NULL DEFAULT 0, skipped INTEGER NOT NULL DEFAULT 0,
+    selection TEXT, lit TEXT, has_signal INTEGER NOT NULL DEFAULT 0, segment TEXT, lead_in INTEGER, first INTEGER,
+    stop INTEGER, window_start REAL, repaired TEXT, proba BLOB, row BLOB, summary BLOB
+);
+CREATE INDEX trials_by_id ON trials (sitting, id);
+CREATE INDEX trials_by_selection ON trials (sitting, selection) WHERE selection IS NOT NULL;
+CREATE INDEX trials_by_time ON trials (sitting, onset) WHERE continuous;
+CREATE INDEX trials_by_signal ON trials (segment, stop, lead_in) WHERE has_signal;
+-- `step` orders what the model has learned. A practice trial's label has none.
+CREATE TABLE labels (
+    trial INTEGER PRIMARY KEY, label TEXT NOT NULL, step INTEGER UNIQUE, by_selection INTEGER NOT NULL,
+    time REAL NOT NULL
+);
+CREATE TABLE selections (
+    sitting INTEGER NOT NULL, id TEXT NOT NULL, definition TEXT NOT NULL, label TEXT,
+    ended INTEGER NOT NULL DEFAULT 0, asked INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (sitting, id)
+);
+CREATE TABLE requests (
+    sitting INTEGER NOT NULL, trial_id TEXT, selection_id TEXT, expires REAL NOT NULL, body TEXT NOT NULL
+);
+-- Unfiltered microvolts, as little-endian float32 of shape (stop - first, electrodes).
+CREATE TABLE signal (segment TEXT NOT NULL, first INTEGER NOT NULL, stop INTEGER NOT NULL, samples BLOB NOT NULL);
+CREATE INDEX signal_by_place ON signal (segment, stop, first);
+"""
+
+VERSION_2 = """
+-- `stop` lies `margin` samples past the window's end. `delay` is `markers.delay` when the window was cut.
+ALTER TABLE trials ADD COLUMN margin INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE trials ADD COLUMN delay REAL;
+-- A labelled trial whose row cannot be made again keeps its last one, for when those settings return.
+ALTER TABLE trials ADD COLUMN kept_row BLOB;
+ALTER TABLE trials ADD COLUMN kept_for TEXT;
+-- `expires` is now on the daemon's clock.
+DELETE FROM requests;
+ALTER TABLE requests ADD COLUMN skipped INTEGER NOT NULL DEFAULT 0;
+INSERT INTO facts SELECT 'delay', json_quote(coalesce(json_extract(value, '$.markers.delay'), 0.0))
+    FROM facts WHERE name = 'settings';
+UPDATE trials SET delay = (SELECT value FROM facts WHERE name = 'delay') WHERE NOT continuous AND proba IS NOT NULL;
+-- The configured profile may have been another person's.
+UPDATE facts SET value = json_remove(value, '$.profile') WHERE name = 'settings';
+"""
+SCRIPTS = (VERSION_1, VERSION_2)
+VERSION = len(SCRIPTS)
+RECORD_TABLES = ("facts", "sittings", "trials", "labels", "selections", "requests")
+
+
+def version_of(connection: sqlite3.Connection) -> int:
+    return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def migrate(connection: sqlite3.Connection, version: int = VERSION) -> None:
+    """All or nothing."""
+    if scripts := SCRIPTS[version_of(connection) : version]:
+        with connection:
+            connection.executescript(f"BEGIN IMMEDIATE; {''.join(scripts)} PRAGMA user_version = {version};")

@@ -1,0 +1,21 @@
+"""The clock of sessions. The calendar steps at a time sync, and the LSL clock stands still during sleep."""
+
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+
+def uptime() -> float:
+    """Seconds since the computer started, sleep included."""
+    if sys.platform == "win32":
+        return time.monotonic()
+    return time.clock_gettime(time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC)
+
+
+@cache
+def boot() -> str:
+    """Names this start of the computer. Uptimes of different starts cannot be compared."""
+    if sys.platform == "linux":
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{(time.time() - uptime()) / 60:.0f}"

@@ -1,0 +1,79 @@
+"""Keeps out of a session the trials that are not its own."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+from bcid.engine.agenda import MAX_WAITING, SAME_ONSET
+from bcid.engine.lifecycle import State
+from bcid.engine.pauses import Pause
+from bcid.engine.sitting import Sitting
+from bcid.protocol.codec import Refusal
+from bcid.protocol.commands import AnnounceTrial, Command, OpenSelection, SetMode, Targeted
+
+RETRY_SECONDS = 5.0
+"""For this long, a cued trial without an onset that repeats one of the last session is taken for its retry."""
+MAX_CLOCK_DISTANCE = 120.0
+
+
+class Admitted(NamedTuple):
+    trial: AnnounceTrial
+    arrival: float
+
+
+class Admission:
+    def __init__(self, lead: float) -> None:
+        """`lead` is the time from an onset to its window's start."""
+        self._lead = min(lead, 0.0)
+        self.session_start = -math.inf
+        self._admitted: deque[Admitted] = deque(maxlen=MAX_WAITING)
+        self._earlier: list[Admitted] = []
+        self.refused: deque[str | None] = deque(maxlen=MAX_WAITING)
+        """A label for one of these ids must not go to an earlier person who had it too."""
+
+    def begin(self, session_start: float) -> None:
+        """A trial that was announced ahead of time is the last session's, although its onset lies in this one."""
+        self.session_start = session_start
+        self._earlier = [
+            each
+            for each in (*self._earlier, *self._admitted)
+            if (each.arrival + RETRY_SECONDS if each.trial.onset is None else each.trial.onset) >= session_start
+        ]
+        self._admitted.clear()
+        self.refused.clear()
+
+    def check(self, command: Command, sitting: Sitting, pause: Pause, now: float) -> None:
+        if sitting.state is State.CLOSED and isinstance(command, AnnounceTrial | OpenSelection | SetMode):
+            raise Refusal("no_session", sitting.notices[0].text)
+        if isinstance(command, Targeted) and command.session is None and (name := command.trial_id):
+            if not sitting.agenda.knows(name) and name in self.refused:
+                raise Refusal("unknown_trial", f"trial {name!r} was refused when it was announced")
+            return
+        if not isinstance(command, AnnounceTrial):
+            return
+        if command.profile not in (None, sitting.profile) and sitting.state in (State.CONFIGURED, State.NAMED):
+            raise Refusal(
+                "wrong_profile",
+                f"this trial is for {command.profile!r}, and the open profile is {sitting.profile!r}."
+                " Send `session` for the person in the chair",
+            )
+        if command.onset is None and pause.hides_arrival(now) and not sitting.agenda.knows(command.trial_id or ""):
+            raise Refusal("paused", f"{pause.message} So the time of this trial, which has no `onset`, is unknown")
+        # An onset on another clock has an error of its own.
+        is_early = command.onset is not None and now - MAX_CLOCK_DISTANCE <= command.onset < self._first_onset
+        if is_early or any(_is_retry(command, now, earlier) for earlier in self._earlier):
+            raise Refusal("session_ended", "this trial or its window dates from before the session began")
+        self._admitted.append(Admitted(command, now))
+
+    @property
+    def _first_onset(self) -> float:
+        return self.session_start - self._lead
+
+
+def _is_retry(trial: AnnounceTrial, now: float, earlier: Admitted) -> bool:
+    before = earlier.trial
+    if trial.onset is not None and before.onset is not None:
+        return abs(trial.onset - before.onset) <= SAME_ONSET
+    is_cued = trial.onset is before.onset and trial.trial_id is not None and trial.label is not None
+    is_same = (trial.trial_id, trial.label) == (before.trial_id, before.label)
+    return is_cued and is_same and now < earlier.arrival + RETRY_SECONDS
