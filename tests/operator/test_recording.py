@@ -65,10 +65,10 @@ class RecordedLab(Lab):
         self.engine.close()
         return self.engine.recorder.folder
 
-    def close(self):
+    def close(self, on_purpose=True):
         if self.engine:
             self.engine.close()
-        super().close()
+        super().close(on_purpose)
 
 
 @pytest.fixture

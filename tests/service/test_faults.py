@@ -187,7 +187,7 @@ def test_sleep_is_idle_time_and_a_step_of_the_calendar_is_not(daemon, tmp_path):
     assert let_pass("slept", 28)["session"] == session
     let_pass("slept", 3)
     assert it.expect("session_ended", reason="idle")["session"] == session
-    nobody = it.expect("status", fault="unidentified")
+    nobody = it.expect("status", session_state="unidentified")
     assert nobody["previous"]["profile"] == "ben" and "'ben'" in nobody["message"]
     it.outlet.catch_up()
     assert it.trial("right", label="right")["profile"] == nobody["profile"] not in ("anna", "ben")
