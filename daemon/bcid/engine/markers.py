@@ -28,6 +28,13 @@ class Echoes:
         return False
 
 
+def starts_trial(text: str, marker_classes: Mapping[str, str | None]) -> bool:
+    try:
+        return isinstance(marker_command(text, 0.0, marker_classes), AnnounceTrial)
+    except Refusal:
+        return False
+
+
 def marker_command(text: str, onset: float, marker_classes: Mapping[str, str | None]) -> Command | None:
     """`None` for a marker that is meant for other software."""
     if (key := marker_key(text)) in marker_classes:

@@ -45,9 +45,11 @@ class Survey:
     hum_share: float
     n_windows: int
     rejections: list[Rejection]
+    clock_problem: str | None
+    trigger_idle: int
 
     def findings(self) -> list[Finding]:
-        return [self._scale(), *self._electrodes(), self._hum(), self._clock(), self._windows()]
+        return [self._scale(), *self._electrodes(), self._hum(), self._clock(), *self._trigger(), self._windows()]
 
     def _scale(self) -> Finding:
         live = [health.rms for health in self.channels.values() if health.state == "good"]
@@ -84,7 +86,15 @@ class Survey:
         text = f"About {self.measured_rate:.1f} samples a second, of {self.rate:g} declared."
         if broken:
             text += f" {len(broken)} of {self.n_windows} seconds are broken: {broken[-1].detail}"
+        if self.clock_problem:
+            return Finding("clock", f"{text} {self.clock_problem}", fit=False)
         return Finding("clock", text, len(broken) <= MAX_REJECTED * self.n_windows)
+
+    def _trigger(self) -> list[Finding]:
+        if not (idle := self.trigger_idle):
+            return []
+        text = f"The line stays at {idle} (0x{idle:X}), not at 0."
+        return [Finding("trigger", f"{text} If those bits are no part of your codes, set stream.trigger_mask.")]
 
     def _windows(self) -> Finding:
         text = f"{self.n_windows - len(self.rejections)} of {self.n_windows} seconds would be decoded."
@@ -113,7 +123,18 @@ def survey(recording: Recording, path: SignalPath) -> Survey:
     mains, rejections = _mains(recording.data[: 60 * step], path.rate), [each for each in outcomes if each]
     # A line through all the stamps, as the path's own estimate needs half a minute on a stream that comes in bursts.
     measured = 1 / np.polyfit(np.arange(len(stamps)), stamps, 1)[0]
-    return Survey(channels, path.rate, measured, path.unit_correction, mains, median(shares), len(outcomes), rejections)
+    return Survey(
+        channels,
+        path.rate,
+        measured,
+        path.unit_correction,
+        mains,
+        median(shares),
+        len(outcomes),
+        rejections,
+        recording.clock_problem,
+        path.trigger.idle if path.trigger else 0,
+    )
 
 
 def _usual(looks: list[ChannelHealth]) -> ChannelHealth:

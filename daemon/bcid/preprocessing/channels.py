@@ -44,6 +44,11 @@ class ChannelTable:
             return [self._index(self._stream.trigger, "stream.trigger")]
         chosen = {self._index(channel, "stream.channels") for channel in self._stream.channels or ()}
         found = [index for index in range(len(self.names)) if self._is_trigger(index) and index not in chosen]
+        if self._stream.trigger_mask and not found:
+            raise ConfigError(
+                f"stream.trigger_mask: there is no trigger channel among {self._listing()};"
+                " name it with stream.trigger, or leave the mask out"
+            )
         # Beside its codes, an amplifier may send their running number, which is a marker by type alone.
         return sorted(found, key=lambda index: not _TRIGGER_NAME.fullmatch(self.names[index]))
 

@@ -25,6 +25,8 @@ MAX_SLOW_BACKLOG = 2.0
 """Seconds of lateness beyond which a stream gets the least patience, unless it is already catching up."""
 MAX_UNSETTLED_SECONDS = 12.0
 MAX_BREAKS_PER_BLOCK = 16
+SMOOTH, MAX_SMOOTH_CHANGE = 1e-4, 0.12
+"""How far a smooth stream's steps differ from each other, and from the declared one, as shares of a step."""
 
 
 class SampleClock:
@@ -172,11 +174,28 @@ class SampleClock:
             self.rhythm.observe(0.0, self.count - 1, stamps.item(-1))
             self._levelled = True
             self._refit(self.count - 1, lateness.item(-1))
-        else:
+        elif self.settled == self.count or not self._follow_smooth_stamps():
             self._learn_from_uneven(first, stamps, lateness)
             self._break_while(waiting=True)
         while (stop := self.segments[0].stop) is not None and stop < self.count - self._stamps.capacity:
             self.segments.popleft()
+
+    def _follow_smooth_stamps(self) -> bool:
+        """Stamps that leave the line in even steps have lost no sample. Their rate is not the line's."""
+        assert self._open
+        stamps = self._read(self.settled - 1, self.count)
+        steps, nominal = np.diff(stamps), self.rhythm.nominal
+        if len(steps) < 3 or np.abs(steps / nominal - 1).max() > MAX_SMOOTH_CHANGE:
+            return False
+        if np.median(np.abs(np.diff(steps))) > SMOOTH * nominal:
+            return False
+        period = np.median(steps[-5:]).item()
+        self._line = Line(self.count - 1, stamps.item(-1), period)
+        self._open.lines.append(self._line)
+        self._fit, self._levelled = LineFit(period), True
+        self.rhythm.observe(0.0, self.count - 1, self._line.time)
+        self.settled, self.settled_time = self.count, self._line.time
+        return True
 
     def _learn_from_uneven(self, first: int, stamps: Floats, lateness: Floats) -> None:
         assert self._open

@@ -71,6 +71,8 @@ class StreamSettings(Section):
     """Samples a second, in place of the declared rate."""
     trigger: Channel | None = None
     """The trigger channel's name or index. Left out, a channel whose type or name says that it is one."""
+    trigger_mask: int | None = Field(default=None, gt=0, lt=2**32)
+    """The trigger channel's bits that count, such as `0xFF`. Left out, all of them, or BioSemi's low 16."""
     rate_tolerance: float = Field(default=0.05, gt=0, le=0.5)
     """Trials are rejected while the measured rate is off by more than this share."""
 
@@ -79,6 +81,14 @@ class StreamSettings(Section):
     def _symbols_too(cls, value: Any) -> Any:
         symbols = {"V": "volts", "mV": "millivolts", "uV": "microvolts", "µV": "microvolts", "nV": "nanovolts"}
         return symbols.get(value, value) if isinstance(value, str) else value
+
+    @field_validator("trigger_mask", mode="before")
+    @classmethod
+    def _in_any_base(cls, value: Any) -> Any:
+        try:
+            return int(value, 0) if isinstance(value, str) else value
+        except ValueError:
+            raise ValueError("expected a whole number, such as 255 or 0xFF") from None
 
     @model_validator(mode="after")
     def _wide_discovery_names_its_stream(self) -> Self:

@@ -1,27 +1,121 @@
-"""Events from a trigger channel."""
+"""Events from a trigger channel.
+
+As in `mne.find_events`, every rise of the line is an event. Where MNE passes over every fall, a fall is an event here
+if it brings a new code: 2 then 1 gives both, and 1, 9, 1 gives no second 1.
+"""
 
 from collections import deque
+from collections.abc import Collection
 
 import numpy as np
 
+from bcid.arrays import Floats
 from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.markers import marker_key
 
 BIOSEMI_NAMES = ("status", "trig1")
+BIOSEMI_MASK = 0xFFFF
+"""BioSemi keeps the amplifier's own state in the bits above the sixteenth."""
+MAX_CODES = 64
+
+
+def line_levels(column: np.ndarray, mask: int | None) -> Floats:
+    """A negative value is a port's unsigned 16 or 32 bits, sent as a signed number."""
+    levels = column.astype(np.float64)
+    levels[~(np.abs(levels) < 2**53)] = 0
+    if mask is not None:
+        return (np.rint(levels).astype(np.int64) & mask).astype(np.float64)
+    return np.where(levels > -1, np.maximum(levels, 0), levels % np.where(levels < -(2**15), 2**32, 2**16))
+
+
+def mask_advice(seen: Collection[str], wanted: Collection[str]) -> str | None:
+    """What to tell the user if no code that was seen is a wanted one, but some would be without their high bits."""
+    if any(code in wanted for code in seen):
+        return None
+    for mask in (2**bits - 1 for bits in (16, 8, 7, 6, 5, 4, 3, 2)):
+        for code in seen:
+            if code.isdecimal() and (masked := int(code) & mask) and str(masked) in wanted:
+                return (
+                    f"The trigger code {code} (0x{int(code):X}) is {masked} with higher bits set."
+                    f" To ignore those bits, set stream.trigger_mask = 0x{mask:X}."
+                )
+    return None
+
+
+class OnsetFinder:
+    """Finds (sample, code) in a line's levels, in any chunking. A code is judged once its next sample is there."""
+
+    def __init__(self, idle: float) -> None:
+        self.idle = self._level = self._previous = idle
+        """The level at the start, until the line has been at zero."""
+        self._beneath = {round(idle)}
+        """The levels of this pulse whose bits have stayed on."""
+        self._late_bits = 0
+        """Bits that came on under a much higher code, as a cue's do while a button is held."""
+        self._unjudged: int | None = None
+
+    @property
+    def is_judged(self) -> bool:
+        return self._unjudged is None
+
+    def find(self, levels: Floats, first: int) -> list[tuple[int, str]]:
+        onsets = []
+        for index in np.flatnonzero(np.diff(levels, prepend=self._level)).tolist():
+            level = levels.item(index)
+            if self._unjudged == first + index - 1 and self._is_transition(level):
+                self._unjudged = None
+            onsets += self.flush()
+            self._level, self._unjudged = level, first + index
+        if self._unjudged != first + len(levels) - 1:
+            onsets += self.flush()
+        return onsets
+
+    def flush(self) -> list[tuple[int, str]]:
+        if (index := self._unjudged) is None:
+            return []
+        level, previous, bits = self._level, self._previous, round(self._level)
+        is_onset = level > previous or (level > 0 and bits not in self._beneath and bits != self._late_bits)
+        added = bits - round(previous)
+        self._late_bits = added if 0 < 4 * added <= previous and not added & round(previous) else 0
+        if not level:
+            self.idle = 0.0
+        self._beneath = {held for held in self._beneath if held & bits == held and level != self.idle} | {bits}
+        self._previous, self._unjudged = level, None
+        return [(index, marker_key(round(level, 6)))] if is_onset else []
+
+    def _is_transition(self, following: float) -> bool:
+        """A port's bits do not all change at once, so one sample between two codes can hold some bits of each."""
+        if following == self._previous or not self._level:
+            return False
+        return not round(self._level) & ~(round(self._previous) | round(following))
 
 
 class TriggerReader:
-    """An event is a change to a code above zero. It is reported once its sample's time is settled."""
+    """An event is reported once its sample's time is settled."""
 
-    def __init__(self, name: str) -> None:
-        # BioSemi keeps the amplifier's own state in the bits above the sixteenth.
-        self._modulus = 2**16 if name.lower() in BIOSEMI_NAMES else None
-        self._last: float | None = None
+    def __init__(self, name: str, mask: int | None = None) -> None:
+        self._mask = BIOSEMI_MASK if mask is None and name.lower() in BIOSEMI_NAMES else mask
+        self._finder: OnsetFinder | None = None
+        self._steady: float | None = None
+        """The channel's last value, once it has been judged."""
+        self._codes: set[str] = set()
         self._waiting: deque[tuple[int, str]] = deque()
 
+    @property
+    def idle(self) -> int:
+        """The level that the line began with, or 0 if it has been at zero."""
+        return round(self._finder.idle) if self._finder else 0
+
+    @property
+    def codes_above_idle(self) -> Collection[str]:
+        """The first codes of a line that has never been at zero."""
+        return self._codes if self.idle else ()
+
     def read(self, column: np.ndarray, clock: SampleClock) -> list[tuple[float, str]]:
-        """`column` holds the samples that `clock` has just been given, or none."""
-        if len(column) and (self._last is None or (column != self._last).any()):
+        """`column` holds the samples that `clock` has just been given, or none at the end of a file."""
+        if not len(column):
+            self._waiting += self._finder.flush() if self._finder else []
+        elif self._steady is None or (column != self._steady).any():
             self._find(column, clock.count - len(column))
         events = []
         while self._waiting and self._waiting[0][0] < clock.settled:
@@ -31,10 +125,11 @@ class TriggerReader:
         return events
 
     def _find(self, column: np.ndarray, first: int) -> None:
+        levels = line_levels(column, self._mask)
         # A level that is there from the start is the line's idle state, or an event whose onset was missed.
-        levels = np.concatenate(([column[0] if self._last is None else self._last], column), dtype=np.float64)
-        levels[~np.isfinite(levels)] = 0
-        self._last = levels.item(-1)
-        codes = levels % self._modulus if self._modulus else levels
-        for index in np.flatnonzero((codes[1:] != codes[:-1]) & (codes[1:] > 0)).tolist():
-            self._waiting.append((first + index, marker_key(round(codes.item(index + 1), 6))))
+        self._finder = self._finder or OnsetFinder(levels.item(0))
+        onsets = self._finder.find(levels, first)
+        self._waiting += onsets
+        self._steady = column.item(-1) if self._finder.is_judged else None
+        if len(self._codes) < MAX_CODES:
+            self._codes.update(code for _, code in onsets)

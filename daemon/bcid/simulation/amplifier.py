@@ -147,7 +147,8 @@ class Amplifier:
                 data, stamps, sent = held.popleft()
                 due = int(np.maximum.accumulate(sent).searchsorted(now, side="right"))
                 if due:
-                    stamps_now = self.started_at + stamps[:due] / (1 + self.faults.rate_error) + self._clock_error()
+                    pace = 1 if self.faults.counts_samples else 1 + self.faults.rate_error
+                    stamps_now = self.started_at + stamps[:due] / pace + self._clock_error()
                     self._eeg.push_chunk(np.ascontiguousarray(data[:due], np.float32), stamps_now.tolist())
                 if due < len(sent):
                     held.appendleft((data[due:], stamps[due:], sent[due:]))

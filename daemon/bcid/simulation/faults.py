@@ -26,6 +26,8 @@ class Faults:
     """(time, step): from then on the stamps are off by that step."""
     rate_error: float = 0.0
     """The real rate is the declared one times one plus this."""
+    counts_samples: bool = False
+    """Each stamp is the sample's number over the declared rate, so `rate_error` makes the stamps drift."""
     unix_time: bool = False
     """The EEG and its markers are stamped in Unix time."""
     stuck: Mapping[int, tuple[float, float]] = field(default_factory=dict)

@@ -29,7 +29,8 @@ def capture(stream: StreamSettings, seconds: float) -> Recording:
                 raise BcidError(source.message)
             if isinstance(item, Chunk):
                 chunks.append(Chunk(item.data.copy(), item.stamps))
+        problem = source.stamp_problem()
     if not chunks:
-        raise BcidError(f"{name!r} sent no samples. Check the amplifier and its link.")
+        raise BcidError(problem or f"{name!r} sent no samples. Check the amplifier and its link.")
     data, stamps = (np.concatenate(parts) for parts in zip(*chunks, strict=True))
-    return Recording(found.description, data, stamps - stamps[0], [])
+    return Recording(found.description, data, stamps - stamps[0], [], clock_problem=problem)

@@ -42,6 +42,13 @@ def clock_error(name: str, error: float) -> str:
     )
 
 
+def stamp_error(name: str, problem: str) -> str:
+    return (
+        f"Clock error: {name!r} {problem}. Make its program stamp each chunk with LSL's local_clock(),"
+        " not by counting samples."
+    )
+
+
 class Connection:
     """Opening blocks. It and every read raise `RuntimeError` when the outlet has gone."""
 
@@ -51,6 +58,7 @@ class Connection:
         # liblsl's own recovery would accept an outlet with another rate or other channels, unseen.
         self.inlet = pylsl.StreamInlet(found, max_buflen=BUFFER_SECONDS, recover=False, as_numpy=True)
         self.description = describe(self.inlet.info(OPEN_TIMEOUT))
+        self.opened: float = pylsl.local_clock()
         self.inlet.open_stream(OPEN_TIMEOUT)
         self.abandoned = False
         self._offsets: deque[float] = deque(maxlen=5)

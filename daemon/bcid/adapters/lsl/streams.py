@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from bcid.adapters.lsl.connection import MAX_CLOCK_ERROR, Connection, clock_error, describe
+from bcid.adapters.lsl.connection import MAX_CLOCK_ERROR, Connection, clock_error, describe, stamp_error
 from bcid.adapters.lsl.library import WAVE_SECONDS, configure_lsl, load_pylsl
 from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.drift import StampCorrection
 from bcid.preprocessing.settings import StreamSettings
 
 MAX_MARKER_KINDS = 100
@@ -50,6 +51,7 @@ def _listen(info: Any, seconds: float) -> StreamReport:
     try:
         connection = Connection(info)
         report.description, report.clock_offset = connection.description, connection.offset
+        correction = StampCorrection(info.nominal_srate(), connection.opened) if is_signal else None
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             if is_signal:
@@ -65,8 +67,12 @@ def _listen(info: Any, seconds: float) -> StreamReport:
                 if abs(error := stamps[-1] - pylsl.local_clock()) < MAX_CLOCK_ERROR:
                     counts.append(report.n_samples)
                     times.append(stamps[-1])
+                    if correction:
+                        correction.take(np.asarray(stamps), pylsl.local_clock())
                 else:
                     report.problem = clock_error(info.name(), error)
+        if correction and not report.problem and (problem := correction.problem()):
+            report.problem = stamp_error(info.name(), problem)
     except (RuntimeError, ValueError) as error:
         report.problem = f"It cannot be read: {error}"
     if is_signal and len(times) > 2 and times[-1] > times[0]:

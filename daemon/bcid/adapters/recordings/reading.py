@@ -47,7 +47,7 @@ def _read(path: Path, stream: StreamSettings, marker_stream: str | None, wanted:
         return read_xdf(path, stream, marker_stream, wanted)
     if is_sitting(path):
         return read_sitting(path, stream)
-    return read_csv(path) if path.suffix.lower() == ".csv" else read_with_mne(path, stream)
+    return read_csv(path, stream.trigger_mask) if path.suffix.lower() == ".csv" else read_with_mne(path, stream)
 
 
 def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: Wanted) -> Recording:
@@ -57,7 +57,8 @@ def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: W
     if not triggers:
         return recording
     rate = stream_rate(description, stream)
-    found = [_events(recording.data[:, index], recording.stamps, rate, table.names[index]) for index in triggers]
+    readers = {index: TriggerReader(table.names[index], stream.trigger_mask) for index in triggers}
+    found = [_events(recording.data[:, index], recording.stamps, rate, reader) for index, reader in readers.items()]
     events = max(found, key=lambda events: (sum(wanted(code) for _, code in events), len(events)))
     # Many files hold each event twice: in the channel, and as an annotation or in a marker stream.
     known = {text for _, text in recording.markers}
@@ -66,12 +67,12 @@ def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: W
     return replace(recording, description=replace(description, types=types), markers=markers)
 
 
-def _events(column: np.ndarray, stamps: Floats, rate: float, name: str) -> Markers:
+def _events(column: np.ndarray, stamps: Floats, rate: float, reader: TriggerReader) -> Markers:
     """Timed by the sample clock, as they would be live, so that each onset falls on its own sample."""
     if (column == column[0]).all():
         return []
     step = round(rate)
-    clock, reader, events = SampleClock(rate, 30 * step, 1.0), TriggerReader(name), []
+    clock, events = SampleClock(rate, 30 * step, 1.0), []
     for first in range(0, len(stamps), step):
         clock.extend(stamps[first : first + step])
         events += reader.read(column[first : first + step], clock)

@@ -24,3 +24,5 @@ class Recording:
     """(onset, text). From `read_recording` they are `marker_key`s in order of time, with a trigger channel's events."""
     marker_streams: tuple[str, ...] = ()
     """The names of the LSL streams that the markers came from."""
+    clock_problem: str | None = None
+    """What the arrival of a live stream's samples showed to be wrong with their stamps."""

@@ -1,0 +1,266 @@
+"""Puts a live stream's stamps back on the local clock when they drift or jump away from it.
+
+No sample can be stamped after its arrival. When one is, the samples are held until their pace shows why. If they come
+faster than real time, it is a replay, and its stamps stand. If they come in real time, the stamps are wrong, and an
+offset is taken off them. Stamps also stand if the trials' onsets keep to the same clock. Sound stamps are not touched.
+"""
+
+import math
+from statistics import median
+
+import numpy as np
+
+from bcid.arrays import Floats
+from bcid.preprocessing.arrivals import (
+    FIT_SLOTS,
+    LONGEST_PAUSE,
+    PACE_SLOTS,
+    SLOT_SECONDS,
+    Arrival,
+    Arrivals,
+    keep_pace,
+)
+from bcid.preprocessing.onsets import LEAST_DIFFERENCE, OnsetClock
+
+NOISE = 0.02
+TOLERANCE = 0.05
+LEAST_STEP = 0.1
+"""A smaller error is made up gradually, which breaks no window."""
+SLEW_SECONDS, FASTEST_SLEW = 2.0, 0.015
+FASTEST_DRIFT = 0.1
+"""Seconds a second. No amplifier's crystal is off by as much."""
+REPLAY_SURPLUS = 0.15
+HOLD_SECONDS, MAX_HELD_SLOTS = 1.2, 6
+LONG_CREEP_SLOTS = 120
+LATE = 0.5
+
+
+def are_ahead(arrivals: list[Arrival]) -> bool:
+    """Players of recordings send each chunk when its first sample is due, and their stamps are right."""
+    first = median(arrival.first_lead for arrival in arrivals)
+    return first > NOISE or (first < -LEAST_STEP and max(arrival.lead for arrival in arrivals) > LEAST_STEP)
+
+
+def _undo_brief_jump(stamps: Floats, steps: Floats) -> bool:
+    """Mends stamps that jump once and return. `steps` are their differences, less the period."""
+    if len(steps) < 3:
+        return False
+    other, *largest = np.argsort(np.abs(steps))[-3:].tolist()
+    away, back = sorted(largest)
+    if abs(steps[away] + steps[back]) > NOISE or abs(steps[away]) < max(TOLERANCE, 4 * abs(steps[other])):
+        return False
+    stamps[away:back] -= steps[away]
+    return True
+
+
+class StampCorrection:
+    def __init__(self, rate: float, opened: float) -> None:
+        """No sample was sent before the time `opened`."""
+        self.arrivals = Arrivals(rate)
+        self.is_replay = False
+        self._onsets = OnsetClock()
+        self._follows = False
+        self._offset = self._slope = self._anchor = 0.0
+        self._delay: float | None = None
+        """The link's shortest delay, as it was at first."""
+        self._most_ahead, self._most_back = 1.5 * NOISE, LEAST_STEP
+        """How far this stream's sound stamps may lead, and run backwards."""
+        self._most_surplus = -opened
+        self._surplus_time = opened
+        self._last_stamp = math.nan
+        self._held: list[Floats] = []
+        self._held_arrivals: list[Arrival] = []
+        self._before: list[Arrival] = []
+        """The slots before the held samples."""
+        self._held_from = self._reviewed = 0
+
+    @property
+    def offset(self) -> float:
+        """What is taken off the newest stamp."""
+        return self._offset_at(self.arrivals.latest.position)
+
+    @property
+    def is_correcting(self) -> bool:
+        return self._follows or self._offset != 0
+
+    def take(self, stamps: Floats, now: float) -> Floats | None:
+        """The right stamps of these samples and all that were held, or None to hold them. `stamps` may be empty."""
+        if len(stamps):
+            arrival = self.arrivals.add(stamps.item(0), stamps.item(-1), len(stamps), now)
+            if not self._held:
+                if self.is_replay or not self._is_suspect(stamps, arrival):
+                    return self._release(stamps, arrival.surplus, now)
+                self._begin_holding(stamps.item(0) - now)
+            self._held.append(stamps)
+            self._held_arrivals.append(arrival)
+        return self._end_holding(now) if self._held else None
+
+    def note_onset(self, onset: float, now: float) -> bool:
+        """Whether this trial's onset shows that the stamps given out so far were wrong."""
+        arrivals, before = self.arrivals, self.offset
+        if not arrivals.count:
+            return False
+        lead = max(arrival.lead for arrival in self._held_arrivals) if self._held else arrivals.lead
+        self._onsets.add(onset - now, lead, onset - arrivals.latest.time - arrivals.latest.lead)
+        if self._onsets.verdict == "stream" and (lead > 0 or self.is_correcting):
+            self._take_as_replay()
+        elif not self._held and not self._follows:
+            self._reconsider(now)
+        return abs(self.offset - before) > LEAST_STEP
+
+    def review(self, now: float) -> None:
+        """Call between chunks. It does its work twice a second."""
+        if self._reviewed == self.arrivals.n_slots or self._held:
+            return
+        self._reviewed = self.arrivals.n_slots
+        if self._follows:
+            self._steer()
+        else:
+            self._reconsider(now)
+
+    def problem(self) -> str | None:
+        """What is wrong with the stamps as they come, whether it is corrected or not."""
+        arrivals = self.arrivals
+        if not arrivals.count:
+            return None
+        recent = [*arrivals.recent(), arrivals.latest]
+        lead, creep = max(arrival.lead for arrival in recent), arrivals.creep()
+        if lead > TOLERANCE and (are_ahead(recent) or self.is_correcting):
+            return f"is stamped {lead:.2f} s in the future"
+        if creep and (creep.change < 0 or lead > NOISE):
+            seconds = creep.n_slots * SLOT_SECONDS
+            return f"has stamps that drifted by {creep.change:+.2f} s in {seconds:g} s"
+        if self.is_correcting:
+            return "has stamps that jumped"
+        return f"is stamped {-lead:.2f} s in the past, or arrives that late" if lead < -LATE else None
+
+    def _offset_at(self, position: float) -> float:
+        return self._offset + self._slope * (position - self._anchor)
+
+    def _relative(self, arrivals: list[Arrival]) -> list[Arrival]:
+        """With the leads that remain after the correction."""
+        offsets = [self._offset_at(arrival.position) for arrival in arrivals]
+        pairs = zip(arrivals, offsets, strict=True)
+        return [a._replace(lead=a.lead - offset, first_lead=a.first_lead - offset) for a, offset in pairs]
+
+    def _is_suspect(self, stamps: Floats, arrival: Arrival) -> bool:
+        lead = arrival.lead - self._offset_at(arrival.position)
+        if lead > -LEAST_STEP:
+            return lead > self._most_ahead
+        # Late samples have stamps that go on. Those of a clock that was set back do not.
+        shortfall = len(stamps) * self.arrivals.period - (stamps.item(-1) - self._last_stamp)
+        return shortfall > self._most_back and np.diff(stamps, prepend=self._last_stamp).min() < -self._most_back
+
+    def _release(self, stamps: Floats, surplus: float, now: float) -> Floats:
+        self._last_stamp, self._surplus_time = stamps.item(-1), now
+        if surplus > self._most_surplus:
+            self._most_surplus = surplus
+        if not self._slope:
+            return stamps - self._offset if self._offset else stamps
+        return stamps - self.offset + np.arange(len(stamps) - 1, -1, -1) * (self._slope * self.arrivals.period)
+
+    def _begin_holding(self, first_lead: float) -> None:
+        self._before, self._held_from = self.arrivals.recent(), self.arrivals.n_slots
+        self._onsets.forget()
+        if math.isnan(self._last_stamp) and first_lead > 0:
+            # It was ahead before any surplus, so its first burst may just be an amplifier's long chunk.
+            self._most_surplus += LONGEST_PAUSE
+
+    def _end_holding(self, now: float) -> Floats | None:
+        held, latest = self._held_arrivals, self.arrivals.latest
+        allowed = REPLAY_SURPLUS + FASTEST_DRIFT / 2 * (now - self._surplus_time)
+        if latest.surplus - self._most_surplus > allowed and latest.lead > TOLERANCE:
+            self._take_as_replay()
+        if not self.is_replay and now - held[0].time < HOLD_SECONDS:
+            return None
+        last = [arrival for arrival in held if arrival.time >= latest.time - HOLD_SECONDS]
+        is_steady = not self.is_replay and keep_pace(last)
+        is_over = now - latest.time > LONGEST_PAUSE or self.arrivals.n_slots - self._held_from > MAX_HELD_SLOTS
+        if not (self.is_replay or is_steady or is_over):
+            return None
+        stamps, self._held, self._held_arrivals = np.concatenate(self._held), [], []
+        if is_steady:
+            self._correct(stamps, self._relative([a for a in last if a.time >= latest.time - HOLD_SECONDS / 2]))
+        return self._release(stamps, max(arrival.surplus for arrival in held), now)
+
+    def _correct(self, stamps: Floats, latest: list[Arrival]) -> None:
+        """`stamps` were held, and came in real time. Those before a jump are moved to where the new offset fits."""
+        is_first = math.isnan(self._last_stamp)
+        steps = np.diff(stamps, prepend=stamps[0] if is_first else self._last_stamp) - self.arrivals.period
+        if _undo_brief_jump(stamps, steps):
+            self.arrivals.restart()
+            return
+        lead = max(arrival.lead for arrival in latest)
+        change = lead - max((arrival.lead for arrival in self._relative(self._before)), default=0.0)
+        at = int(np.argmax(steps * np.sign(change)))
+        jump, is_jump = steps.item(at), abs(steps.item(at)) > max(TOLERANCE, abs(change) / 2)
+        if is_jump and abs(change - jump) < TOLERANCE:
+            error = jump  # No sample is missing, so no window need be lost.
+        elif are_ahead(latest) or (is_jump and change < -self._most_back):
+            self._follows, self._most_ahead = True, max(self._most_ahead, 2 * LEAST_STEP)
+            error = lead + (self._delay or 0.0)
+            if abs(error) < LEAST_STEP and not is_first:
+                self._follow(PACE_SLOTS)
+                return
+        else:
+            self._most_ahead = max(self._most_ahead, lead + TOLERANCE)
+            self._most_back = max(self._most_back, -1.5 * steps.min().item() if abs(lead) < LATE else 0.0)
+            return
+        self._offset += error
+        if not self._follows and abs(self._offset) < NOISE:
+            self._offset = 0.0
+        if is_jump:
+            stamps[:at] += error
+        if is_jump or not is_first:
+            self.arrivals.restart()
+
+    def _take_as_replay(self) -> None:
+        self.is_replay, self._follows = True, False
+        self._offset = self._slope = 0.0
+
+    def _reconsider(self, now: float) -> None:
+        """Whether a replay has ended, or a drift has begun."""
+        arrivals = self.arrivals
+        if not arrivals.in_real_time(now):
+            return
+        recent = self._relative(arrivals.recent(PACE_SLOTS))
+        lead = max(arrival.lead for arrival in recent)
+        if self._delay is None:
+            self._delay = -lead if -LEAST_STEP < lead < 0 else 0.0
+        if abs(arrivals.lead) < LEAST_DIFFERENCE:
+            self._onsets.forget()
+        if abs(arrivals.lead + self._delay) < abs(self._offset) / 4:
+            self._offset = 0.0  # The stamps have returned unnoticed.
+            return
+        clock = self._onsets.verdict
+        if self.is_replay:
+            if arrivals.lead < NOISE:
+                self.is_replay = False
+            elif clock == "local" and are_ahead(recent) and (arrivals.slope() or 0.0) < FASTEST_DRIFT:
+                self._follow(PACE_SLOTS)
+        elif clock != "stream" and not -TOLERANCE < lead < NOISE and (creep := arrivals.creep()):
+            # A program that plays a recording a little too slowly falls behind too, and its onsets with it.
+            is_slow = lead < 0 and (clock == "local" or creep.n_slots >= LONG_CREEP_SLOTS)
+            if lead > 0 if creep.change > 0 else is_slow:
+                self._follow(min(creep.n_slots, FIT_SLOTS))
+
+    def _follow(self, n_slots: int) -> None:
+        self.is_replay, self._follows, self._most_ahead = False, True, max(self._most_ahead, 2 * LEAST_STEP)
+        self.arrivals.keep_only(n_slots)
+        self._steer()
+
+    def _steer(self) -> None:
+        """Aims the offset at the line along the highest leads."""
+        slope, position = self.arrivals.slope(), self.arrivals.latest.position
+        if slope is None:
+            return
+        if slope > FASTEST_DRIFT and len(self.arrivals.recent()) > PACE_SLOTS + 2:
+            self._take_as_replay()
+            return
+        slope, offset = min(max(slope, -FASTEST_DRIFT), FASTEST_DRIFT), self.offset
+        lead = max(arrival.lead + slope * (position - arrival.position) for arrival in self.arrivals.recent())
+        error = lead + (self._delay or 0.0) - offset
+        if abs(error) > 1.5 * LEAST_STEP:
+            offset, error = offset + error, 0.0
+        self._offset, self._anchor = offset, position
+        self._slope = slope + min(max(error / SLEW_SECONDS, -FASTEST_SLEW), FASTEST_SLEW)
