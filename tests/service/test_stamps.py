@@ -47,6 +47,7 @@ def test_trials_get_their_own_samples_when_the_stamps_drift_or_jump_ahead(daemon
         assert all(event["label"] != "rest" for event in outcomes)
         it.expect("status", where=lambda event: "timed by their arrival" in event["message"])
 
+    # The first trial is not judged, as the decoder has nothing yet to compare it with.
     task = {**SSVEP, "trial": {"start": 0.0, "stop": SECONDS}}
     with ThreadPoolExecutor() as pool:
         list(pool.map(play, [daemon(task=task).launch() for _ in FAULTS], FAULTS))

@@ -43,10 +43,7 @@ def clock_error(name: str, error: float) -> str:
 
 
 def stamp_error(name: str, problem: str) -> str:
-    return (
-        f"Clock error: {name!r} {problem}. Make its program stamp each chunk with LSL's local_clock(),"
-        " not by counting samples."
-    )
+    return f"Clock error: {name!r} {problem}. Make its program stamp each chunk with LSL's local_clock()."
 
 
 class Connection:

@@ -82,7 +82,7 @@ class EegSource(Source):
         return self._corrected(data, stamps, now)
 
     def note_onset(self, onset: float, now: float) -> bool:
-        """Call for each trial, from any thread. If true, the samples pulled so far were mistimed and must be dropped."""
+        """Call for each trial, from any thread. If true, the samples so far were mistimed and must be dropped."""
         with self._correcting:
             return self._correction.note_onset(onset, now)
 

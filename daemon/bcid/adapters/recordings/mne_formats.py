@@ -17,7 +17,7 @@ def read_with_mne(path: Path, stream: StreamSettings) -> Recording:
 
     raw = mne.io.read_raw(path, verbose="error")
     types = tuple(raw.get_channel_types())
-    data: np.ndarray = np.empty((raw.n_times, len(types)), np.float32)
+    data: np.ndarray = np.zeros((raw.n_times, len(types)), np.float32)
     rate = float(raw.info["sfreq"])
     description = StreamDescription(path.stem, rate, tuple(raw.ch_names), types, ("",) * len(types))
     is_voltage = np.array(types) != "stim"

@@ -10,7 +10,7 @@ from bcid.adapters.recordings.muse_csv import read_csv
 from bcid.adapters.recordings.recording import Markers, Recording, Wanted
 from bcid.adapters.recordings.sitting import is_sitting, read_sitting
 from bcid.arrays import Floats
-from bcid.errors import BcidError, InputError
+from bcid.errors import BcidError, ConfigError, InputError
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
 from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.markers import marker_key
@@ -27,6 +27,8 @@ def read_recording(
         raise InputError(f"{path}: no such file")
     try:
         recording = _read(path, stream, marker_stream, wanted)
+    except ConfigError:
+        raise
     except BcidError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # The readers raise all kinds on a damaged file.

@@ -25,4 +25,4 @@ class Recording:
     marker_streams: tuple[str, ...] = ()
     """The names of the LSL streams that the markers came from."""
     clock_problem: str | None = None
-    """What the arrival of a live stream's samples showed to be wrong with their stamps."""
+    """What shows that the stamps are not on the LSL clock."""

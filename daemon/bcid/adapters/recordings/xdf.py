@@ -9,12 +9,11 @@ import pyxdf
 
 from bcid.adapters.lsl.outlets import EVENTS, PREDICTIONS
 from bcid.adapters.recordings.recording import Markers, Recording, Wanted
+from bcid.adapters.recordings.xdf_clocks import ChunkEnds, Stream, clock_problem
 from bcid.errors import InputError
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.markers import sample_marker
 from bcid.preprocessing.settings import MIN_RATE, StreamSettings
-
-Stream = dict[str, Any]
 
 # pyxdf logs a traceback for a cut-off file and then loads it up to the cut, which is what is wanted.
 logging.getLogger("pyxdf").addHandler(logging.NullHandler())
@@ -22,16 +21,21 @@ logging.getLogger("pyxdf").propagate = False
 
 
 def read_xdf(path: Path, settings: StreamSettings, marker_stream: str | None, wanted: Wanted | None) -> Recording:
+    chunk_ends = ChunkEnds()
     with path.open("rb") if path.suffix.lower() == ".xdf" else gzip.open(path) as file:
         # pyxdf's dejittering would spread lost samples over the whole recording.
-        streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False)
+        streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False, on_chunk=chunk_ends.note)
     eeg = _eeg_stream(streams, settings)
     start = eeg["time_stamps"][0]
     # What the daemon said during the recording would pass for class markers and JSON markers.
     others = [s for s in streams if s is not eeg and _field(s, "name") not in (PREDICTIONS, EVENTS)]
     sources = _chosen_markers(others, marker_stream, wanted)
     markers = [(float(time - start), text) for source in sources.values() for time, text in source]
-    return Recording(_describe(eeg), eeg["time_series"], eeg["time_stamps"] - start, markers, tuple(sources))
+    stamps = eeg["time_stamps"] - start
+    problem = clock_problem(path, chunk_ends, eeg, [s for s in others if _field(s, "name") in sources])
+    if problem and wanted and any(wanted(text) for _, text in markers):
+        raise InputError(problem)
+    return Recording(_describe(eeg), eeg["time_series"], stamps, markers, tuple(sources), problem)
 
 
 def _child(node: Any, key: str) -> Any:
