@@ -38,16 +38,13 @@ def test_trials_get_their_own_samples_when_the_stamps_drift_or_jump_ahead(daemon
         with Amplifier(recording, it.stream, faults=faults, autostart=False) as amplifier:
             it.expect("status", stream="live")
             amplifier.start()
-            for index in (0, 1, 3, 4, 6, 7):
+            for index in (1, 3, 4, 6, 7):
                 wait_for(lambda index=index: amplifier.now() >= starts[index])
                 expected[it.ask("trial", onset=amplifier.lsl_time(starts[index]))["trial_id"]] = GAZES[index]
-            outcomes = [it.expect("prediction", "trial_rejected", trial_id=name) for name in list(expected)[1:]]
-        gazes = [max(("up", "down"), key=event["proba"].get) for event in outcomes if "proba" in event]
-        assert gazes == list(expected.values())[1:], outcomes
-        assert all(event["label"] != "rest" for event in outcomes)
+            outcomes = [it.expect("prediction", "trial_rejected", trial_id=name) for name in expected]
+        assert [event.get("label") for event in outcomes] == list(expected.values()), outcomes
         it.expect("status", where=lambda event: "timed by their arrival" in event["message"])
 
-    # The first trial is not judged, as the decoder has nothing yet to compare it with.
     task = {**SSVEP, "trial": {"start": 0.0, "stop": SECONDS}}
     with ThreadPoolExecutor() as pool:
         list(pool.map(play, [daemon(task=task).launch() for _ in FAULTS], FAULTS))
