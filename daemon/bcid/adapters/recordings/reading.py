@@ -10,7 +10,7 @@ from bcid.adapters.recordings.muse_csv import read_csv
 from bcid.adapters.recordings.recording import Markers, Recording, Wanted
 from bcid.adapters.recordings.sitting import is_sitting, read_sitting
 from bcid.arrays import Floats
-from bcid.errors import BcidError, InputError
+from bcid.errors import BcidError, ConfigError, InputError
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
 from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.markers import marker_key
@@ -27,6 +27,8 @@ def read_recording(
         raise InputError(f"{path}: no such file")
     try:
         recording = _read(path, stream, marker_stream, wanted)
+    except ConfigError:
+        raise
     except BcidError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # The readers raise all kinds on a damaged file.
@@ -47,7 +49,7 @@ def _read(path: Path, stream: StreamSettings, marker_stream: str | None, wanted:
         return read_xdf(path, stream, marker_stream, wanted)
     if is_sitting(path):
         return read_sitting(path, stream)
-    return read_csv(path) if path.suffix.lower() == ".csv" else read_with_mne(path, stream)
+    return read_csv(path, stream.trigger_mask) if path.suffix.lower() == ".csv" else read_with_mne(path, stream)
 
 
 def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: Wanted) -> Recording:
@@ -57,7 +59,8 @@ def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: W
     if not triggers:
         return recording
     rate = stream_rate(description, stream)
-    found = [_events(recording.data[:, index], recording.stamps, rate, table.names[index]) for index in triggers]
+    readers = {index: TriggerReader(table.names[index], stream.trigger_mask) for index in triggers}
+    found = [_events(recording.data[:, index], recording.stamps, rate, reader) for index, reader in readers.items()]
     events = max(found, key=lambda events: (sum(wanted(code) for _, code in events), len(events)))
     # Many files hold each event twice: in the channel, and as an annotation or in a marker stream.
     known = {text for _, text in recording.markers}
@@ -66,12 +69,12 @@ def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: W
     return replace(recording, description=replace(description, types=types), markers=markers)
 
 
-def _events(column: np.ndarray, stamps: Floats, rate: float, name: str) -> Markers:
+def _events(column: np.ndarray, stamps: Floats, rate: float, reader: TriggerReader) -> Markers:
     """Timed by the sample clock, as they would be live, so that each onset falls on its own sample."""
     if (column == column[0]).all():
         return []
     step = round(rate)
-    clock, reader, events = SampleClock(rate, 30 * step, 1.0), TriggerReader(name), []
+    clock, events = SampleClock(rate, 30 * step, 1.0), []
     for first in range(0, len(stamps), step):
         clock.extend(stamps[first : first + step])
         events += reader.read(column[first : first + step], clock)
