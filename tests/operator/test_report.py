@@ -19,13 +19,13 @@ def report_on(lab, bcid, *options, code=0):
 
 @pytest.mark.parametrize(
     ("task", "channels", "n_labels", "n_images"),
-    [(MOTOR, CAP, 6, 4), (MOTOR, UNNAMED, 1, 3), (P300, CAP, 6, 5), (P300, UNNAMED, 1, 3), (SSVEP, UNNAMED, 2, 5)],
+    [(MOTOR, CAP, 6, 4), (MOTOR, UNNAMED, 1, 3), (P300, CAP, 6, 5), (P300, UNNAMED, 1, 3), (SSVEP, UNNAMED, 3, 5)],
 )
 def test_every_paradigm_has_a_report_while_its_profile_is_open(lab, bcid, task, channels, n_labels, n_images):
     running = lab(task=task)
     running.connect(channels=channels)
     classes = list(task["classes"])
-    running.teach([classes[-1 - index % 2] for index in range(n_labels)])
+    running.teach([classes[-1 - index % len(classes)] for index in range(n_labels)])
     page, _ = report_on(running, bcid, "--epochs", running.folder / "a-epo.fif")
     assert page.count('src="data:image/svg+xml') == n_images == len(re.findall("src=|href=|<script|url\\(", page))
     assert len(mne.read_epochs(running.folder / "a-epo.fif", verbose="error")) == n_labels

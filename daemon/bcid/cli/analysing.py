@@ -53,6 +53,7 @@ _holdout_option = click.option(
 @_holdout_option
 @click.option("--prior", type=PATH, help="Start from a prior made by `bcid prior`.")
 @click.option("--trials", type=OUTPUT, help="Write a JSON line for each trial and pass.")
+@click.option("--selections", type=OUTPUT, help="Write a JSON line for each selection and pass.")
 @click.option("--controls/--no-controls", default=True, help="Also label at random, and the first N.")
 @click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Compare values; repeat it for a grid.")
 @click.option("--jobs", type=click.IntRange(1), help="Processes for a sweep. [default: one a core]")
@@ -63,6 +64,7 @@ def evaluate(
     holdout: float,
     prior: Path | None,
     trials: Path | None,
+    selections: Path | None,
     controls: bool,
     sweeps: tuple[str, ...],
     jobs: int | None,
@@ -72,9 +74,10 @@ def evaluate(
     from bcid.offline import evaluate as evaluation
     from bcid.offline.script import read_script
 
-    if (sweeps and trials) or (jobs and not sweeps):
-        raise click.UsageError("--jobs goes only with --sweep, and --trials only without it")
-    check_output(trials, (source.path, *files))
+    if (sweeps and (trials or selections)) or (jobs and not sweeps):
+        raise click.UsageError("--jobs goes only with --sweep, and --trials and --selections only without it")
+    check_output(trials, (source.path, *files, *filter(None, [prior])))
+    check_output(selections, (source.path, *files, *filter(None, [prior, trials])))
     fixed, budgets = path_setting("model.prior", prior), budgets or ["gate"]
     if sweeps:
         from bcid.cli.sweeping import variants_of
@@ -91,6 +94,8 @@ def evaluate(
         result = evaluation.evaluate(recipe, read_script(recipe.config, files), budgets, holdout, controls, advance)
     if trials:
         result.write_trials(trials)
+    if selections:
+        result.write_selections(selections)
     print_evaluation(console(), result)
 
 

@@ -13,12 +13,19 @@ from bcid.cli.options import OUTPUT, PATH, Source, check_output, config_argument
 def calibrate(source: Source, files: tuple[Path, ...]) -> None:
     """Teach the configured profile from labelled recordings."""
     from bcid.offline import calibrate as calibration
+    from bcid.offline.coverage import describe_absences
     from bcid.offline.script import read_script
 
     recipe = source.recipe()
-    result = calibration.calibrate(recipe, read_script(recipe.config, files))
-    for path in result.repeated:
-        click.echo(f"Passed over {path}: the profile has learned it already.")
+    script = read_script(recipe.config, files)
+    result = calibration.calibrate(recipe, script)
+    for each in result.passed_over:
+        part = f"{each.n_repeated} of the {each.n_labelled} labels in " if each.n_repeated < each.n_labelled else ""
+        click.echo(f"Passed over {part}{each.path}: the profile has learned {'them' if part else 'it'} already.")
+        if each.n_disputed:
+            click.echo(f"The profile has another class for {each.n_disputed} of those trials, and keeps its own.")
+    if absences := describe_absences(script, recipe.config):
+        click.echo(f"In these recordings {absences}.")
     for reason, count in result.rejections.items():
         click.echo(f"Rejected {count} trials: {reason}.")
     click.echo(f"Added {result.n_added} labels; {result.store} now has {result.n_labels}.")
@@ -31,12 +38,19 @@ def calibrate(source: Source, files: tuple[Path, ...]) -> None:
 def predict(source: Source, files: tuple[Path, ...], out: Path) -> None:
     """Apply the profile's current model to every trial of the recordings."""
     from bcid.offline import predict as prediction
+    from bcid.offline.coverage import describe_absences
     from bcid.offline.script import read_script
 
     check_output(out, (source.path, *files))
     recipe = source.recipe()
-    store, n_rows = prediction.predict(recipe, read_script(recipe.config, files, needs_classes=False), out)
+    script = read_script(recipe.config, files, needs_classes=False)
+    store, n_rows, seen = prediction.predict(recipe, script, out)
     click.echo(f"Wrote {n_rows} trials to {out}, by the model in {store}.")
+    for where, count in seen.items():
+        why = "repeat earlier ones" if where == "repeat" else f"have been learned by the {where}"
+        click.echo(f"{count} of them {why}, and are no test of it. Their column `seen` says {where}.")
+    if script.answers and (absences := describe_absences(script, recipe.config)):
+        click.echo(f"In these recordings {absences}.")
 
 
 @click.command()
@@ -53,6 +67,6 @@ def prior(source: Source, folders: tuple[Path, ...], out: Path) -> None:
     config = source.config()
     # The configuration may already name the file that this makes.
     config = config.model_copy(update={"model": config.model.model_copy(update={"prior": None})})
-    learned, n_trials = learn_prior(load_recipe(config, source.folder), folders)
-    write_prior(out, learned)
+    learned, sources, n_trials = learn_prior(load_recipe(config, source.folder), folders)
+    write_prior(out, learned, sources.arrays())
     click.echo(f"Wrote {out}, from {n_trials} trials in {len(folders)} folders.")

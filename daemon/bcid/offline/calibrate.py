@@ -1,23 +1,33 @@
-"""`bcid calibrate`: labelled recordings teach a stored profile."""
+"""`bcid calibrate`: labelled recordings teach a stored profile, each trial once."""
 
-import hashlib
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from bcid.adapters.recordings import Recording
 from bcid.adapters.store import Store
 from bcid.adapters.store.database import explained, in_memory
 from bcid.engine.recipe import Recipe
 from bcid.errors import ConfigError
+from bcid.offline.coverage import refuse_mistyped
 from bcid.offline.passes import resolves
+from bcid.offline.provenance import Sources
+from bcid.offline.repeats import Repeat, find_repeats, index_files
 from bcid.offline.rig import quiet_rig
 from bcid.offline.script import Script
 from bcid.profiles.directory import Directory
 from bcid.protocol.events import TrialRejected
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    """A recording's labelled trials that had been learned already."""
+
+    path: Path
+    n_repeated: int
+    n_labelled: int
+    n_disputed: int
+    """They were learned with another class, which stands."""
 
 
 @dataclass(frozen=True)
@@ -26,38 +36,47 @@ class Calibrated:
     n_added: int
     n_labels: int
     rejections: Counter[str]
-    repeated: list[Path]
-    """Recordings that the profile had learned before, and that were passed over."""
+    passed_over: list[PassedOver]
 
 
 def calibrate(recipe: Recipe, script: Script) -> Calibrated:
     """All or nothing: the profile is taught in memory, and then written in one transaction."""
-    name = recipe.config.profile
+    config, name = recipe.config, recipe.config.profile
     if name is None:
         raise ConfigError("profile: required, as calibrate teaches it; set it in the file or with --set profile=NAME")
-    rejections: Counter[str] = Counter()
-    with Directory(recipe.config.state_dir).open(name) as stored, closing(Store(in_memory(), stored.location)) as store:
+    files = index_files(script, config)
+    if sources := Sources.of_prior(config):
+        sources.refuse_signal(script, files)
+    with Directory(config.state_dir).open(name) as stored, closing(Store(in_memory(), stored.location)) as store:
         with explained(stored.location):
             stored.connection.backup(store.connection)
-        learned = store.fact("recordings", [])
-        digests = [_digest(recording) for recording in script.recordings]
-        new = [index for index, digest in enumerate(digests) if digest not in learned + digests[:index]]
-        before = store.n_labels()
-        if new:
-            rig = quiet_rig(recipe, store, name, lasting=True)
-            for event in rig.play(script.only(new)):
-                if isinstance(event, TrialRejected):
-                    rejections[event.reason] += 1
-                elif answer := script.answers.get(resolves(event)):
-                    rig.command(answer)
-            with store.transaction():
-                store.update_sitting(rig.profile.sitting_key, ended=True)
-                store.set_facts(recordings=learned + [digests[index] for index in new])
+        refuse_mistyped(script, config, known={trial["label"] for trial in store.labelled()})
+        repeats, before = find_repeats(files, config, store, labelled_only=True), store.n_labels()
+        rejections = _teach(recipe, store, name, script.without(repeats))
+        if n_added := store.n_labels() - before:
             with explained(stored.location):
                 store.connection.backup(stored.connection)
-        repeated = [path for index, path in enumerate(script.paths) if index not in new]
-        return Calibrated(stored.location, store.n_labels() - before, store.n_labels(), rejections, repeated)
+        return Calibrated(stored.location, n_added, store.n_labels(), rejections, _passed_over(script, repeats))
 
 
-def _digest(recording: Recording) -> str:
-    return hashlib.sha256(np.ascontiguousarray(recording.data).data).hexdigest()
+def _teach(recipe: Recipe, store: Store, name: str, script: Script) -> Counter[str]:
+    rejections: Counter[str] = Counter()
+    rig = quiet_rig(recipe, store, name, lasting=True)
+    for event in rig.play(script.only(sorted({trial.file for trial in script.trials if trial.label}))):
+        if isinstance(event, TrialRejected):
+            rejections[event.reason] += 1
+        elif answer := script.answers.get(resolves(event)):
+            rig.command(answer)
+    with store.transaction():
+        store.update_sitting(rig.profile.sitting_key, ended=True)
+    return rejections
+
+
+def _passed_over(script: Script, repeats: dict[str, Repeat]) -> list[PassedOver]:
+    found = []
+    for file, path in enumerate(script.paths):
+        labelled = [trial for trial in script.trials if trial.file == file and trial.label]
+        disputes = [repeats[trial.trial_id].label != trial.label for trial in labelled if trial.trial_id in repeats]
+        if disputes:
+            found.append(PassedOver(path, len(disputes), len(labelled), sum(disputes)))
+    return found

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from bcid.active_learning.gate import Plan
 from bcid.engine.recipe import Recipe
 from bcid.offline.rig import Rig
 from bcid.offline.script import Script, Trial
+from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import Event, LabelRequest, Prediction, SelectionEnded, TrialRejected
 
 Budget = int | Literal["all", "gate"]
@@ -30,11 +31,27 @@ class Outcome:
 
 
 @dataclass
+class Choice:
+    """What became of a selection."""
+
+    selection_id: str
+    file: int
+    onset: float
+    meant: str | None
+    choice: str | None = None
+    probability: float | None = None
+    n_flashes: int = 0
+    """Its trials up to the decision, rejected ones too."""
+    has_ended: bool = False
+    queried: bool = False
+
+
+@dataclass
 class Pass:
     budget: Budget
     chooser: Chooser
     outcomes: list[Outcome]
-    selections: list[SelectionEnded] = field(default_factory=list)
+    choices: list[Choice]
     n_labels: int = 0
 
     def rejections(self) -> Counter[str]:
@@ -66,27 +83,49 @@ def run_pass(
     if chooser == "random":
         allowed = np.random.default_rng(limit).permutation(allowed)[:limit].tolist()
     plan = None if budget == "gate" else Plan(limit if by_gate else 0, len(allowed))
-    result = Pass(budget, chooser, [Outcome(trial) for trial in script.trials])
+    choices = _open_choices(script)
+    result = Pass(budget, chooser, [Outcome(trial) for trial in script.trials], list(choices.values()))
     outcomes, may_answer = {outcome.trial.trial_id: outcome for outcome in result.outcomes}, set(allowed)
     answered: set[str] = set()
+    # Live, a selection's flashes stop at its decision, unless it is being labelled.
+    decided: set[str] = set()
     with closing(Rig(recipe if budget == "gate" else replace(recipe, stopping_rule=None), plan=plan)) as rig:
-        for event in rig.play(script):
+        for event in rig.play(script, skipped=decided):
             if isinstance(event, Prediction) and event.trial_id in outcomes:
                 outcomes[event.trial_id].proba, outcomes[event.trial_id].n_labels = event.proba, len(answered)
             elif isinstance(event, TrialRejected) and event.trial_id in outcomes:
                 outcomes[event.trial_id].rejection = event
             elif isinstance(event, SelectionEnded):
-                result.selections.append(event)
+                choice = choices[event.selection_id]
+                choice.choice, choice.has_ended = event.choice, True
+                choice.probability = None if event.choice is None else event.proba[event.choice]
+                decided.add(event.selection_id)
             if isinstance(event, Prediction | TrialRejected) and event.trial_id in outcomes:
                 on_trial()
+                if (own := choices.get(outcomes[event.trial_id].trial.selection_id or "")) and not own.has_ended:
+                    own.n_flashes += 1
             name = asks_about(event) if by_gate else resolves(event)
             if name in may_answer and len(answered) < limit and rig.command(script.answers[name])["ok"]:
                 answered.add(name)
+                decided.discard(name)
     for outcome in result.outcomes:
         trial = outcome.trial
         outcome.queried = outcome.proba is not None and not answered.isdisjoint((trial.trial_id, trial.selection_id))
+    for choice in result.choices:
+        choice.queried = choice.selection_id in answered
     result.n_labels = len(answered)
     return result
+
+
+def _open_choices(script: Script) -> dict[str, Choice]:
+    choices: dict[str, Choice] = {}
+    for file, cues in enumerate(script.cues):
+        for cue in cues:
+            if isinstance(cue.command, OpenSelection):
+                name = cue.command.selection_id
+                meant = script.answers[name].label if name in script.answers else None
+                choices.setdefault(name, Choice(name, file, cue.time, meant))
+    return choices
 
 
 def asks_about(event: Event) -> str:

@@ -7,29 +7,33 @@ from pathlib import Path
 
 import numpy as np
 
-from bcid.adapters.recorder.journal import JOURNAL
 from bcid.arrays import Floats, Ints
 from bcid.engine import jobs
 from bcid.engine.recipe import Prior, Recipe
 from bcid.errors import ConfigError, InputError
 from bcid.features.base import Extractor
+from bcid.offline.coverage import require_every_class
+from bcid.offline.provenance import Sources
+from bcid.offline.repeats import index_files, refuse_repeats
 from bcid.offline.rig import quiet_rig
-from bcid.offline.script import Script, read_script
+from bcid.offline.script import Script, read_script, recordings_in
 
-SIDECARS = (
-    ".eeg", ".vmrk", ".stamps", ".fdt", ".json", ".jsonl", ".txt", ".md", ".tsv", ".toml", ".sqlite", ".log", ".ini",
-    ".db",
-)  # fmt: skip
-"""Files that lie beside recordings and are none themselves."""
+SAME_PERSON = 0.9999
+"""The correlation above which a prior's entry was made from the same trials."""
 
 
-def learn_prior(recipe: Recipe, folders: Iterable[Path]) -> tuple[Prior, int]:
-    """The prior, and how many trials it was learned from."""
+def learn_prior(recipe: Recipe, folders: Iterable[Path]) -> tuple[Prior, Sources, int]:
+    """The prior, what it was made from, and how many trials that was."""
     recipe = replace(recipe, prior=None)
-    config, people = recipe.config, []
+    config, people, sources = recipe.config, [], Sources()
     first: Extractor | None = None
     for folder in folders:
-        extractor, summaries, y = _summarize(recipe, read_script(config, _recordings_in(folder)))
+        script = read_script(config, _recordings_of(folder))
+        require_every_class(script, config)
+        files = index_files(script, config)
+        refuse_repeats(script, files, config)
+        sources.add_person(script.paths, files)
+        extractor, summaries, y = _summarize(recipe, script)
         first = first or extractor
         if (extractor.layout.channels, extractor.layout.rate) != (first.layout.channels, first.layout.rate):
             raise InputError(f"{folder}: its channels or rate differ from the first folder's; see stream.channels")
@@ -43,15 +47,29 @@ def learn_prior(recipe: Recipe, folders: Iterable[Path]) -> tuple[Prior, int]:
         raise ConfigError(f"features.extractor: {config.features.extractor!r} cannot learn a prior") from None
     window, frequencies = (config.trial.start, config.trial.stop), config.ssvep.frequencies
     prior = Prior(config.features.extractor, recipe.classes, frequencies, first.layout.channels, window, arrays)
-    return prior, sum(len(y) for _, y in people)
+    return prior, sources, sum(len(y) for _, y in people)
 
 
-def _recordings_in(folder: Path) -> list[Path]:
+def is_in_prior(recipe: Recipe, script: Script) -> bool:
+    """For a prior without sources: whether these recordings, taken together, give one of its people's entries."""
+    assert recipe.prior
+    extractor, summaries, y = _summarize(replace(recipe, prior=None), script)
+    if len(set(y)) < len(recipe.classes):
+        return False
+    for name, ours in extractor.learn_prior([(summaries, y)]).items():
+        theirs = recipe.prior.arrays.get(name)
+        if theirs is not None and ours.shape[:1] == (1,) and ours.size > 1 and theirs.shape[1:] == ours.shape[1:]:
+            entries = np.concatenate([ours, theirs]).reshape(1 + len(theirs), -1)
+            sizes = np.linalg.norm(entries, axis=1)
+            if (np.abs(entries[1:] @ entries[0].conj()) > SAME_PERSON * sizes[0] * sizes[1:]).any():
+                return True
+    return False
+
+
+def _recordings_of(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder; give one folder of recordings a person or day")
-    files = sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix.lower() not in SIDECARS)
-    files += sorted(path.parent for path in folder.glob(f"*/{JOURNAL}"))
-    if not files:
+    if not (files := recordings_in(folder)):
         raise InputError(f"{folder}: holds no recordings")
     return files
 

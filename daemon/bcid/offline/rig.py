@@ -2,8 +2,9 @@
 
 import secrets
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from bcid.profiles.keeper import begin_sitting
 from bcid.profiles.profile import Profile
 from bcid.profiles.rebuild import reconcile
 from bcid.protocol.codec import Reply
-from bcid.protocol.commands import AnnounceTrial, Command
+from bcid.protocol.commands import AnnounceTrial, Command, SetMode
 from bcid.protocol.events import Envelope, Event
 
 CHUNK_SECONDS = 1.0
@@ -67,14 +68,15 @@ class Rig:
         self._settle()
         return self._last_reply
 
-    def play(self, script: Script) -> Iterator[Event]:
+    def play(self, script: Script, skipped: Container[str | None] = ()) -> Iterator[Event]:
+        """Further trials of the selections in `skipped`, which may grow meanwhile, are predicted and teach nothing."""
         for index, (path, recording, cues) in enumerate(zip(script.paths, script.recordings, script.cues, strict=True)):
             self.file = index
             self.engine.connect(recording.description, self.now)
             self._settle()
             if self.engine.refusal:
                 raise (InputError if index else ConfigError)(f"{path}: {self.engine.refusal}")
-            yield from self._play_file(recording, deque(cues))
+            yield from self._play_file(recording, deque(cues), skipped)
 
     def advance(self) -> Iterator[Event]:
         """Resolves every trial that can be."""
@@ -88,28 +90,34 @@ class Rig:
     def close(self) -> None:
         self.profile.store.close()
 
-    def _play_file(self, recording: Recording, cues: deque[Cue]) -> Iterator[Event]:
+    def _play_file(self, recording: Recording, cues: deque[Cue], skipped: Container[str | None]) -> Iterator[Event]:
         self.file_start, trial = self.now, self.engine.recipe.config.trial
         stamps = recording.stamps + self.file_start
         size = max(1, round(CHUNK_SECONDS * recording.description.rate))
-        firsts = range(0, len(stamps), size)
-        for first, arrival in zip(firsts, np.maximum.reduceat(stamps, firsts).tolist(), strict=True):
-            self._announce(cues, arrival)
+        # Whether a selection's next trial is shown depends on all the signal before it.
+        times = [cue.time for cue in cues if getattr(cue.command, "selection_id", None)]
+        firsts = np.union1d(np.arange(0, len(stamps), size), np.fmax.accumulate(recording.stamps).searchsorted(times))
+        firsts = firsts[firsts < len(stamps)]
+        arrivals = np.maximum.reduceat(stamps, firsts).tolist()
+        for (first, stop), arrival in zip(pairwise([*firsts.tolist(), len(stamps)]), arrivals, strict=True):
+            self._announce(cues, arrival, skipped)
             self.now = max(self.now, arrival)
-            self.engine.samples(recording.data[first : first + size], stamps[first : first + size], self.now)
+            self.engine.samples(recording.data[first:stop], stamps[first:stop], self.now)
             yield from self.advance()
         self.engine.disconnect(self.now)
-        self._announce(cues, np.inf)
+        self._announce(cues, np.inf, skipped)
         self.now += max(trial.stop, 0) + PAUSE_BETWEEN_FILES
         yield from self.advance()
 
-    def _announce(self, cues: deque[Cue], until: float) -> None:
+    def _announce(self, cues: deque[Cue], until: float, skipped: Container[str | None]) -> None:
         while cues and (time := cues[0].time + self.file_start) <= until:
             command = cues.popleft().command
             if isinstance(command, AnnounceTrial):
                 command = command.model_copy(update={"onset": time})
-            self.engine.command(None, command, time)
-            self._settle()
+            is_skipped = isinstance(command, AnnounceTrial) and command.selection_id in skipped
+            for each in (SetMode(mode="practice"), command, SetMode(mode="learn")) if is_skipped else (command,):
+                self.engine.command(None, each, time)
+                self._settle()
 
     def _settle(self) -> None:
         while self._jobs:

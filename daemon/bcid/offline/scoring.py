@@ -8,6 +8,8 @@ import numpy as np
 from bcid.arrays import Floats, Ints
 from bcid.offline.passes import Outcome
 
+CLASSES_PER_ABSENCE = 10
+
 
 @dataclass(frozen=True)
 class Score:
@@ -50,9 +52,14 @@ def metric_name(n_classes: int) -> str:
     return "ROC AUC" if n_classes == 2 else "balanced accuracy"
 
 
+def covers(y: Ints, n_classes: int) -> bool:
+    """A score that leaves a class out says nothing of the task. On a large keyboard, a few keys do little harm."""
+    return len(np.unique(y)) >= n_classes - n_classes // CLASSES_PER_ABSENCE
+
+
 def score(proba: Floats, y: Ints) -> Score | None:
-    """ROC AUC for two classes and balanced accuracy for more. `None` unless two classes occur."""
-    if len(np.unique(y)) < 2:
+    """ROC AUC for two classes and balanced accuracy for more. `None` unless the trials cover the classes."""
+    if not covers(y, proba.shape[1]):
         return None
     if proba.shape[1] > 2:
         winners = proba == proba.max(1, keepdims=True)
@@ -63,6 +70,13 @@ def score(proba: Floats, y: Ints) -> Score | None:
         beaten = (theirs.searchsorted(ours, "left") + theirs.searchsorted(ours, "right")) / 2  # A tie counts half.
         placements[y == label] = beaten / len(theirs)
     return Score(placements, y, leverage=2.0)
+
+
+def describe_gaps(y: Ints, classes: Sequence[str]) -> str | None:
+    if not (absent := [repr(name) for index, name in enumerate(classes) if index not in y]):
+        return None
+    outcome = "The score is of the other classes" if covers(y, len(classes)) else "So there is no score"
+    return f"No scored trial is of the class {' or '.join(absent)}. {outcome}."
 
 
 def accuracy(proba: Floats, y: Ints) -> float:

@@ -1,10 +1,11 @@
 """Recordings as stimulus software would announce them: trials without their classes, and the answers kept apart."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bcid.adapters.recorder.journal import JOURNAL
 from bcid.adapters.recordings import Recording, read_recording
 from bcid.config.schema import Config
 from bcid.engine.evidence import check_selection, trial_class
@@ -15,6 +16,11 @@ from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import AnnounceTrial, Command, Label, OpenSelection
 
 LISTED_MARKERS = 20
+SIDECARS = (
+    ".eeg", ".vmrk", ".stamps", ".fdt", ".json", ".jsonl", ".txt", ".md", ".tsv", ".toml", ".sqlite", ".log", ".ini",
+    ".db",
+)  # fmt: skip
+"""Files that lie beside recordings and are none themselves."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +53,25 @@ class Script:
         paths, recordings = [self.paths[i] for i in files], [self.recordings[i] for i in files]
         return replace(self, paths=paths, recordings=recordings, cues=[self.cues[i] for i in files])
 
+    def without(self, trial_ids: Collection[str]) -> "Script":
+        """A selection goes with the last of its trials."""
+        trials = [trial for trial in self.trials if trial.trial_id not in trial_ids]
+        emptied = {trial.selection_id for trial in self.trials} - {None, *(trial.selection_id for trial in trials)}
+        gone = {*trial_ids, *emptied}
+
+        def is_kept(cue: Cue) -> bool:
+            return gone.isdisjoint(getattr(cue.command, kind, None) for kind in ("trial_id", "selection_id"))
+
+        return replace(self, trials=trials, cues=[list(filter(is_kept, cues)) for cues in self.cues])
+
     @property
     def seconds(self) -> float:
         return sum(len(recording.stamps) / recording.description.rate for recording in self.recordings)
+
+
+def recordings_in(folder: Path) -> list[Path]:
+    files = sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix.lower() not in SIDECARS)
+    return files + sorted(path.parent for path in folder.glob(f"*/{JOURNAL}"))
 
 
 def read_script(config: Config, paths: Sequence[Path], needs_classes: bool = True) -> Script:
@@ -110,9 +132,13 @@ def _add_file(script: Script, config: Config, file: int, recording: Recording) -
     script.cues.append(cues)
 
 
-def _no_match(script: Script, config: Config) -> str:
+def list_markers(script: Script) -> str:
     found = Counter(text for recording in script.recordings for _, text in recording.markers)
     listed = ", ".join(f"{text[:60]!r} x {count}" for text, count in found.most_common(LISTED_MARKERS))
+    return f"The markers there: {listed or 'none'}"
+
+
+def _no_match(script: Script, config: Config) -> str:
     wanted = ", ".join(repr(marker) for markers in config.classes.values() for marker in markers)
     files = ", ".join(map(str, script.paths))
-    return f"{files}: no marker matches [classes], which has {wanted}. The markers there: {listed or 'none'}"
+    return f"{files}: no marker matches [classes], which has {wanted}. {list_markers(script)}"

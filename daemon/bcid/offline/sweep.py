@@ -14,9 +14,10 @@ from bcid.adapters.logs import configure_logging
 from bcid.adapters.recipes import load_recipe
 from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
+from bcid.offline.coverage import AbsentClass
 from bcid.offline.evaluate import evaluate
 from bcid.offline.passes import Budget
-from bcid.offline.scoring import Score, log_loss, score
+from bcid.offline.scoring import Score, describe_gaps, log_loss, score
 from bcid.offline.script import read_script
 
 CONFIDENCE = 0.95
@@ -37,6 +38,7 @@ class Tried:
     log_loss: float
     n_labels: float
     n_rejected: int
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ def sweep(
         advance(1 / len(variants))
     if not tried:
         raise failed[0][1]
-    if not all(np.array_equal(each.score.y, tried[0].score.y) for each in tried):
+    loses_class = any(isinstance(error, AbsentClass) for _, error in failed)
+    if loses_class or not all(np.array_equal(each.score.y, tried[0].score.y) for each in tried):
         raise ConfigError("--sweep: these settings change which trials there are, so their scores cannot be compared")
     tried.sort(key=lambda each: (-round(each.score.value, 9), each.log_loss))
     return Sweep(tried, [(variant, str(error)) for variant, error in failed])
@@ -98,12 +101,14 @@ def _attempt(
         return error
     passes = [group["gate"] for group in evaluation.passes]
     tables = [evaluation.scored(one) for one in passes]
+    gaps = describe_gaps(tables[0][1], recipe.classes)
     if not (scores := [result for table in tables if (result := score(*table))]):
-        return InputError("the trials to be scored are all of one class; give more recordings, or a larger --holdout")
+        return InputError(f"{gaps} Give more recordings, or a larger --holdout")
     return Tried(
         variant,
         Score(np.mean([each.values for each in scores], axis=0), scores[0].y, scores[0].leverage),
         float(np.mean([log_loss(*table) for table in tables])),
         float(np.mean([one.n_labels for one in passes])),
         passes[0].rejections().total(),
+        tuple(filter(None, (gaps, evaluation.doubt))),
     )

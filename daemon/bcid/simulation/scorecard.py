@@ -17,6 +17,8 @@ class Scorecard:
         self._answers: dict[str, str] = {}
         self._awaited_requests: set[str] = set()
         self._right: list[bool] = []
+        self._classes: list[str] = []
+        self._scored: set[str] = set()
         self._n_resolved = self._n_rejected = self._n_answered = 0
 
     def expect(self, trial_id: str, truth: str | None, answer: str | None) -> None:
@@ -45,6 +47,8 @@ class Scorecard:
             self._say(
                 f"Accuracy {sum(right) / len(right):.0%}: {sum(right)} of {len(right)} predictions right{recent}."
             )
+        if right and (absent := [repr(name) for name in self._classes if name not in self._scored]):
+            self._say(f"That is no score of the task: none of these trials is of the class {' or '.join(absent)}.")
 
     def _handle(self, event: dict[str, Any]) -> None:
         kind, name = event["type"], event.get("trial_id") or event.get("selection_id", "")
@@ -71,6 +75,8 @@ class Scorecard:
         said = f"predicted {event['label']:<6} p={event['proba'][event['label']]:.2f}  entropy {event['entropy']:.2f}"
         if truth is None:
             return said
+        self._classes = list(event["proba"])
+        self._scored.add(truth)
         self._right.append(event["label"] == truth)
         verdict = "right" if self._right[-1] else "WRONG"
         return f"{said}  {verdict}  accuracy {sum(self._right) / len(self._right):.0%}"

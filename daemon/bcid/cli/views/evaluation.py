@@ -7,7 +7,7 @@ from rich.table import Table
 from bcid.cli.views.tables import plain_table
 from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation, stretches
 from bcid.offline.passes import Chooser, Pass
-from bcid.offline.scoring import Score, accuracy, log_loss, metric_name, score, tabulate
+from bcid.offline.scoring import Score, accuracy, covers, describe_gaps, log_loss, metric_name, score, tabulate
 
 
 def with_error(result: Score | None) -> str:
@@ -20,6 +20,8 @@ def print_evaluation(console: Console, evaluation: Evaluation) -> None:
     scope = f"the last {n_scored} trials, never labelled" if evaluation.holdout else "all trials, each before its label"
     console.print(f"Against labels: {metric} ± standard error, on {scope}")
     console.print(_against_labels(evaluation))
+    for note in filter(None, (describe_gaps(evaluation.scored(first)[1], evaluation.classes), evaluation.doubt)):
+        console.print(note)
     longest = max(evaluation.passes, key=lambda group: (len(group), group["gate"].n_labels))
     console.print(f"\nAgainst trials, with {longest['gate'].n_labels} labels: {metric} (labels so far)")
     console.print(_against_trials(evaluation, longest))
@@ -34,13 +36,14 @@ def _against_labels(evaluation: Evaluation) -> Table:
     for group in evaluation.passes:
         scores = [with_error(score(*evaluation.scored(group[key]))) if key in group else "" for key in CHOOSER_NAMES]
         proba, y = evaluation.scored(group["gate"])
-        table.add_row(str(group["gate"].n_labels), *scores, f"{accuracy(proba, y):.3f}", f"{log_loss(proba, y):.3f}")
+        others = (f"{of(proba, y):.3f}" if covers(y, len(evaluation.classes)) else "-" for of in (accuracy, log_loss))
+        table.add_row(str(group["gate"].n_labels), *scores, *others)
     return table
 
 
 def _against_trials(evaluation: Evaluation, group: dict[Chooser, Pass]) -> Table:
     table = plain_table("trials", *(CHOOSER_NAMES[key] for key in group))
-    for first, stop in stretches(len(group["gate"].outcomes)):
+    for first, stop in stretches([trial.label for trial in evaluation.script.trials], evaluation.classes):
         cells = []
         for one in group.values():
             result = score(*tabulate(one.outcomes[first:stop], evaluation.classes))
@@ -51,8 +54,7 @@ def _against_trials(evaluation: Evaluation, group: dict[Chooser, Pass]) -> Table
 
 
 def _print_selections(console: Console, evaluation: Evaluation, one: Pass) -> None:
-    answers = evaluation.script.answers
-    if known := [each for each in one.selections if each.selection_id in answers]:
-        n_right = sum(each.choice == answers[each.selection_id].label for each in known)
-        mean_trials = np.mean([each.n_trials for each in known])
-        console.print(f"Selections: {n_right} of {len(known)} right, after {mean_trials:.1f} trials each")
+    if known := evaluation.scored_choices(one):
+        n_right, mean_trials = sum(each.choice == each.meant for each in known), np.mean([c.n_flashes for c in known])
+        scope = "held out" if evaluation.holdout else "each before its label"
+        console.print(f"Selections: {n_right} of {len(known)} right, after {mean_trials:.1f} trials each ({scope})")

@@ -32,6 +32,8 @@ def print_sweep(console: Console, result: Sweep, standing: Config) -> None:
         values = [override.partition("=")[2] for override in each.variant.overrides] or ["-"] * len(keys)
         table.add_row("*" * (each.variant.config == standing), *values, *figures)
     console.print(table)
+    for note in dict.fromkeys(note for each in result.ranking for note in each.notes):
+        console.print(note)
     for variant, why in result.failed:
         console.print(f"Not run with {' '.join(variant.overrides) or 'the configuration as it stands'}: {why}")
     if not others:

@@ -9,7 +9,11 @@ from scipy.stats import binomtest
 
 from bcid.arrays import Floats, Ints
 from bcid.offline.report.findings import Curve
+from bcid.offline.report.names import chart_names, width
 from bcid.offline.scoring import metric_name
+
+MAX_SMALL_MATRIX = 8
+"""With more classes, the confusion matrix takes the page's whole width."""
 
 
 def learning_curves(curves: dict[str, dict[str, Curve]], n_classes: int, n_scored: int) -> Figure | None:
@@ -36,23 +40,35 @@ def learning_curves(curves: dict[str, dict[str, Curve]], n_classes: int, n_score
     return figure
 
 
-def confusion(proba: Floats, y: Ints, classes: Sequence[str]) -> Figure | None:
+def confusion(proba: Floats, y: Ints, classes: Sequence[str], rejected: np.ndarray | None = None) -> Figure | None:
+    """Rejected trials have a column of their own."""
     if not len(y):
         return None
-    n = len(classes)
-    counts = np.bincount(y * n + proba.argmax(1), minlength=n * n).reshape(n, n)
+    n, names = len(classes), list(chart_names(classes).values())
+    # A numbered name stands in full beside its row, so its column needs only the number.
+    columns = list(classes) if names == list(classes) else [str(index + 1) for index in range(n)]
+    predicted = proba.argmax(1)
+    if rejected is not None and rejected.any():
+        predicted, columns = np.where(rejected, n, predicted), [*columns, "rejected"]
+    counts = np.bincount(y * len(columns) + predicted, minlength=n * len(columns)).reshape(n, -1)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    figure = Figure((4.6, 3.9))
+    is_large = n > MAX_SMALL_MATRIX
+    size = min(9.6, 3.0 + 0.2 * n) if is_large else 4.6
+    figure = Figure((size, size - 0.7))
     axes = figure.subplots()
-    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
-    for (row, column), count in np.ndenumerate(counts) if n <= 12 else ():
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.5 if is_large else 1)
+    font = min(9.5, 420 / n)
+    for (row, column), count in np.ndenumerate(counts):
         text = f"{count}\n{shares[row, column]:.0%}" if n <= 5 and counts[row].any() else str(count)
         colour = "white" if shares[row, column] > 0.6 else "black"
-        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
-    names = [short(name) for name in classes]
-    axes.set_xticks(np.arange(n) + 0.5, names, rotation=90 if sum(map(len, names)) > 32 else 0)
-    axes.set_yticks(np.arange(n) + 0.5, names)
-    axes.set(xlabel="predicted", ylabel="meant", ylim=(n, 0), aspect="equal", frame_on=False)
+        if count or not is_large:
+            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=font - 2 * is_large)
+    is_crowded = is_large or max(map(width, columns)) * len(columns) > 36
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, size=font)
+    for label in axes.get_xticklabels():
+        label.set_rotation(90 if is_crowded and (width(label.get_text()) > 2 or n > 32) else 0)
+    axes.set_yticks(np.arange(n) + 0.5, names, size=font)
+    axes.set(xlabel="predicted", ylabel="meant", ylim=(n, 0), frame_on=False)
     axes.tick_params(length=0)
     return figure
 
@@ -61,7 +77,7 @@ def reliability(proba: Floats, y: Ints, classes: Sequence[str]) -> Figure | None
     if not len(y):
         return None
     if len(classes) == 2:
-        stated, came_true, what = proba[:, 1], y == 1, short(classes[1])
+        stated, came_true, what = proba[:, 1], y == 1, f"“{chart_names(classes)[classes[1]]}”"
     else:
         stated, came_true, what = proba.max(1), proba.argmax(1) == y, "the likeliest class"
     n_bins = 10 if len(y) >= 200 else 5
@@ -78,7 +94,3 @@ def reliability(proba: Floats, y: Ints, classes: Sequence[str]) -> Figure | None
     axes.set(xlabel=f"probability given to {what}", ylabel="how often it was meant", aspect="equal")
     axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.08))
     return figure
-
-
-def short(name: str) -> str:
-    return name if len(name) <= 18 else f"{name[:17]}…"

@@ -16,7 +16,7 @@ from bcid.offline.borrowing import borrow_profile
 from bcid.offline.epochs import epochs_of_recordings, epochs_of_store
 from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation, stretches
 from bcid.offline.passes import Budget, answerable
-from bcid.offline.scoring import Score, score, tabulate
+from bcid.offline.scoring import Score, describe_gaps, score, tabulate
 from bcid.offline.script import Script
 from bcid.profiles.rebuild import reconcile
 
@@ -34,7 +34,8 @@ class Findings:
     overall: Score | None
     proba: Floats
     y: Ints
-    """Of the scored trials that got a prediction."""
+    rejected: np.ndarray
+    """Of the scored trials. A rejected one has the class rates as its probabilities."""
     n_trials: int
     n_labels: int
     rejections: Counter[str]
@@ -65,7 +66,10 @@ def of_profile(recipe: Recipe) -> Findings:
     scope = "Scores are of the labelled trials, each as it was predicted before its label was seen."
     if n_asked:
         scope += " The gate asks about doubtful trials, so they are likely to understate the decoder."
-    curve = [((first + stop + 1) / 2, score(proba[first:stop], y[first:stop])) for first, stop in stretches(len(y))]
+    if len(y) and (gaps := describe_gaps(y, recipe.classes)):
+        scope += f" {gaps}"
+    runs = stretches([trial["label"] for trial in labelled], recipe.classes)
+    curve = [((first + stop + 1) / 2, score(proba[first:stop], y[first:stop])) for first, stop in runs]
     return Findings(
         title=f"Profile {name}",
         config=recipe.config,
@@ -74,6 +78,7 @@ def of_profile(recipe: Recipe) -> Findings:
         overall=score(proba, y),
         proba=proba,
         y=y,
+        rejected=np.zeros(len(y), np.bool_),
         n_trials=n_trials,
         n_labels=len(y),
         rejections=rejections,
@@ -97,6 +102,10 @@ def of_evaluation(recipe: Recipe, evaluation: Evaluation) -> Findings:
     which = f"the last {len(scored)} trials, which were never labelled" if evaluation.holdout else ALL_TRIALS
     spent = " that the configured gate asked for" if main.budget == "gate" else ""
     scope = f"Scores are of {which}, with {main.n_labels} labels{spent}."
+    proba, y = evaluation.scored(main)
+    rejected = np.array([outcome.proba is None for outcome in scored if outcome.trial.label is not None])
+    guesses = f"Rejected trials ({rejected.sum()}) count as guesses at the class rates." if rejected.any() else None
+    scope = " ".join(filter(None, (scope, guesses, describe_gaps(y, recipe.classes), evaluation.doubt)))
     by_labels: dict[str, Curve] = {}
     ladder = [group for group in evaluation.passes if group["gate"].budget != "gate"]
     for group in sorted(ladder, key=lambda group: group["gate"].n_labels):
@@ -107,19 +116,19 @@ def of_evaluation(recipe: Recipe, evaluation: Evaluation) -> Findings:
     by_trials = {
         CHOOSER_NAMES[chooser]: [
             ((first + stop + 1) / 2, score(*tabulate(one.outcomes[first:stop], recipe.classes)))
-            for first, stop in stretches(len(one.outcomes))
+            for first, stop in stretches([trial.label for trial in script.trials], recipe.classes)
         ]
         for chooser, one in evaluation.passes[0].items()
     }
-    proba, y = tabulate([outcome for outcome in scored if outcome.proba], recipe.classes)
     return Findings(
         title="Evaluation of recordings",
         config=recipe.config,
         facts=facts,
         scope=scope,
-        overall=score(*evaluation.scored(main)),
+        overall=score(proba, y),
         proba=proba,
         y=y,
+        rejected=rejected,
         n_trials=len(main.outcomes),
         n_labels=main.n_labels,
         rejections=main.rejections(),

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from bcid.offline.report import charts
 from bcid.offline.report.findings import Findings
+from bcid.offline.report.names import chart_names
 from bcid.offline.report.physiology import responses
 from bcid.offline.scoring import accuracy, log_loss, metric_name
 from bcid.resources import read_resource
@@ -38,8 +39,8 @@ def write_page(findings: Findings, path: Path) -> None:
     classes = tuple(config.classes)
     figures = {
         metric_name(len(classes)): f"{overall.value:.2f} ± {overall.error:.2f}" if overall else "-",
-        "accuracy": f"{accuracy(proba, y):.0%}" if len(y) else "-",
-        "log loss": f"{log_loss(proba, y):.2f}" if len(y) else "-",
+        "accuracy": f"{accuracy(proba, y):.0%}" if overall else "-",
+        "log loss": f"{log_loss(proba, y):.2f}" if overall else "-",
         "labels": findings.n_labels,
         "trials": findings.n_trials,
         "rejected": findings.rejections.total(),
@@ -49,13 +50,21 @@ def write_page(findings: Findings, path: Path) -> None:
         shown = responses(findings.epochs, config) if findings.epochs is not None else ()
         images = {
             "learning": _image(charts.learning_curves(findings.curves, len(classes), len(set(y)))),
-            "confusion": _image(charts.confusion(proba, y, classes)),
+            "confusion": _image(charts.confusion(proba, y, classes, findings.rejected)),
             "reliability": _image(charts.reliability(proba, y, classes)),
             "responses": [(_image(figure), caption) for figure, caption in shown],
         }
     template = jinja2.Template(read_resource("offline/report/page.html"), autoescape=True)
     made = f"bcid {version('bcid')}, {time.strftime('%Y-%m-%d %H:%M')}"
-    page = template.render(findings=findings, figures=figures, images=images, settings=_settings(findings), made=made)
+    page = template.render(
+        findings=findings,
+        figures=figures,
+        images=images,
+        is_numbered=tuple(chart_names(classes).values()) != classes,
+        has_large_matrix=len(classes) > charts.MAX_SMALL_MATRIX,
+        settings=_settings(findings),
+        made=made,
+    )
     path.touch(mode=0o600)
     path.write_text(page, encoding="utf-8")
 

@@ -1,8 +1,10 @@
 """What the labelled trials show of the brain: the paradigm's own response, on the scalp where the names allow."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
+import matplotlib
 import mne
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,10 +13,12 @@ from matplotlib.ticker import MaxNLocator
 
 from bcid.arrays import Floats
 from bcid.config.schema import Config
-from bcid.offline.report.charts import short
+from bcid.offline.report.names import chart_names, short, width
 from bcid.preprocessing.electrodes import placed
 
 MIN_PLACED, MAX_PANELS = 6, 8
+MAX_COLOURS = 10
+"""More classes than this cannot be told apart by colour, so each gets a row of a grid."""
 EVOKED_SITES = ("Fz", "Cz", "Pz", "Oz", "P3", "P4", "PO7", "PO8")
 Shown = Iterator[tuple[Figure, str]]
 """Figures with their captions."""
@@ -27,7 +31,8 @@ def responses(epochs: mne.EpochsArray, config: Config) -> Shown:
 
 
 def _band_power(groups: dict[str, Any], info: mne.Info, config: Config) -> Shown:
-    power = {_named(name, trials): _decibels(trials.get_data().var(axis=2)).mean(0) for name, trials in groups.items()}
+    named = zip(_names(groups, config), groups.values(), strict=True)
+    power = {name: _decibels(trials.get_data().var(axis=2)).mean(0) for name, trials in named}
     values, (low, high) = np.array(list(power.values())), config.preprocessing.band
     usual, of_what = (values.mean(0), "classes") if len(power) > 1 else (values.mean(), "electrodes")
     caption = f"Power at {low:g} to {high:g} Hz, against the mean over the {of_what}."
@@ -43,7 +48,7 @@ def _evoked(groups: dict[str, Any], info: mne.Info, config: Config) -> Shown:
     columns = min(4, len(sites))
     rows = -(-len(sites) // columns)
     figure = Figure((9.6, 0.5 + 2.1 * rows))
-    colours = [f"C{index}" for index in range(len(evoked))]
+    colours = _colours(len(evoked))
     for index, site in enumerate(sites):
         axes = figure.add_subplot(rows, columns, index + 1)
         plain = dict.fromkeys(("legend", "show_sensors", "truncate_xaxis", "truncate_yaxis", "show"), False)
@@ -58,7 +63,7 @@ def _evoked(groups: dict[str, Any], info: mne.Info, config: Config) -> Shown:
         axes.set(ylim=(-reach, reach), ylabel="" if index % columns else "µV")
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], symmetric=True))
         axes.set_xlabel("seconds" if index >= len(sites) - columns else "")
-    _legend(figure, [_named(name, trials) for name, trials in groups.items()])
+    _legend(figure, _names(groups, config))
     yield figure, "The mean response to each class, ± one standard error."
     if len(evoked) == 2 and len(placed(names)) >= MIN_PLACED:
         first, second = sorted(groups, key=lambda name: name != config.selection.target)
@@ -69,61 +74,105 @@ def _evoked(groups: dict[str, Any], info: mne.Info, config: Config) -> Shown:
 
 
 def _spectra(groups: dict[str, Any], info: mne.Info, config: Config) -> Shown:
-    figure, maps = Figure((9.6, 3.0)), {}
-    axes, (low, high) = figure.subplots(), config.preprocessing.band
-    for index, (name, trials) in enumerate(groups.items()):
+    maps, (low, high) = {}, config.preprocessing.band
+    names, spectra = chart_names(tuple(config.classes)), []
+    for name, trials in groups.items():
         spectrum = trials.compute_psd("welch", n_fft=4 * len(trials.times), n_per_seg=len(trials.times))
         power, frequencies = 1e12 * spectrum.get_data().mean(0), spectrum.freqs
         shown = (low <= frequencies) & (frequencies <= high)
-        axes.plot(frequencies[shown], _decibels(power.mean(0))[shown], color=f"C{index}", linewidth=1.2)
+        spectra.append(_decibels(power.mean(0))[shown])
         if stimulus := config.ssvep.frequencies.get(name):
-            axes.axvline(stimulus, color=f"C{index}", linestyle=":", linewidth=1)
             bins = np.abs(frequencies - stimulus) * config.trial.duration
             around = np.median(power[:, (bins > 1.9) & (bins < 6)], axis=1)
-            maps[f"{short(name)}, {stimulus:g} Hz"] = _decibels(power[:, bins.argmin()]) - _decibels(around)
-    axes.set(xlabel="Hz", ylabel="dB of µV²/Hz")
-    _legend(figure, [_named(name, trials) for name, trials in groups.items()])
-    yield figure, "The spectrum of each class, over all electrodes. Each should peak at its own dotted line."
+            maps[f"{names[name]}, {stimulus:g} Hz"] = _decibels(power[:, bins.argmin()]) - _decibels(around)
+    stimuli = [config.ssvep.frequencies.get(name, np.nan) for name in groups]
+    draw = _spectrum_lines if len(groups) <= MAX_COLOURS else _spectrum_grid
+    yield draw(frequencies[shown], np.array(spectra), stimuli, _names(groups, config))
     if maps:
         yield _by_electrode(maps, info, "dB"), "Power at each class's frequency, against the frequencies beside it."
+
+
+def _spectrum_lines(frequencies: Floats, spectra: Floats, stimuli: list[float], names: list[str]) -> tuple[Figure, str]:
+    figure = Figure((9.6, 3.0))
+    axes = figure.subplots()
+    for spectrum, stimulus, colour in zip(spectra, stimuli, _colours(len(names)), strict=True):
+        axes.plot(frequencies, spectrum, color=colour, linewidth=1.2)
+        if np.isfinite(stimulus):
+            axes.axvline(stimulus, color=colour, linestyle=":", linewidth=1)
+    axes.set(xlabel="Hz", ylabel="dB of µV²/Hz")
+    _legend(figure, names)
+    return figure, "The spectrum of each class, over all electrodes. Each should peak at its own dotted line."
+
+
+def _spectrum_grid(frequencies: Floats, spectra: Floats, stimuli: list[float], names: list[str]) -> tuple[Figure, str]:
+    figure = _grid(frequencies, spectra - spectra.mean(0), names, "dB")
+    figure.axes[0].plot(stimuli, np.arange(len(names)), "k.", markersize=4)
+    figure.axes[0].set_xlabel("Hz")
+    return figure, "The spectrum of each class over all electrodes, against their mean. Each should peak at its dot."
+
+
+def _grid(places: np.ndarray, values: Floats, names: list[str], unit: str) -> Figure:
+    figure, reach = Figure((9.6, 1.2 + 0.17 * len(names))), np.abs(values).max() or 1.0
+    axes, rows = figure.subplots(), np.arange(len(names))
+    mesh = axes.pcolormesh(places, rows, values, cmap="RdBu_r", vmin=-reach, vmax=reach, rasterized=True)
+    axes.set_yticks(rows, names)
+    axes.invert_yaxis()
+    figure.colorbar(mesh, label=unit, aspect=40)
+    return figure
 
 
 def _by_electrode(maps: dict[str, Floats], info: mne.Info, unit: str) -> Figure:
     known = placed(info.ch_names)
     if len(known) < MIN_PLACED:
         return _bars(maps, info.ch_names, unit)
-    columns = min(6, len(maps))
+    columns = min(6 if max(map(width, maps)) <= 18 else 4, len(maps))
     rows, size = -(-len(maps) // columns), min(2.8, 8.8 / columns)
-    figure = Figure((size * columns + 0.8, (size + 0.25) * rows))
+    figure = Figure((size * columns + 0.8, (size + 0.4) * rows))
     reach = max(np.abs(values[known]).max() for values in maps.values()) or 1.0
     # Colour far from every electrode would be made up.
     style = {"cmap": "RdBu_r", "vlim": (-reach, reach), "extrapolate": "local", "image_interp": "linear", "contours": 0}
     for index, (title, values) in enumerate(maps.items()):
-        axes = figure.add_subplot(rows, columns, index + 1, title=title)
+        # What follows a class's name goes on a line of its own.
+        lines = re.sub(r"^(.*)(?:,| (?=\())", "\\1\n", title) if width(title) > 10 * size else title
+        axes = figure.add_subplot(rows, columns, index + 1, title=lines)
         image, _ = mne.viz.plot_topomap(values[known], mne.pick_info(info, known), axes=axes, show=False, **style)
     figure.colorbar(image, ax=figure.axes, label=unit, shrink=0.75)
     return figure
 
 
 def _bars(maps: dict[str, Floats], names: list[str], unit: str) -> Figure:
-    figure, width = Figure((9.6, 2.8)), 0.8 / len(maps)
-    axes, places = figure.subplots(), np.arange(len(names))
-    for index, values in enumerate(maps.values()):
-        axes.bar(places - 0.4 + (index + 0.5) * width, values, width, color=f"C{index}")
-    axes.axhline(0, color="black", linewidth=0.8)
-    axes.set_xticks(places, map(short, names), rotation=90 if len(names) > 16 else 0)
-    axes.set(ylabel=unit, xlabel="A scalp map needs six electrodes with standard names; see stream.rename.")
-    _legend(figure, list(maps))
+    places, labels = np.arange(len(names)), list(map(short, names))
+    if len(maps) > MAX_COLOURS:
+        figure = _grid(places, np.array(list(maps.values())), list(maps), unit)
+        axes = figure.axes[0]
+    else:
+        figure, thickness = Figure((9.6, 2.8)), 0.8 / len(maps)
+        axes = figure.add_subplot(ylabel=unit)
+        for index, values in enumerate(maps.values()):
+            axes.bar(places - 0.4 + (index + 0.5) * thickness, values, thickness, color=f"C{index}")
+        axes.axhline(0, color="black", linewidth=0.8)
+        _legend(figure, list(maps))
+    axes.set_xticks(places, labels, rotation=90 if max(map(width, labels)) * len(labels) > 70 else 0)
+    axes.set_xlabel("A scalp map needs six electrodes with standard names; see stream.rename.")
     return figure
 
 
 def _legend(figure: Figure, names: list[str]) -> None:
-    handles = [Line2D([], [], color=f"C{index}", linewidth=3) for index in range(len(names))]
-    figure.legend(handles, names, loc="outside upper right", ncols=min(5, len(names)))
+    handles = [Line2D([], [], color=colour, linewidth=3) for colour in _colours(len(names))]
+    columns = min(len(names), 110 // (max(map(width, names)) + 8))
+    figure.set_figheight(figure.get_figheight() + 0.2 * ((len(names) - 1) // columns))
+    figure.legend(handles, names, loc="outside upper right", ncols=columns)
 
 
-def _named(name: str, trials: mne.EpochsArray) -> str:
-    return f"{short(name)} (n = {len(trials)})"
+def _colours(count: int) -> list[Any]:
+    if count <= MAX_COLOURS:
+        return [f"C{index}" for index in range(count)]
+    return list(map(tuple, matplotlib.colormaps["turbo"](np.linspace(0, 1, count))))
+
+
+def _names(groups: dict[str, Any], config: Config) -> list[str]:
+    names = chart_names(tuple(config.classes))
+    return [f"{names[name]} (n = {len(trials)})" for name, trials in groups.items()]
 
 
 def _decibels(power: Floats) -> Floats:

@@ -1,0 +1,72 @@
+"""Classes of which the recordings have no trial, and whether a mistyped marker is the likely cause."""
+
+from collections import Counter
+from collections.abc import Collection
+from difflib import get_close_matches
+
+import numpy as np
+
+from bcid.config.schema import Config
+from bcid.errors import InputError
+from bcid.offline.script import Script, list_markers
+
+MIN_CUES = 3
+"""A marker that is rarer than this may mark the start or end of a run."""
+ALIKE = 0.75
+
+
+class AbsentClass(InputError):
+    """A class's marker occurs nowhere."""
+
+
+def absent_classes(script: Script, config: Config) -> list[str]:
+    found = {trial.label for trial in script.trials}
+    return [name for name in config.classes if name not in found]
+
+
+def describe_absences(script: Script, config: Config) -> str | None:
+    absent = absent_classes(script, config)
+    listed = " or of ".join(f"{name!r} (marker {', '.join(map(repr, config.classes[name]))})" for name in absent)
+    return f"there is no trial of the class {listed}. {list_markers(script)}" if absent else None
+
+
+def require_every_class(script: Script, config: Config) -> None:
+    """Labels in JSON name their class, so they cannot be mistyped unnoticed, and a class may have none."""
+    if _has_class_markers(script, config) and absent_classes(script, config):
+        raise _refusal(script, config)
+
+
+def refuse_mistyped(script: Script, config: Config, known: Collection[str] = ()) -> None:
+    """For commands that can take a run which lacks a class. `known` classes have been met elsewhere."""
+    if not _has_class_markers(script, config):
+        return
+    texts = Counter(text for recording in script.recordings for _, text in recording.markers)
+    unused = [text for text in texts if text not in config.marker_classes and not text.lstrip().startswith("{")]
+    folded = [text.casefold() for text in unused]
+    for name in absent_classes(script, config):
+        is_misspelt = any(get_close_matches(marker.casefold(), folded, cutoff=ALIKE) for marker in config.classes[name])
+        is_replaced = any(texts[text] >= MIN_CUES and not _accompanies_trials(script, text) for text in unused)
+        if name not in known and (is_misspelt or is_replaced):
+            raise _refusal(script, config)
+
+
+def _has_class_markers(script: Script, config: Config) -> bool:
+    meanings = config.marker_classes
+    return any(meanings.get(text) for recording in script.recordings for _, text in recording.markers)
+
+
+def _accompanies_trials(script: Script, text: str) -> bool:
+    """A fixation cross or a pause comes between every two trials, whereas a cue takes turns with the other cues."""
+    for file, recording in enumerate(script.recordings):
+        times = np.array([time for time, marker in recording.markers if marker == text])
+        onsets = [trial.onset for trial in script.trials if trial.file == file]
+        if len(times) and not np.diff(times.searchsorted(onsets)).all():
+            return False
+    return True
+
+
+def _refusal(script: Script, config: Config) -> AbsentClass:
+    return AbsentClass(
+        f"{', '.join(map(str, script.paths))}: {describe_absences(script, config)}."
+        " Correct [classes], or add a recording that has this class"
+    )
