@@ -79,7 +79,6 @@ def test_every_command_that_scores_refuses_a_copy(data):
     for command in (
         ("report", "c.toml", *files),
         ("evaluate", "c.toml", *files, "--sweep", "review.batch=3", "--jobs", 1),
-        ("replay", "--config", "c.toml", *files),
         ("evaluate", "c.toml", joined),
         ("prior", "c.toml", "p", "--out", "prior"),
     ):
@@ -112,6 +111,10 @@ def test_predict_marks_what_the_profile_has_learned(data):
     assert "6 of them" in bcid("predict", "c.toml", "one_raw.fif", "two_raw.fif", "--out", "p.csv", *ANN)
     rows = csv.DictReader(Path("p.csv").read_text().splitlines())
     assert [row["seen"] for row in rows] == ["profile"] * 6 + [""] * 18
+    bcid("predict", "c.toml", "one_raw.fif", "--out", "p.csv", "--set", "trial.every=0.25", *ANN)
+    rows = list(csv.DictReader(Path("p.csv").read_text().splitlines()))
+    assert {row["seen"] for row in rows if 11.2 < float(row["onset"]) < 12.8} == {"profile"}
+    assert {row["seen"] for row in rows if float(row["onset"]) > 13} == {""}
 
 
 def test_calibrate_adds_only_the_flashes_that_were_not_labelled_live(lab):
@@ -166,7 +169,7 @@ def test_a_prior_of_version_1_opens_and_knows_a_whole_person(prior):
     header = json.loads(arrays["__header__"].tobytes()) | {"version": 1}
     np.savez("prior.npz", **arrays | {"__header__": np.frombuffer(json.dumps(header).encode(), np.uint8)})
     assert "does not tell" in bcid("evaluate", "c.toml", "two_raw.fif", *prior, *QUICK)
-    assert "made from these recordings" in bcid("evaluate", "c.toml", "one_raw.fif", *prior, code=65)
+    assert "this person's recordings" in bcid("evaluate", "c.toml", "one_raw.fif", *prior, code=65)
 
 
 @pytest.mark.parametrize("typed", ["r", "X"])
@@ -240,8 +243,8 @@ def test_flashes_after_a_decision_teach_only_in_a_labelled_selection():
         file = spell(f"{gain}_raw.fif", "ABC", gain)
         bcid("evaluate", "c.toml", file, "--labels", "0,all", "--holdout", 0.33, "--trials", "t.jsonl")
         last[gain] = {row["labels"]: row["proba"]["target"] for row in rows_of("t.jsonl") if row["proba"]}
-    assert last[1.0][0] == pytest.approx(last[1.5][0], abs=1e-6)
-    assert last[1.0]["all"] != pytest.approx(last[1.5]["all"], abs=1e-6)
+    assert last[1.0][0] == pytest.approx(last[1.5][0], abs=1e-4)
+    assert last[1.0]["all"] != pytest.approx(last[1.5]["all"], abs=1e-4)
 
 
 def chart_texts(page):

@@ -48,7 +48,7 @@ def predict(source: Source, files: tuple[Path, ...], out: Path) -> None:
     click.echo(f"Wrote {n_rows} trials to {out}, by the model in {store}.")
     for where, count in seen.items():
         why = "repeat earlier ones" if where == "repeat" else f"have been learned by the {where}"
-        click.echo(f"{count} of them {why}, and are no test of it. Their column `seen` says {where}.")
+        click.echo(f"{count} of them {why}, and are no test of the model. Their column `seen` says {where}.")
     if script.answers and (absences := describe_absences(script, recipe.config)):
         click.echo(f"In these recordings {absences}.")
 

@@ -6,7 +6,7 @@ from bcid.errors import InputError
 from bcid.offline.coverage import refuse_mistyped
 from bcid.offline.prior import is_in_prior
 from bcid.offline.provenance import Sources
-from bcid.offline.repeats import index_files, refuse_repeats
+from bcid.offline.repeats import Indexed, find_repeats, index_files, refuse_repeats
 from bcid.offline.script import Script
 
 OLD_PRIOR = (
@@ -17,26 +17,28 @@ OLD_PRIOR = (
 
 def require_unseen(recipe: Recipe, script: Script) -> str | None:
     """Refuses a trial that comes twice, and a prior made from this person. Says what could not be checked."""
-    if _refuse_seen(script, recipe.config):
+    files = index_files(script, recipe.config)
+    refuse_repeats(script, files, recipe.config)
+    if _refuse_own_prior(script, files, recipe.config):
         return None
     if is_in_prior(recipe, script):
         raise InputError(
-            f"{', '.join(map(str, script.paths))}: the prior (model.prior) was made from these recordings, and has"
-            " seen their labels. Make a prior without this person's folder"
+            f"{', '.join(map(str, script.paths))}: the prior (model.prior) was made from this person's recordings."
+            " Make a prior without their folder"
         )
     return OLD_PRIOR
 
 
-def require_replayable(script: Script, config: Config) -> None:
-    """A replay teaches the daemon and is scored, but one run may lack a class."""
+def check_replay(script: Script, config: Config) -> set[str]:
+    """A replay may lack a class, and may play a recording again. Gives the ids of the trials that then come again."""
     refuse_mistyped(script, config)
-    _refuse_seen(script, config)
-
-
-def _refuse_seen(script: Script, config: Config) -> bool:
-    """False if the prior does not tell its sources."""
     files = index_files(script, config)
-    refuse_repeats(script, files, config)
+    _refuse_own_prior(script, files, config)
+    return set(find_repeats(files, config))
+
+
+def _refuse_own_prior(script: Script, files: list[Indexed], config: Config) -> bool:
+    """False if the prior does not tell its sources."""
     if sources := Sources.of_prior(config):
         sources.refuse_signal(script, files)
         sources.refuse_folders(script)

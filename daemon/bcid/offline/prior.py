@@ -1,7 +1,7 @@
 """`bcid prior`: what other people's, or other days', recordings teach before the first label."""
 
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,8 @@ from bcid.offline.script import Script, read_script, recordings_in
 
 SAME_PERSON = 0.9999
 """The correlation above which a prior's entry was made from the same trials."""
+MAX_RUNS = 32
+"""A folder with more recordings is not read through in search of a prior's person."""
 
 
 def learn_prior(recipe: Recipe, folders: Iterable[Path]) -> tuple[Prior, Sources, int]:
@@ -51,7 +53,18 @@ def learn_prior(recipe: Recipe, folders: Iterable[Path]) -> tuple[Prior, Sources
 
 
 def is_in_prior(recipe: Recipe, script: Script) -> bool:
-    """For a prior without sources: whether these recordings, taken together, give one of its people's entries."""
+    """For a prior without sources: whether these recordings, or all in their folder, give one of its entries."""
+    if _gives_entry(recipe, script):
+        return True
+    for folder in {path.parent for path in script.paths}:
+        if (paths := recordings_in(folder)) != script.paths and len(paths) <= MAX_RUNS:
+            with suppress(InputError, ConfigError):  # Then no prior was made from this folder.
+                if _gives_entry(recipe, read_script(recipe.config, paths)):
+                    return True
+    return False
+
+
+def _gives_entry(recipe: Recipe, script: Script) -> bool:
     assert recipe.prior
     extractor, summaries, y = _summarize(replace(recipe, prior=None), script)
     if len(set(y)) < len(recipe.classes):

@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby, product
 
 import numpy as np
 
 from bcid.adapters.recordings import Recording
 from bcid.adapters.store import Record, Store
-from bcid.arrays import Floats
+from bcid.arrays import Floats, Ints
 from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
 from bcid.offline.fingerprints import Fingerprint, fingerprint, shared
@@ -23,6 +23,8 @@ REACH_SECONDS = 1.0
 """A trial lies in shared signal if a landmark of it is this near its window."""
 MAX_SHIFT = 0.9
 """Two recordings can mark one trial differently. Onsets within this share of a window are the same trial's."""
+SLACK = 2
+"""Samples by which two clocks may disagree."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,18 @@ def find_repeats(
     return repeats
 
 
+def find_overlaps(files: list[Indexed], config: Config, store: Store) -> set[str]:
+    """The ids of the trials whose windows overlap one that the profile has learned."""
+    found = set()
+    for earlier, later in product(_index_store(store), files):
+        expected = np.sort(_expected_onsets(earlier, later, config)[1])
+        if len(expected):
+            distances = np.abs(expected[_nearest(expected, later.onsets)] - later.onsets)
+            overlaps = distances < config.trial.duration * later.rate - SLACK
+            found |= {each.original.trial_id for each in compress(later.trials, overlaps) if each.original}
+    return found
+
+
 def refuse_repeats(script: Script, files: list[Indexed], config: Config) -> None:
     repeats = find_repeats(files, config)
     pairs = [(each.original, trial) for trial in script.trials if (each := repeats.get(trial.trial_id))]
@@ -79,22 +93,28 @@ def refuse_repeats(script: Script, files: list[Indexed], config: Config) -> None
 
 
 def _same_trials(earlier: Indexed, later: Indexed, config: Config) -> Iterator[tuple[Repeat, Repeat]]:
+    indices, expected = _expected_onsets(earlier, later, config)
+    # Overlapping epochs that were set end to end share signal, and are different trials all the same.
+    tolerance = SLACK if earlier is later else MAX_SHIFT * config.trial.duration * later.rate
+    for index, onset, twin in zip(indices, expected, _nearest(later.onsets, expected), strict=True):
+        if abs(later.onsets[twin] - onset) <= tolerance:
+            yield earlier.trials[index], later.trials[twin]
+
+
+def _expected_onsets(earlier: Indexed, later: Indexed, config: Config) -> tuple[Ints, Floats]:
+    """Which of the earlier trials' windows lie in the later signal too, and where their onsets fall there."""
     positions, shifts = shared(earlier.fingerprint, later.fingerprint)
     if not (len(positions) and len(earlier.onsets) and len(later.onsets)):
-        return
+        return np.empty(0, np.intp), np.empty(0)
     start, length = (config.markers.delay + config.trial.start) * later.rate, config.trial.duration * later.rate
     middles, landmarks = earlier.onsets + start + length / 2, np.sort(earlier.fingerprint.positions)
     nearest = _nearest(positions, middles)
     # Where there are no landmarks, as when a profile has dropped the signal, the nearest shared ones count.
     reach = np.abs(landmarks[_nearest(landmarks, middles)] - middles) + length / 2 + REACH_SECONDS * later.rate
     expected = earlier.onsets + shifts[nearest]
-    twins = _nearest(later.onsets, expected)
-    # Overlapping epochs that were set end to end share signal, and are different trials all the same.
-    tolerance = 2 if earlier is later else MAX_SHIFT * length
-    is_shared = (np.abs(positions[nearest] - middles) <= reach) & (np.abs(later.onsets[twins] - expected) <= tolerance)
-    is_inside = (expected + start >= -2) & (expected + start + length <= later.n_samples + 2)
-    for index in np.flatnonzero(is_shared & is_inside):
-        yield earlier.trials[index], later.trials[twins[index]]
+    is_inside = (expected + start >= -SLACK) & (expected + start + length <= later.n_samples + SLACK)
+    indices = np.flatnonzero(is_inside & (np.abs(positions[nearest] - middles) <= reach))
+    return indices, expected[indices]
 
 
 def _nearest(ascending: np.ndarray, values: Floats) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import itertools
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,11 +41,17 @@ def play(
 
 
 def play_as_stimulus_app(
-    script: Script, name: str | None, marker_name: str | None, client: Client, say: Callable[[str], None]
+    script: Script,
+    name: str | None,
+    marker_name: str | None,
+    client: Client,
+    say: Callable[[str], None],
+    repeats: Collection[str] = (),
 ) -> None:
     """The marker outlet stays silent, because a class marker would give the answer away."""
     _check_alike(script.paths, script.recordings)
     card, truth = Scorecard(client, say), {trial.trial_id: trial.label for trial in script.trials}
+    truth |= dict.fromkeys(repeats)
     # The same recording can be played twice in one sitting.
     prefix = secrets.token_hex(3)
     with Amplifier(script.recordings[0], name, marker_name=marker_name, autostart=False) as amplifier:
@@ -71,6 +77,8 @@ def play_as_stimulus_app(
             amplifier.wait()
         card.finish()
     card.summarize()
+    if repeats:
+        say(f"{len(repeats)} trials were the same signal as earlier ones, and were not scored.")
 
 
 def _check_alike(paths: Sequence[Path], recordings: Sequence[Recording]) -> None:
