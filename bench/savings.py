@@ -84,7 +84,7 @@ def without_unlabelled(script: Script, holdout: float) -> Script:
 def curves(study: Study) -> dict[str, np.ndarray]:
     """Scores of shape (people, budgets) for each variant. Those with random labels share the same draws."""
     recipe, holdout, rng = study.recipe(), HOLDOUT[study.name], np.random.default_rng(0)
-    everyone, _ = learn_prior(recipe, study.folders())
+    everyone, *_ = learn_prior(recipe, study.folders())
     scores = defaultdict(list)
     for person, script in enumerate(study.scripts(recipe)):
         others = {key: np.delete(array, person, axis=0) for key, array in everyone.arrays.items()}

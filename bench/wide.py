@@ -154,6 +154,13 @@ def update(args: argparse.Namespace) -> None:
     )
 
 
+def with_noise(file: Path, out: Path, seed: int) -> Path:
+    """Another recording of the same size, since `evaluate` refuses a copy."""
+    raw, rng = mne.io.read_raw(file, preload=True), np.random.default_rng(seed)
+    raw.apply_function(lambda row: row + rng.normal(0, np.diff(row).std(), len(row))).save(out)
+    return out
+
+
 def offline(args: argparse.Namespace) -> None:
     """Start-up is the time that the same command takes on the first ten seconds."""
     for name, (paradigm, own) in PUBLIC_TASKS.items():
@@ -165,12 +172,14 @@ def offline(args: argparse.Namespace) -> None:
             config, short = Path(folder, "c.toml"), Path(folder, "short_raw.fif")
             config.write_text(tomli_w.dumps(task(paradigm, state_dir=folder, profile="bench") | {"trial": {}} | own))
             raw = mne.io.read_raw(files[0])
-            raw.crop(0, raw.annotations.onset[1] - raw.first_time + 10).save(short)
+            markers = list(own["classes"].values())
+            raw.crop(0, 10).set_annotations(mne.Annotations(1 + np.arange(len(markers)), 0, markers)).save(short)
+            longer = [with_noise(file, Path(folder, f"{n}_raw.fif"), n) for n, file in enumerate(files * 10)]
             bcid("calibrate", config, *files)
             for command in (["evaluate"], ["evaluate", "--no-controls"], ["predict", "--out", Path(folder, "out.csv")]):
                 start_up, once, tenfold = (
                     timed(partial(bcid, *command, config, *given), repeats)
-                    for given, repeats in (([short], 5), (files, 5), (files * 10, 1))
+                    for given, repeats in (([short], 5), (files, 5), (longer, 1))
                 )
                 speeds = (seconds / (once - start_up), 10 * seconds / (tenfold - start_up))
                 print(name, *command[:2], f"{speeds[0]:.0f} times real time, {speeds[1]:.0f} at ten times the length")

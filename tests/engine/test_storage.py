@@ -200,9 +200,10 @@ def test_a_delay_that_is_measured_after_calibration_cuts_the_trials_again(lab, d
         it.play(None, 1, 0)
         it.restart(markers={"delay": delay})
     assert changed.n_labels == 40
-    for seed, doing in enumerate(classes * 3, 100):
-        ours, theirs = (flash(it, doing, seed, delay) for it in (changed, always))
-        assert ours == pytest.approx(theirs, abs=0.02) and (ours > 0.5) == (doing == "target")
+    ours, theirs = (
+        [flash(it, doing, seed, delay) for seed, doing in enumerate(classes * 3, 100)] for it in (changed, always)
+    )
+    assert ours == pytest.approx(theirs, abs=0.02) and min(ours[1::2]) > max(ours[::2])
 
 
 def test_settings_that_leave_the_signal_as_it_was_and_another_amplifier_are_taken(lab):

@@ -32,6 +32,7 @@ def replay(source: Source | None, files: tuple[Path, ...], name: str | None, loo
     from bcid.adapters.lsl import configure_lsl, local_clock
     from bcid.adapters.recordings import read_recording
     from bcid.cli.connection import Connection
+    from bcid.offline.checks import check_replay
     from bcid.offline.script import read_script
     from bcid.preprocessing.settings import StreamSettings
     from bcid.simulation import replay as player
@@ -44,7 +45,8 @@ def replay(source: Source | None, files: tuple[Path, ...], name: str | None, loo
         raise click.UsageError("--loop would teach the same trials again, so it does not go with --config")
     config = source.config()
     script = read_script(config, files, needs_classes=False)
+    repeats = check_replay(script, config)
     configure_lsl(config.stream)
     markers = (config.markers.name or "bcid-replay-markers") if config.markers.enabled else None
     with Connection.of(source).client(clock=local_clock, timeout=START_SECONDS) as client:
-        player.play_as_stimulus_app(script, name or config.stream.name, markers, client, click.echo)
+        player.play_as_stimulus_app(script, name or config.stream.name, markers, client, click.echo, repeats)

@@ -16,6 +16,7 @@ from bcid.offline.repeats import Repeat, find_repeats, index_files
 from bcid.offline.rig import quiet_rig
 from bcid.offline.script import Script
 from bcid.profiles.directory import Directory
+from bcid.profiles.recovery import recover
 from bcid.protocol.events import TrialRejected
 
 
@@ -49,6 +50,7 @@ def calibrate(recipe: Recipe, script: Script) -> Calibrated:
         sources.refuse_signal(script, files)
     with Directory(config.state_dir).open(name) as stored, closing(Store(in_memory(), stored.location)) as store:
         with explained(stored.location):
+            recover(stored, recipe, name)
             stored.connection.backup(store.connection)
         refuse_mistyped(script, config, known={trial["label"] for trial in store.labelled()})
         repeats, before = find_repeats(files, config, store, labelled_only=True), store.n_labels()

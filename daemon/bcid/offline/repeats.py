@@ -8,7 +8,7 @@ from itertools import compress, groupby, product
 import numpy as np
 
 from bcid.adapters.recordings import Recording
-from bcid.adapters.store import Record, Store
+from bcid.adapters.store import Record, Store, window_offset
 from bcid.arrays import Floats, Ints
 from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
@@ -173,7 +173,7 @@ def _index_store(store: Store) -> Iterator[Indexed]:
                 stretches = _stored_stretches(store, trials, len(montage.electrodes))
                 yield Indexed(
                     fingerprint(((first, row) for first, data in stretches for row in data.T), montage.rate),
-                    np.array([trial["first"] - trial["window_start"] * montage.rate for trial in learned]),
+                    np.array([trial["first"] - window_offset(trial) * montage.rate for trial in learned]),
                     [Repeat(None, trial["label"]) for trial in learned],
                     montage.rate,
                     trials[-1]["stop"],
@@ -185,7 +185,11 @@ def _stored_stretches(store: Store, trials: list[Record], n_electrodes: int) -> 
     pieces: list[np.ndarray] = []
     first = stop = 0
     for trial in trials:
-        if (excerpt := store.signal.excerpt(trial, n_electrodes)) is None:
+        begin, end = trial["lead_in"], trial["stop"] - trial["margin"]
+        if (
+            not trial["has_signal"]
+            or (excerpt := store.signal.excerpt(trial["segment"], begin, begin, end, n_electrodes)) is None
+        ):
             continue
         if pieces and trial["lead_in"] > stop:
             yield first, np.concatenate(pieces)

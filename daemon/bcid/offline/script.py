@@ -12,6 +12,7 @@ from bcid.engine.evidence import check_selection, trial_class
 from bcid.engine.markers import marker_command
 from bcid.engine.selections import flash_target
 from bcid.errors import InputError
+from bcid.preprocessing.triggers import mask_advice
 from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import AnnounceTrial, Command, Label, OpenSelection
 
@@ -141,4 +142,6 @@ def list_markers(script: Script) -> str:
 def _no_match(script: Script, config: Config) -> str:
     wanted = ", ".join(repr(marker) for markers in config.classes.values() for marker in markers)
     files = ", ".join(map(str, script.paths))
-    return f"{files}: no marker matches [classes], which has {wanted}. {list_markers(script)}"
+    message = f"{files}: no marker matches [classes], which has {wanted}. {list_markers(script)}"
+    found = {text for recording in script.recordings for _, text in recording.markers}
+    return ". ".join(filter(None, (message, mask_advice(found, config.marker_classes))))

@@ -15,6 +15,7 @@ from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.electrodes import placed
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
+from bcid.preprocessing.triggers import mask_advice
 from bcid.protocol.names import REST
 from bcid.resources import read_preset
 
@@ -75,6 +76,9 @@ class Starter:
             lines = [*textwrap.wrap(listing, 110, initial_indent="# ", subsequent_indent="# "), *lines]
             if unseen := [marker for markers in classes.values() for marker in markers if marker not in seen]:
                 self.notes.append(f"These class markers were not seen: {', '.join(map(json.dumps, unseen))}.")
+                self.notes += filter(
+                    None, [mask_advice(seen, [each for markers in classes.values() for each in markers])]
+                )
         self._set("[classes]", *lines)
         if self.paradigm == "ssvep":
             flickering = [name for name in classes or self._preset["classes"] if name != REST]

@@ -64,7 +64,7 @@ class SignalPath:
         in_a_row = picks == list(range(picks[0], picks[0] + len(picks)))
         self._picks = slice(picks[0], picks[-1] + 1) if in_a_row else np.array(picks)
         self._triggers = [
-            (index, TriggerReader(table.names[index]))
+            (index, TriggerReader(table.names[index], stream.trigger_mask))
             for index in table.triggers()[:1]
             if description.types[index] != SPENT_TRIGGER
         ]
@@ -106,6 +106,10 @@ class SignalPath:
     def microvolts_per_unit(self) -> list[float]:
         """For each electrode, the correction included."""
         return self._scale.factors.tolist()
+
+    @property
+    def trigger(self) -> TriggerReader | None:
+        return self._triggers[0][1] if self._triggers else None
 
     def samples_since(self, time: float) -> int | None:
         """How many samples have come from the one nearest `time` on, or None if there is no such sample."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import structlog
 
-from bcid.adapters.store import Record, Store
+from bcid.adapters.store import Record, Store, window_offset
 from bcid.adapters.store.database import StoreError
 from bcid.arrays import Floats, NamedArrays
 from bcid.config.schema import Config
@@ -86,7 +86,7 @@ def stored_windows(store: Store, path: SignalPath, config: Config, sitting: int)
         if excerpt is not None:
             yield trial, path.refilter(excerpt, len(excerpt) - path.n_samples, tuple(json.loads(trial["repaired"])))
         elif trial["step"] is not None and (shift < -margin or stop > trial["stop"]):
-            begins = trial["window_start"] + (trial["delay"] or 0.0) - margin / path.rate
+            begins = window_offset(trial) - margin / path.rate
             ends = begins + (trial["stop"] - trial["first"] + margin) / path.rate
             raise ConfigError(
                 f"its trials hold the signal from {begins:.3g} to {ends:.3g} s after their markers, and markers.delay,"

@@ -12,10 +12,11 @@ from bcid.adapters.sockets import Sockets
 from bcid.adapters.systemd.notify import Notifier
 from bcid.engine import jobs
 from bcid.engine.core import Engine
+from bcid.engine.markers import starts_trial
 from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError
 from bcid.protocol.codec import Refusal, event_body
-from bcid.protocol.commands import Command, GetSignal, GetStatus
+from bcid.protocol.commands import AnnounceTrial, Command, GetSignal, GetStatus
 from bcid.service.chores import CHORES_EVERY, Chores
 from bcid.service.publisher import LiveOutputs
 from bcid.service.reception import Reception, Ticket
@@ -79,10 +80,15 @@ class Loop:
                     self._show_signal(now)
 
     def read_markers(self) -> None:
+        classes = self.engine.recipe.config.marker_classes
         while self._markers and not self._stopping.is_set():
             if found := self._markers.pull(2 * CHORES_EVERY):
                 with self.turn() as now:
                     for onset, text in found:
+                        if starts_trial(text, classes):
+                            if not self._markers.admits(onset, now, self._eeg):
+                                continue
+                            self._note_onset(onset, now)
                         self.engine.marker(text, onset, now)
 
     def read_results(self) -> None:
@@ -125,11 +131,17 @@ class Loop:
             self._onlookers.append((ticket, command))
             return
         with self.turn() as now:
+            if isinstance(command, AnnounceTrial):
+                self._note_onset(now if command.onset is None else command.onset, now)
             if not isinstance(command, GetStatus):
                 self.engine.command(ticket, command, now)
                 return
             status = event_body(self._chores.status(), self.engine.envelope(now))
         self.reception.reply(ticket, {"ok": True, **status})
+
+    def _note_onset(self, onset: float, now: float) -> None:
+        if self._eeg.note_onset(onset, now) and self.engine.is_attached and (description := self._eeg.description):
+            self.engine.connect(description, now)  # Drops the samples that were mistimed.
 
     def _show_signal(self, now: float) -> None:
         """In the pause after a chunk, and not just before a window ends, so that a display delays no prediction."""

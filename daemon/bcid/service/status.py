@@ -11,6 +11,7 @@ from bcid.engine.agenda import PATIENCE
 from bcid.engine.core import Engine
 from bcid.engine.jobs import Notice
 from bcid.engine.lifecycle import State
+from bcid.preprocessing.triggers import mask_advice
 from bcid.preprocessing.window import Rejection
 from bcid.protocol import PROTOCOL_VERSION
 from bcid.protocol.codec import Refusal
@@ -52,6 +53,8 @@ def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None)
             return source.fault, source.message
     if is_lagging(engine, eeg):
         return LAG
+    if advice := _trigger_advice(engine):
+        return "trigger", advice
     if engine.storage_fault:
         return "storage", f"Labels cannot be stored: {engine.storage_fault}"
     if isinstance(engine, RecordingEngine) and (fault := engine.recorder.fault):
@@ -59,6 +62,11 @@ def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None)
     if eeg.state == "live" and markers and markers.state != "live":
         return None, markers.message
     return None, eeg.message
+
+
+def _trigger_advice(engine: Engine) -> str | None:
+    trigger = engine.intake.path.trigger if engine.intake else None
+    return mask_advice(trigger.codes_above_idle, engine.recipe.config.marker_classes) if trigger else None
 
 
 def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, latencies: Sequence[float]) -> Status:

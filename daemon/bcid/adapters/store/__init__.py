@@ -1,5 +1,5 @@
 """A profile's SQLite file."""
 
-from bcid.adapters.store.records import Record, Store, floats, stack, summary_of
+from bcid.adapters.store.records import Record, Store, floats, stack, summary_of, window_offset
 
-__all__ = ["Record", "Store", "floats", "stack", "summary_of"]
+__all__ = ["Record", "Store", "floats", "stack", "summary_of", "window_offset"]

@@ -42,6 +42,11 @@ def summary_of(trial: Record) -> Floats:
     return values[header:].reshape(values[1:header].astype(int)).copy()
 
 
+def window_offset(trial: Record) -> float:
+    """Seconds from the trial's marker to its stored window."""
+    return trial["window_start"] + (trial["delay"] or 0.0)
+
+
 def _blob(array: Floats | None) -> bytes | None:
     return None if array is None else array.astype("<f8", copy=False).tobytes()
 
