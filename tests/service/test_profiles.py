@@ -5,6 +5,7 @@ import sqlite3
 import stat
 import tomllib
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import tomli_w
@@ -105,6 +106,26 @@ def test_delete_asks_and_spares_a_profile_in_use(anna, state):
     assert "anna" in bcid("profile", "list")
     bcid("profile", "delete", "anna", answer="y\n")
     assert not list((state / "profiles").iterdir())
+
+
+def test_erase_leaves_nothing_of_a_person_and_lists_what_it_removed(daemon, state, tmp_path):
+    it = daemon(profile="anna", state_dir=str(state), output={"record": str(tmp_path / "recorded")}).start()
+    it.plug_in()
+    for name in ("anna", "ben", "anna", "ben"):
+        assert it.ask("session", profile=name)["ok"]
+        it.outlet.catch_up()
+        it.trial("left", label="left")
+    assert "in use" in bcid("profile", "erase", "ben", "--yes", code=1)
+    folders = [*(tmp_path / "recorded/anna").iterdir(), state / "profiles/anna.sqlite"]
+    bcid("profile", "erase", "anna", answer="n\n", code=1)
+    assert "recordings stay" in bcid("profile", "delete", "anna", "--yes") and all(map(Path.exists, folders[:-1]))
+    said = bcid("profile", "erase", "anna", "--yes")
+    assert len(folders) > 2 and all(f"Removed {folder}\n" in said for folder in folders[:-1])
+    assert it.ask("session", profile="ben")["n_labels"] == 2 and it.stop() == 0
+    files = [*state.rglob("*"), *(tmp_path / "recorded").rglob("*")]
+    assert not [file for file in files if "anna" in file.name or (file.is_file() and b"anna" in file.read_bytes())]
+    assert len(list((tmp_path / "recorded/ben").iterdir())) >= 2
+    assert "has no profile 'anna'" in bcid("profile", "erase", "anna", "--yes", code=1)
 
 
 def test_the_log_of_a_deleted_store_does_not_reach_a_new_one(anna, state, tmp_path):

@@ -1,8 +1,8 @@
 """Moves between sessions as `engine.lifecycle` says, and gives each job to the current one."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import dataclass, replace
 
 import structlog
 
@@ -31,6 +31,21 @@ LOCK_PATIENCE = 3.0
 """A killed daemon's worker may still be finishing its writes."""
 
 log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A session to open: what brings it about, and whose it is. Without a name it gets a fresh profile."""
+
+    change: Change
+    name: str | None
+    reason: EndReason
+    """Why the session before it ends."""
+    token: str | None = None
+    cause: str | None = None
+    """Why the person is not known."""
+    refusal: Reply | None = None
+    notices: tuple[jobs.Notice, ...] = ()
 
 
 def begin_sitting(store: Store, token: str | None = None) -> Record:
@@ -96,33 +111,41 @@ class Keeper:
     def _start(self) -> None:
         note, configured = self._note, self._recipe.config.profile
         reason: EndReason = "crashed" if note.was_running else "stopped"
-        last = note.entries[0] if note.entries and note.entries[0].profile == note.last_profile else None
-        said: list[jobs.Notice] = []
-        if last and last.reason is None:
-            may_go_on = self._state is State.CONFIGURED or (note.was_running and self._state is not State.CLOSED)
-            try:
-                active = self._last_activity(last)
-                is_recent = active is not None and uptime() - active < IDLE_SECONDS
-                note.entries[0] = last._replace(reason=reason, ended=active)
-                if may_go_on and is_recent and self._open(Change.RESUME, last.profile, reason):
-                    return
-                if is_recent and last.profile != configured:
-                    said.append(jobs.Notice(notices.ending(note.entries[0], None).message))
-            except BcidError as error:
-                if last.profile == configured and not isinstance(error, UnreadableStore):
-                    raise
-                note.entries[0] = last._replace(reason=reason)
-                if may_go_on:
-                    self._open(Change.REFUSED, None, reason, cause=str(error))
-                    return
-                said.append(jobs.Notice(f"The last person's profile cannot be opened: {error}."))
-            if note.was_running:
-                with suppress(BcidError), self._directory.open(last.profile) as store:
-                    recover(store, self._recipe, last.profile)
+        first = Opening(change_for(configured, configured), configured, reason)
+        if note.entries and note.entries[0].reason is None and note.entries[0].profile == note.last_profile:
+            after_last = self._take_up_last(first)
+            if after_last is None:
+                return
+            first = after_last
         try:
-            self._open(change_for(configured, configured), configured, reason, said=said)
+            self._open(first)
         except UnreadableStore as error:
-            self._open(Change.REFUSED, None, reason, cause=str(error))
+            self._open(Opening(Change.REFUSED, None, reason, cause=str(error)))
+
+    def _take_up_last(self, otherwise: Opening) -> Opening | None:
+        """Resumes the session that the last run left open, or gives the one to open in its place."""
+        note, last = self._note, self._note.entries[0]
+        may_go_on = self._state is State.CONFIGURED or (note.was_running and self._state is not State.CLOSED)
+        note.entries[0] = last._replace(reason=otherwise.reason)
+        try:
+            active = self._last_activity(last)
+            note.entries[0] = note.entries[0]._replace(ended=active)
+            is_recent = active is not None and uptime() - active < IDLE_SECONDS
+            if may_go_on and is_recent and self._open(Opening(Change.RESUME, last.profile, otherwise.reason)):
+                return None
+        except BcidError as error:
+            if last.profile == otherwise.name and not isinstance(error, UnreadableStore):
+                raise
+            if may_go_on:
+                return Opening(Change.REFUSED, None, otherwise.reason, cause=str(error))
+            return replace(otherwise, notices=(jobs.Notice(f"The last person's profile cannot be opened: {error}."),))
+        lost = []
+        with suppress(BcidError), self._directory.open(last.profile) if note.was_running else nullcontext() as store:
+            lost = recover(store, self._recipe, last.profile) if store else []
+        if (is_recent and last.profile != otherwise.name) or lost:
+            text = notices.ending(note.entries[0], otherwise.name).message
+            return replace(otherwise, notices=(jobs.Notice(text + notices.lost_trials(lost)),))
+        return otherwise
 
     def _last_activity(self, entry: Entry) -> float | None:
         """None if the person has had another session since, as at another amplifier."""
@@ -140,7 +163,7 @@ class Keeper:
                 raise Refusal("unknown_profile", f"there is no profile {name!r}")
             if command.create and exists:
                 raise Refusal("bad_profile", f"profile {name!r} exists already")
-            self._open(change_for(name, self._recipe.config.profile), name, "replaced", command.token)
+            self._open(Opening(change_for(name, self._recipe.config.profile), name, "replaced", command.token))
         except Exception as error:
             refusal = error if isinstance(error, Refusal) else Refusal("bad_profile", _explain(error))
             if name == self.profile.name and self._state is not State.CLOSED:
@@ -154,7 +177,7 @@ class Keeper:
         reply = refusal.reply() if refusal else None
         stays = TRANSITIONS[self._state, change] is State.CONFIGURED
         try:
-            self._open(change, self.profile.name if stays else None, reason, cause=cause, refusal=reply)
+            self._open(Opening(change, self.profile.name if stays else None, reason, cause=cause, refusal=reply))
         except Exception as error:
             if self._state is not State.CLOSED:
                 entry = self._note.entries[0] = Entry(self.profile.name, self.profile.session, reason, uptime())
@@ -163,75 +186,67 @@ class Keeper:
             self._state = TRANSITIONS[self._state, Change.NO_STORE]
             self._emit(jobs.NoSession(uptime(), notices.no_session(_explain(error)), reply))
 
-    def _open(
-        self,
-        change: Change,
-        name: str | None,
-        reason: EndReason,
-        token: str | None = None,
-        cause: str | None = None,
-        refusal: Reply | None = None,
-        said: list[jobs.Notice] | None = None,
-    ) -> bool:
+    def _open(self, opening: Opening) -> bool:
         """The current session stays in force unless this succeeds. False if there was none to resume."""
-        state, said, resume = TRANSITIONS[self._state, change], said or [], change is Change.RESUME
-        before = self._clerk.profile if self._clerk else None
         if self._clerk and not self._clerk.flush():
             raise StoreError(f"the last session has trials that cannot be written yet: {self._clerk.fault}")
+        before, name = self._clerk.profile if self._clerk else None, opening.name or dated_name()
+        created, lost = not self._directory.path(name).exists(), []
         with ExitStack() as holding:
-            is_fresh, name, lost = name is None, name or dated_name(), []
-            created = not self._directory.path(name).exists()
             if before and before.name == name:
                 store = before.store
             else:
                 store = holding.enter_context(self._directory.open(name, 0.0 if before else LOCK_PATIENCE))
             with explained(store.location):
-                if before is None or before.store is not store:
+                if is_another := before is None or before.store is not store:
                     lost = recover(store, self._recipe, name)
                 reconcile(store, self._recipe, name)
-                if resume and (not store.sittings() or store.sittings()[-1]["ended"]):
+                if opening.change is not Change.RESUME:
+                    self._begin(store, opening)
+                elif not store.sittings() or store.sittings()[-1]["ended"]:
                     return False
-                if not resume:
-                    self._begin(
-                        store, token, is_fresh, renews=before is not None and change is Change.IDLE and not is_fresh
-                    )
                 profile = Profile(name, store, self._recipe, store.sittings()[-1], self._emit)
-                opened = profile.opened()
-                said += [jobs.Notice(text, "labels_lost") for text in _unreported_losses(store)]
-            entries, ended = list(self._note.entries), None
-            if before and self._state is not State.CLOSED:
-                ended = Entry(before.name, before.session, reason, uptime())
-            entries = [each for each in entries if each.session not in (profile.session, ended and ended.session)]
-            is_kept = before is None or before.store is store or not _is_unused(before.store)
-            entries = [ended, *entries] if ended and is_kept else entries
-            self._note.save([Entry(name, profile.session), *entries], state)
-
-            crashed = resume and reason == "crashed"
-            previous = notices.ending(self._note.entries[1], name) if self._note.entries[1:] else None
-            if state is State.UNIDENTIFIED:
-                said.insert(0, notices.unidentified(cause))
-                said += [jobs.Notice(previous.message)] if previous else []
-            said += [notices.resumed(lost)] if crashed else []
-            if resume and not crashed:
-                # Whoever starts the daemon on purpose may have changed the amplifier.
-                opened = replace(opened, checkpoint=replace(opened.checkpoint, host=None, stream=None))
-            if ended:
-                self._emit(jobs.SessionOver(notices.ending(ended, name, is_kept)))
-            known = {"state": state, "created": created, "resumed": crashed, "previous": previous}
-            self._emit(replace(opened, **known, notices=tuple(said), refusal=refusal))  # type: ignore[arg-type]
-            self._state = state
-            self._clerk = Clerk(profile, self._emit, Earlier(self._directory, profile, entries, resume))
-            if before is None or before.store is not store:
+                self._enter(profile, replace(profile.opened(), created=created), opening, lost)
+            if is_another:
                 self._retire(before)
                 self._holding = holding.pop_all()
         return True
 
-    def _begin(self, store: Store, token: str | None, is_fresh: bool, renews: bool) -> None:
-        last = store.sittings()[-1] if renews else None
+    def _enter(self, profile: Profile, opened: jobs.SittingOpened, opening: Opening, lost: list[str]) -> None:
+        """Notes the change, and tells the engine of it."""
+        state, resumes = TRANSITIONS[self._state, opening.change], opening.change is Change.RESUME
+        earlier, ended = [each for each in self._note.entries if each.session != profile.session], None
+        if self._clerk and self._state is not State.CLOSED:
+            before = self.profile
+            is_kept = before.store is profile.store or not _is_unused(before.store)
+            entry = Entry(before.name, before.session, opening.reason, uptime())
+            earlier = [entry] * is_kept + [each for each in earlier if each.session != before.session]
+            ended = notices.ending(entry, profile.name, is_kept)
+        self._note.save([Entry(profile.name, profile.session), *earlier], state)
+        earlier = self._note.entries[1:]
+        previous = notices.ending(earlier[0], profile.name) if earlier else None
+        said = [*opening.notices, *(jobs.Notice(text, "labels_lost") for text in _unreported_losses(profile.store))]
+        if state is State.UNIDENTIFIED:
+            said += [notices.unidentified(opening.cause), *([jobs.Notice(previous.message)] if previous else [])]
+        if resumed := resumes and opening.reason == "crashed":
+            said.append(jobs.Notice(f"The session was resumed after a crash.{notices.lost_trials(lost)}"))
+        elif resumes:
+            # Whoever starts the daemon on purpose may have changed the amplifier.
+            opened = replace(opened, checkpoint=replace(opened.checkpoint, host=None, stream=None))
+        if ended:
+            self._emit(jobs.SessionOver(ended))
+        opened = replace(opened, state=state, resumed=resumed, previous=previous, notices=tuple(said))
+        self._emit(replace(opened, refusal=opening.refusal))
+        self._state, self._clerk = (
+            state,
+            Clerk(profile, self._emit, Earlier(self._directory, profile, earlier, resumes)),
+        )
+
+    def _begin(self, store: Store, opening: Opening) -> None:
+        last = store.sittings()[-1] if opening.change is Change.IDLE and opening.name else None
         refreshed_through = store.fact("refreshed_through", 0)
-        if is_fresh:
-            store.with_next_commit = {"fresh": True}
-        key = begin_sitting(store, token)["key"]
+        store.with_next_commit = {"fresh": True} if opening.name is None else {}
+        key = begin_sitting(store, opening.token)["key"]
         if last is None:
             return
         # Nobody asked for this session, so it keeps to the same amplifier, and a frozen model stays as it is.

@@ -35,9 +35,6 @@ def no_session(cause: str) -> Notice:
     return Notice(f"No session is open, so trials are refused: {cause.rstrip('.')}.", "no_session")
 
 
-def resumed(lost: list[str]) -> Notice:
-    text = "The session was resumed after a crash."
-    if lost:
-        names = ", ".join(map(repr, lost[:LISTED_TRIALS])) + " and more" * (len(lost) > LISTED_TRIALS)
-        text += f" Trials that were in flight are lost ({len(lost)}): {names}."
-    return Notice(text)
+def lost_trials(lost: list[str]) -> str:
+    names = ", ".join(map(repr, lost[:LISTED_TRIALS])) + " and more" * (len(lost) > LISTED_TRIALS)
+    return f" Trials that were in flight are lost ({len(lost)}): {names}." if lost else ""
