@@ -35,10 +35,11 @@ def play_windows(it, doing, seconds, gain=lambda share: 1.0):
 )
 def test_a_class_that_is_held_for_two_minutes_holds(lab, held, classes):
     it = calibrated(lab, classes)
-    play_windows(it, held, 12)
-    at_first = probability(it, held, 9)
-    play_windows(it, held, 108)
-    assert probability(it, held, 20) > at_first - 0.05 > 0.65
+    signal, found = np.concatenate([stretch(held, 1, seed) for seed in range(20)]), []
+    for _ in range(6):
+        it.push(signal)
+        found.append(probability(it, held, 17))
+    assert min(found) > found[0] - 0.05 > 0.65
 
 
 def test_a_held_gaze_does_not_become_the_baseline(lab):

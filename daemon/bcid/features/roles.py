@@ -42,7 +42,7 @@ def role_in_name(name: str, paradigm: str) -> Role:
     """`other` if the name says nothing. Raises `AmbiguousName` if it could mean two things."""
     words = _words(name)
     meanings = [_MEANINGS.get(word, "") for word in words]
-    said = _HEEDED[paradigm] & set(meanings)
+    said = set(meanings).intersection(_HEEDED[paradigm])
     if not said and paradigm != "motor_imagery":
         return "other"
     if paradigm == "p300":
