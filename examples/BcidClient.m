@@ -100,7 +100,7 @@ classdef BcidClient < handle
         names = {'setCurveServerKey', 'setCurvePublicKey', 'setCurveSecretKey'};
         for i = 1:numel(keys), javaMethod(names{i}, socket, int8(keys{i})); end
         if kind == 2
-          for type = {'status', 'prediction', 'trial', 'label', 'selection', 'command', 'model', 'calibration'}
+          for type = {'status', 'prediction', 'trial', 'label', 'selection', 'command', 'model', 'calibration', 'session'}
             socket.subscribe(int8(type{1}));  % An empty array would reach Java as null.
           end
         end

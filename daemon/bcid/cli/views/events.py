@@ -25,7 +25,7 @@ def event_lines(client: Client) -> Iterator[str]:
 
 def _state(status: Event) -> dict[str, str]:
     tally = status["sitting"]
-    labels = f"labels    {tally['n_labels']} in this sitting, {tally['n_right']} of them predicted right"
+    labels = f"labels    {tally['n_labels']} in this session, {tally['n_right']} of them predicted right"
     return {
         "sitting": f"Profile {status['profile']}, mode {status['mode']}, calibration: {status['calibration']}.",
         "message": status["message"],
@@ -47,6 +47,8 @@ def _line(event: Event) -> str | None:
             return f"selected  {event['choice'] or 'nothing'} after {event['n_trials']} trials ({event['reason']})"
         case "command":
             return f"command   {event['label']} ({event['probability']:.2f})"
+        case "session_ended":
+            return str(event["message"])
         case "daemon_restarted":
             return "The daemon has restarted."
     return None
