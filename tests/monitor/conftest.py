@@ -12,8 +12,8 @@ def monitor():
     """Starts `bcid monitor` for a daemon, which need not be running. The process has a `url`."""
     started = []
 
-    def start(daemon):
-        command = [*BCID, "monitor", daemon.config, "--port", "0"]
+    def start(daemon, port=0):
+        command = [*BCID, "monitor", daemon.config, "--port", str(port)]
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
         started[-1].url = re.search(r"http://\S+", started[-1].stdout.readline())[0]
         return started[-1]

@@ -23,7 +23,7 @@ def n_labels(bcid):
     return bcid.ask("status")["n_labels"]
 
 
-def test_a_sitting_from_before_the_daemon_to_after_its_restart(daemon, monitor, page):
+def test_a_session_from_before_the_daemon_to_after_its_restart(daemon, monitor, page):
     bcid = daemon(task={**MOTOR, "classes": {"left": "L", MARKUP: "R"}}, gate={"budget": 1.0})
     process = monitor(bcid)
     page.goto(process.url)
@@ -56,6 +56,7 @@ def test_a_sitting_from_before_the_daemon_to_after_its_restart(daemon, monitor, 
     page.locator("#choices button").first.click()
     expect(card).to_have_text(f"Trial {MARKUP}")
     assert n_labels(bcid) == 1 and bcid.ask("label", trial_id="first", label="left")["ok"]
+    expect(page.locator("#skip")).to_be_enabled()
     press("s")
     expect(card).to_have_text("No open request")
     assert bcid.ask("pending")["requests"] == []
@@ -75,10 +76,8 @@ def test_a_sitting_from_before_the_daemon_to_after_its_restart(daemon, monitor, 
     page.get_by_role("button", name="Frozen").click()
     expect(page.locator("#modes [aria-pressed=true]")).to_have_text("Frozen")
     page.locator("#new-sitting").click()
-    page.keyboard.type("a/b\n")
-    expect(page.locator("#sitting-error")).to_contain_text("a profile name is")
-    page.locator("#sitting-profile").clear()
-    page.keyboard.type("us1\n")
+    page.get_by_text("no profile yet").click()
+    page.locator("#new-profile").press_sequentially("us1\n")
     expect(page.locator("#profile")).to_have_text("us1")
     expect(page.locator("#undo")).to_be_disabled()
     expect(page.locator("#bars")).to_have_text("None yet.")
@@ -88,7 +87,7 @@ def test_a_sitting_from_before_the_daemon_to_after_its_restart(daemon, monitor, 
     process.wait(30)
 
 
-def test_a_spellers_letter_is_typed_on_a_cap_without_names(daemon, monitor, page):
+def test_a_speller_is_shown_on_a_cap_without_names(daemon, monitor, page):
     bcid = daemon(task=P300, gate={"budget": 1.0}).launch()
     page.goto(monitor(bcid).url)
     expect(page.locator("#banner")).to_contain_text("No EEG from the amplifier")
@@ -103,18 +102,9 @@ def test_a_spellers_letter_is_typed_on_a_cap_without_names(daemon, monitor, page
     bcid.trial(None, 2, selection_id="letter", lit=["U"])
     expect(page.locator("#card-title")).to_have_text("Selection letter")
     expect(page.locator("#measure")).to_have_text("Selection entropy")
-    page.keyboard.type("z\n")
-    expect(page.locator("#notice")).to_contain_text("not among the options")
-    page.keyboard.type("s\n")
-    expect(page.locator("#notice")).to_have_text("Labelled letter: S")
-    assert n_labels(bcid) == 2
-
-    page.keyboard.press("Alt+u")
-    expect(page.locator("#card-title")).to_have_text("Selection letter")
-    assert n_labels(bcid) == 0
 
 
-def test_the_tape_shows_gaps_and_the_cursor_waits_when_it_is_moved(daemon, monitor, page):
+def test_the_tape_shows_gaps_a_digit_keeps_its_key_and_a_moved_cursor_waits(daemon, monitor, page):
     page.goto(monitor(daemon()).url)
     rows = page.evaluate("""async () => {
         const { Tape } = await import("/static/tape.js");
@@ -125,18 +115,27 @@ def test_the_tape_shows_gaps_and_the_cursor_waits_when_it_is_moved(daemon, monit
         return tape.rows[0].join(" ");
     }""")
     assert rows == "NaN 1 2 3 4 5 NaN NaN 8 9"
+    keys = page.evaluate("""async () => {
+        const { buttonsOf } = await import("/static/keymap.js");
+        return [["ssvep", ["2", "rest", "0"]], ["p300", ["yes", "no"]], ["p300", ["12", "1"]]].map(
+            ([paradigm, options]) => buttonsOf({ options }, { paradigm, classes: [] }).map(({ key }) => key ?? null)
+        );
+    }""")
+    assert keys == [["2", "1", "0"], ["1", "2"], [None, None]]
     steps = page.evaluate("""async () => {
         const { Cursor } = await import("/static/cursor.js");
         const item = (id, why = "uncertain") => ({ kind: "trial", id, why });
-        performance.now = () => 1;
+        let now = 0;
+        performance.now = () => now;
         return [
             ["s", [item("c", "review")]],
             ["s", [item("a")]],
             ["s", [item("b"), item("a")]],
             ["s", [item("b")]],
         ].map(function ([session, items]) {
+            now += 1000;
             this.follow({ session, items });
-            return [this.item?.id ?? null, this.isSettled];
+            return [this.item?.id ?? null, this.admit()];
         }, new Cursor());
     }""")
     assert steps == [[None, True], ["a", True], ["a", True], ["b", False]]

@@ -118,7 +118,7 @@ def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon):
             current = bcid.trial("right", trial_id="1")["session"]
             label = {"type": "label", "kind": "trial", "id": "1", "label": "right"}
             for action in (label, {"type": "mode", "mode": "frozen"}, {"type": "session", "profile": None}):
-                assert "sitting has ended" in await error_of(first, **action, session=earlier)
+                assert "session has ended" in await error_of(first, **action, session=earlier)
             status = bcid.ask("status")
             assert (status["n_labels"], status["mode"], status["session"]) == (0, "learn", current)
             await told(second, "queue", lambda queue: queue["session"] == current and queue["items"])

@@ -9,7 +9,7 @@ from bcid.monitor import history
 from bcid.monitor.board import Board
 from bcid.monitor.diary import Diary
 from bcid.monitor.head_map import positions
-from bcid.monitor.worklist import Worklist
+from bcid.monitor.worklist import worklist
 from bcid.protocol import events
 from bcid.protocol.codec import event_body
 
@@ -18,7 +18,7 @@ BITS = -sum(p * math.log2(p) for p in PROBA.values())
 
 
 def heard(*news, strategy="entropy", every=1.0):
-    diary = Diary({"session": "s", "strategy": strategy})
+    diary = Diary({"session": "s", "strategy": strategy, "classes": list(PROBA)})
     for index, event in enumerate(news):
         diary.note(event_body(event, events.Envelope(index, index * every, "p", "s", "r")))
     return diary
@@ -74,19 +74,11 @@ def test_only_rejections_are_counted_as_repeats():
     assert [(line["text"], line["count"]) for line in log] == [("up", 1), ("up", 1), ("C3 is flat", 3)]
 
 
-def test_a_trial_is_listed_once_and_returns_after_an_undo():
-    worklist = Worklist(heard(prediction("b")))
-    requests = [{"trial_id": name, "reason": "novel"} for name in "ab"]
-    worklist.offer(requests, [{"trial_id": name, "onset": 3.0, "proba": PROBA} for name in "ca"])
-    listed = [(item["id"], item["why"], item["time"]) for item in worklist.view()["items"]]
-    assert listed == [("b", "novel", 7.0), ("a", "novel", 3.0), ("c", "review", 3.0)]
-
-    worklist.answered(worklist.item(("trial", "a")), "rest")
-    worklist.offer([], [])
-    assert worklist.view()["last"]["label"] == "rest"
-    worklist.reopen(worklist.answer_to(("trial", "a"))[0])
-    assert [(item["id"], item["why"]) for item in worklist.view()["items"]] == [("a", "undone")]
-    assert worklist.view()["last"] is None
+def test_a_trial_is_listed_once_and_the_newest_request_first():
+    requests = [{"trial_id": name, "reason": "novel", "onset": 7.0, "proba": PROBA} for name in "ab"]
+    items = worklist(requests, [{"trial_id": name, "onset": 3.0, "proba": PROBA} for name in "ca"], heard())
+    listed = [(item["id"], item["why"], item["time"]) for item in items]
+    assert listed == [("b", "novel", 7.0), ("a", "novel", 7.0), ("c", "review", 3.0)]
 
 
 def test_electrodes_lie_where_the_10_20_system_puts_them():

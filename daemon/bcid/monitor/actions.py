@@ -1,11 +1,11 @@
-"""All that a page may ask for. Each action names the sitting that the page was showing."""
+"""All that a page may ask for. Each action names the session that the page was showing."""
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
 from bcid.protocol.commands import Name
-from bcid.protocol.names import Mode
+from bcid.protocol.names import Mode, check_profile_name
 
 
 class Action(BaseModel):
@@ -17,10 +17,6 @@ class Action(BaseModel):
 class OnItem(Action):
     kind: Literal["trial", "selection"]
     id: Name
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.kind, self.id
 
     @property
     def target(self) -> dict[str, str]:
@@ -45,11 +41,16 @@ class SetMode(Action):
     mode: Mode
 
 
+class ListProfiles(Action):
+    type: Literal["profiles"]
+
+
 class StartSession(Action):
     type: Literal["session"]
-    profile: str | None
+    profile: Annotated[str, AfterValidator(check_profile_name)] | None
+    create: bool = False
 
 
 ACTIONS: TypeAdapter[Action] = TypeAdapter(
-    Annotated[Label | Skip | Undo | SetMode | StartSession, Field(discriminator="type")]
+    Annotated[Label | Skip | Undo | SetMode | ListProfiles | StartSession, Field(discriminator="type")]
 )

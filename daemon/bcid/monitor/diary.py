@@ -1,4 +1,4 @@
-"""What the monitor has heard of one sitting, in the shape that the page shows. Times are on the daemon's clock.
+"""What the monitor has heard of one session, in the shape that the page shows. Times are on the daemon's clock.
 
 Probabilities are lists of pairs, because a JavaScript object would reorder names that look like numbers.
 """
@@ -10,7 +10,7 @@ from bcid.monitor.history import History
 
 Message = dict[str, Any]
 LOG_LINES = 30
-REMEMBERED = 4000
+REMEMBERED_SELECTIONS = 1000
 
 
 class Diary:
@@ -22,7 +22,7 @@ class Diary:
         self.calibration: Message | None = None
         self.log: deque[Message] = deque(maxlen=LOG_LINES)
         self.history = History(status["strategy"])
-        self._facts: OrderedDict[tuple[str, str], Message] = OrderedDict()
+        self.selection_times: OrderedDict[str, float] = OrderedDict()
 
     @property
     def session(self) -> str:
@@ -50,30 +50,21 @@ class Diary:
                     self._write(event, "calibration", event["state"].replace("_", " "))
                 self.calibration = event
 
-    def facts(self, kind: str, name: str) -> Message:
-        """The `time` and `proba` of a trial or a selection, if the monitor heard of it."""
-        return self._facts.get((kind, name), {})
-
     def _note_prediction(self, event: Message) -> None:
-        proba = list(event["proba"].items())
-        self.prediction = {**event, "proba": proba}
+        self.prediction = {**event, "proba": list(event["proba"].items())}
         if event.get("selection_id") is None:
-            self._remember("trial", event["trial_id"], event["onset"], proba)
             self.history.add("trial", event)
 
     def _note_selection(self, event: Message) -> None:
         proba, choice = list(event["proba"].items()), event["choice"]
-        self._remember("selection", event["selection_id"], event["time"], proba)
+        self.selection_times[event["selection_id"]] = event["time"]
+        if len(self.selection_times) > REMEMBERED_SELECTIONS:
+            self.selection_times.popitem(last=False)
         self.outcome = {**event, "kind": "selection", "proba": proba}
         if event["n_trials"]:
             self.history.add("selection", event)
         chosen = "no choice" if choice is None else choice
         self._write(event, "selection", f"{chosen} ({event['reason']}, {event['n_trials']} trials)")
-
-    def _remember(self, kind: str, name: str, time: float, proba: list[tuple[str, float]]) -> None:
-        self._facts[kind, name] = {"time": time, "proba": proba}
-        if len(self._facts) > REMEMBERED:
-            self._facts.popitem(last=False)
 
     def _write(self, event: Message, kind: str, text: str) -> None:
         """A dead electrode can repeat one rejection 25 times a second, so repeats are counted."""

@@ -13,7 +13,7 @@ from bcid.monitor import actions
 from bcid.monitor.board import Board
 from bcid.monitor.diary import Diary, Message
 from bcid.monitor.head_map import positions
-from bcid.monitor.worklist import Worklist
+from bcid.monitor.worklist import worklist
 from bcid.protocol import SILENCE_SECONDS
 
 TICK = 0.2
@@ -28,7 +28,8 @@ class Link:
         """`connect` takes a `Client`'s options. `address` is only shown."""
         self._connect, self._address, self._board = connect, address, board
         self._client: Client | None = None
-        self._sitting: tuple[Diary, Worklist] | None = None
+        self._diary: Diary | None = None
+        self._items: list[Message] = []
         self._heard = -SILENCE_SECONDS
         self._queue_is_stale = asyncio.Event()
         self._queue_turn = asyncio.Lock()
@@ -45,41 +46,43 @@ class Link:
                 for work in (self._listen(self._client), self._follow_signal(), self._follow_queue()):
                     tasks.create_task(work)
 
-    async def act(self, action: actions.Action) -> None:
-        """Raises `Refused`, or `TimeoutError` if the outcome is unknown."""
+    async def act(self, action: actions.Action) -> Message:
+        """The daemon's reply. Raises `Refused`, or `TimeoutError` if the outcome is unknown."""
         async with self._queue_turn:
-            if not (self._sitting and self._is_live):
+            if not (self._diary and self._is_live):
                 raise Refused("no_daemon", "the daemon is not answering, so nothing was sent")
-            diary, worklist = self._sitting
-            if not action.session == diary.session == (await self._ask("status"))["session"]:
-                raise Refused("stale_page", "that sitting has ended, so nothing was sent")
-            await self._perform(action, worklist)
-            self._post_queue()
-            self._queue_is_stale.set()
+            if not action.session == self._diary.session == (await self._ask("status"))["session"]:
+                raise Refused("stale_page", "that session has ended, so nothing was sent")
+            try:
+                return await self._perform(action)
+            finally:
+                self._queue_is_stale.set()
 
-    async def _perform(self, action: actions.Action, worklist: Worklist) -> None:
+    async def _perform(self, action: actions.Action) -> Message:
         match action:
             case actions.Label():
-                await self._ask("label", label=action.label, **action.target)
-                worklist.answered(worklist.item(action.key), action.label)
+                return await self._answer(action, "label", label=action.label)
             case actions.Skip():
-                await self._ask("skip", **action.target)
-                worklist.answered(worklist.item(action.key), None)
+                return await self._answer(action, "skip")
             case actions.Undo():
-                if not (answer := worklist.answer_to(action.key)):
-                    raise Refused("nothing_to_undo", "the monitor holds no such answer")
-                # Undoing a skip must leave alone a label that another client has given since.
-                if answer[1] is not None:
-                    await self._ask("undo", **action.target)
-                worklist.reopen(answer[0])
+                return await self._ask("undo", **action.target)
             case actions.SetMode():
-                await self._ask("mode", mode=action.mode)
+                return await self._ask("mode", mode=action.mode)
+            case actions.StartSession() if action.profile is None:
+                return await self._ask("session")
             case actions.StartSession():
-                await self._ask("session", profile=action.profile)
+                _check_profile(action, [each["name"] for each in (await self._ask("profiles"))["profiles"]])
+                return await self._ask("session", profile=action.profile, create=action.create)
+        return await self._ask("profiles")
+
+    async def _answer(self, action: actions.OnItem, kind: str, **fields: Any) -> Message:
+        reply = await self._ask(kind, **action.target, **fields)
+        self._post_queue([item for item in self._items if (item["kind"], item["id"]) != (action.kind, action.id)])
+        return reply
 
     @property
     def _is_live(self) -> bool:
-        return self._sitting is not None and time.monotonic() - self._heard < SILENCE_SECONDS
+        return self._diary is not None and time.monotonic() - self._heard < SILENCE_SECONDS
 
     async def _ask(self, kind: str, **fields: Any) -> Message:
         assert self._client
@@ -90,8 +93,7 @@ class Link:
             for event in client.events():
                 self._note(event)
             self._post_link()
-            if self._sitting:
-                diary = self._sitting[0]
+            if diary := self._diary:
                 self._board.post("status", {**diary.status, "epoch": round(-client.offset, 1)})
                 for topic in ("prediction", "outcome", "calibration"):
                     self._board.post(topic, getattr(diary, topic))
@@ -103,29 +105,28 @@ class Link:
     def _note(self, event: Message) -> None:
         if event["type"] == "status":
             self._heard = time.monotonic()
-        if self._sitting and event.get("session") == self._sitting[0].session:
-            self._sitting[0].note(event)
+        if self._diary and event.get("session") == self._diary.session:
+            self._diary.note(event)
             if event["type"] in ("label_request", "model_updated"):
                 self._queue_is_stale.set()
-        elif self._sitting and "session" in event:
-            # A sitting's first trials can come before its first status.
-            self._begin({**self._sitting[0].status, "session": event["session"], "profile": event["profile"]})
+        elif self._diary and "session" in event:
+            # A session's first trials can come before its first status.
+            self._begin({**self._diary.status, "session": event["session"], "profile": event["profile"]})
             self._note(event)
         elif event["type"] == "status":
             self._begin(event)
 
     def _begin(self, status: Message) -> None:
-        diary = Diary(status)
-        self._sitting = diary, Worklist(diary)
-        self._board.post("history", diary.history.view())
-        self._post_queue()
+        self._diary = Diary(status)
+        self._board.post("history", self._diary.history.view())
+        self._post_queue([])
         self._queue_is_stale.set()
 
     async def _follow_signal(self) -> None:
         last = -LONGEST_SIGNAL
         while await self._board.watched.wait():
             started = time.monotonic()
-            if self._sitting and self._is_live and self._sitting[0].status["stream"] == "live":
+            if self._diary and self._is_live and self._diary.status["stream"] == "live":
                 with suppress(Refused, TimeoutError):
                     # With some overlap, which the page drops, as chunks do not come evenly.
                     reply = await self._ask("signal", seconds=min(started - last + 0.5, LONGEST_SIGNAL))
@@ -147,21 +148,29 @@ class Link:
                 await asyncio.wait_for(self._queue_is_stale.wait(), QUEUE_EVERY)
 
     async def _fetch_queue(self) -> None:
-        if not (self._sitting and self._is_live):
+        if not (self._diary and self._is_live):
             return
-        diary, worklist = self._sitting
+        diary = self._diary
         requests, review = (await self._ask("pending"))["requests"], []
         with suppress(Refused, TimeoutError):  # A faulty or slow ranking must not hide the requests.
             review = (await self._ask("review"))["trials"]
-        # Neither reply names its sitting, and the next one may use the same ids.
-        if (await self._ask("status"))["session"] == diary.session:
-            worklist.offer(requests, review)
-            self._post_queue()
+        # Neither reply names its session, and the next one may use the same ids.
+        if (await self._ask("status"))["session"] == diary.session and diary is self._diary:
+            self._post_queue(worklist(requests, review, diary))
 
-    def _post_queue(self) -> None:
-        assert self._sitting
-        self._board.post("queue", self._sitting[1].view())
+    def _post_queue(self, items: list[Message]) -> None:
+        assert self._diary
+        self._items = items
+        self._board.post("queue", {"session": self._diary.session, "items": items})
 
     def _post_link(self) -> None:
-        state = "live" if self._is_live else "gone" if self._sitting else "waiting"
+        state = "live" if self._is_live else "gone" if self._diary else "waiting"
         self._board.post("link", {"state": state, "address": self._address})
+
+
+def _check_profile(action: actions.StartSession, names: list[str]) -> None:
+    """The daemon would refuse these too, but its refusal ends the current session."""
+    if not action.create and action.profile not in names:
+        raise Refused("unknown_profile", f"there is no profile {action.profile!r}")
+    if action.create and (taken := [name for name in names if name.casefold() == str(action.profile).casefold()]):
+        raise Refused("bad_profile", f"there is a profile {taken[0]!r} already. Choose it from the list, or another name")

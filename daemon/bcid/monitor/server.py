@@ -19,6 +19,7 @@ from bcid.client import Client
 from bcid.errors import BcidError
 from bcid.monitor.actions import ACTIONS
 from bcid.monitor.board import Board
+from bcid.monitor.diary import Message
 from bcid.monitor.link import Link
 
 STATIC = Path(__file__).with_name("static")
@@ -72,7 +73,7 @@ def make_app(board: Board, link: Link, token: str) -> web.Application:
         try:
             async for message in peer:
                 if message.type is WSMsgType.TEXT:
-                    await send(json.dumps({"topic": "done", "value": {"error": await _perform(link, message.data)}}))
+                    await send(json.dumps({"topic": "done", "value": await _perform(link, message.data)}))
         finally:
             relay.cancel()
         return peer
@@ -93,18 +94,18 @@ def make_app(board: Board, link: Link, token: str) -> web.Application:
     return app
 
 
-async def _perform(link: Link, text: str) -> str | None:
-    """What went wrong, if anything."""
+async def _perform(link: Link, text: str) -> Message:
+    """The daemon's `reply`, or the `error` in words."""
     try:
-        await link.act(ACTIONS.validate_json(text))
+        return {"error": None, "reply": await link.act(ACTIONS.validate_json(text))}
     except ValidationError as error:
         first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc'][1:])) or 'action'}: {first['msg']}"
+        field = ".".join(map(str, first["loc"][1:])) or "action"
+        return {"error": str(first["ctx"]["error"]) if first["type"] == "value_error" else f"{field}: {first['msg']}"}
     except Refused as refusal:
-        return str(refusal).removeprefix(f"{refusal.code}: ")
+        return {"error": str(refusal).removeprefix(f"{refusal.code}: ")}
     except TimeoutError:
-        return "the daemon did not answer, so this may or may not have been done"
-    return None
+        return {"error": "the daemon did not answer, so this may or may not have been done"}
 
 
 async def serve(

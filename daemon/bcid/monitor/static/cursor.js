@@ -1,30 +1,58 @@
-// The item in hand. It never moves off an item by itself, lest a key meant for one trial label another.
+// The item in hand, and when it may be answered. Input meant for one item must never answer another.
 
-const SETTLE_MS = 700;
+export const PAUSE_MS = 600;
 const isRequest = ({ why }) => why !== "review";
 export const same = (a, b) => a?.kind === b?.kind && a?.id === b?.id;
 
 export class Cursor {
   session = null;
-  items = [];
   item = null;
-  #settledAt = 0;
+  #offered = [];
+  #undone = null;
+  #cameAt = -Infinity;
+  #busyAt = -Infinity;
+  #inputAt = -Infinity;
 
-  /** False just after another client or the clock has changed what is in hand. */
-  get isSettled() {
-    return performance.now() >= this.#settledAt;
+  /** The daemon need not offer an item again after an undo, so it is listed for as long as it is in hand. */
+  get items() {
+    const isMissing = this.#undone && same(this.#undone, this.item) && !this.#offered.some((item) => same(item, this.item));
+    return isMissing ? [this.#undone, ...this.#offered] : this.#offered;
   }
 
+  /** Whether the operator took the item, or has had the time to see it and has paused since it came. */
+  get isSeen() {
+    return performance.now() - Math.max(this.#cameAt, this.#busyAt) >= PAUSE_MS;
+  }
+
+  /** Notes a key or a click. After a change of item they are refused until they pause, however long they go on. */
+  admit() {
+    const now = performance.now();
+    const isAdmitted = now - this.#busyAt >= PAUSE_MS;
+    this.#inputAt = now;
+    if (!isAdmitted) this.#busyAt = now;
+    return isAdmitted;
+  }
+
+  /** A new request never displaces the item in hand. */
   follow({ session, items }) {
-    const held = this.item;
-    const kept = session === this.session && items.find((item) => same(item, held));
-    Object.assign(this, { session, items, item: kept || (items.find(isRequest) ?? null) });
-    if (held && !kept) this.#settledAt = performance.now() + SETTLE_MS;
+    const isSameSession = session === this.session;
+    if (!isSameSession) this.#undone = null;
+    this.session = session;
+    this.#offered = items;
+    const kept = isSameSession && this.items.find((item) => same(item, this.item));
+    if (kept) this.item = kept;
+    else this.#replace(items.find(isRequest));
   }
 
   take(item) {
-    this.item = item ?? this.item;
-    this.#settledAt = 0;
+    if (!item) return;
+    this.item = item;
+    this.#cameAt = this.#busyAt = -Infinity;
+  }
+
+  takeUndone(item) {
+    this.#undone = { ...item, why: "undone" };
+    this.take(this.#offered.find((offered) => same(offered, item)) ?? this.#undone);
   }
 
   move(step) {
@@ -33,9 +61,17 @@ export class Cursor {
 
   /** After the operator's own answer, requests come first. Suggestions follow only a suggestion. */
   leave(answered, place) {
-    this.items = this.items.filter((item) => !same(item, answered));
-    this.item = null;
-    const below = this.items[Math.min(place, this.items.length - 1)];
-    this.take(isRequest(answered) ? this.items.find(isRequest) : below);
+    this.#undone = null;
+    const items = (this.#offered = this.#offered.filter((item) => !same(item, answered)));
+    this.#replace(isRequest(answered) ? items.find(isRequest) : items[Math.min(place, items.length - 1)]);
+  }
+
+  #replace(item = null) {
+    if (!item && !this.item) return;
+    const now = performance.now();
+    // Input that follows was meant for the item before, or is the rest of a word that was begun without one.
+    this.#busyAt = this.item ? now : Math.max(this.#busyAt, this.#inputAt);
+    this.#cameAt = now;
+    this.item = item;
   }
 }

@@ -1,8 +1,9 @@
 // Who is in the chair, what is connected, and the banner that says what is not.
-import { byId, html, show } from "./dom.js";
+import { byId, html, show, words } from "./dom.js";
 import { isLive, on } from "./socket.js";
 
 const PARADIGMS = { motor_imagery: "Motor imagery", p300: "P300", ssvep: "SSVEP" };
+const SESSION_FAULTS = ["unidentified", "no_session", "labels_lost"];
 const TONES = { live: "good", waiting: "warn", stalled: "bad" };
 
 function trouble({ link, status }) {
@@ -17,12 +18,14 @@ function trouble({ link, status }) {
       return ["bad", "The daemon is gone.", `Nothing answers at ${link.address}. This page resumes when it is back.`];
   }
   if (!isLive()) return null;
-  if (status.fault === "stalled") return ["bad", "The amplifier has stopped sending.", status.message];
-  if (status.stream !== "live") {
-    return status.fault ? ["bad", "No usable EEG.", status.message] : ["warn", "No EEG from the amplifier.", status.message];
-  }
-  if (status.fault) return ["bad", "Fault.", status.message];
-  if (!["live", "off"].includes(status.markers)) return ["warn", "No markers.", status.message];
+  // The session's banner tells of the notices, and of not knowing who is there.
+  const message = status.notices.reduce((text, notice) => text.replace(notice, ""), status.message);
+  const fault = SESSION_FAULTS.includes(status.fault) ? null : status.fault;
+  if (fault === "stalled") return ["bad", "The amplifier has stopped sending.", message];
+  const detail = fault === status.fault ? message : "";
+  if (status.stream !== "live") return fault ? ["bad", "No usable EEG.", detail] : ["warn", "No EEG from the amplifier.", detail];
+  if (fault) return ["bad", "Fault.", detail];
+  if (!["live", "off"].includes(status.markers)) return ["warn", "No markers.", detail];
   return null;
 }
 
@@ -40,7 +43,7 @@ on(["link", "status"], (state) => {
   const [tone, headline, detail] = trouble(state) ?? [];
   banner.hidden = !tone;
   if (tone) {
-    banner.className = tone;
+    banner.className = `banner ${tone}`;
     show(banner, html("strong", {}, headline), " ", detail);
   }
   document.body.classList.toggle("daemon-live", isLive());
@@ -49,5 +52,6 @@ on(["link", "status"], (state) => {
   show(byId("lights"), ...lights(state).map(([tone, text]) => html("li", { class: tone }, text)));
   if (!status) return;
   show(byId("profile"), status.profile);
+  byId("task").title = Object.entries(status.roles).map(([name, role]) => `${name}: ${words(role)}`).join("\n");
   show(byId("task"), `${PARADIGMS[status.paradigm] ?? status.paradigm} · ${status.classes.length} classes`);
 });

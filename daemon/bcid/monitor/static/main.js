@@ -1,5 +1,8 @@
+import "./repeats.js";
 import "./header.js";
-import "./controls.js";
+import "./modes.js";
+import "./session-dialog.js";
+import "./session-banner.js";
 import "./tiles.js";
 import "./traces.js";
 import "./channels.js";

@@ -1,13 +1,13 @@
-// How the operator's last action went. A failure stays until the next action.
+// How the operator's last action went. Anything but plain success stays until the next action.
 import { byId, capital, show } from "./dom.js";
 
 const SHOWN_MS = 5000;
 let timer;
 
-export function tell(error, success) {
+export function tell(tone, text) {
   const notice = byId("notice");
-  notice.className = error ? "bad" : "good";
-  show(notice, error ? capital(error) : success);
+  notice.className = tone;
+  show(notice, capital(text));
   clearTimeout(timer);
-  if (!error) timer = setTimeout(() => show(notice), SHOWN_MS);
+  if (tone === "good") timer = setTimeout(() => show(notice), SHOWN_MS);
 }

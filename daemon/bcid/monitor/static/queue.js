@@ -1,58 +1,87 @@
 // Labels, skips and undoes, by key or by click.
-import { Cursor, same } from "./cursor.js";
-import { byId } from "./dom.js";
+import { forget, lastAnswer, remember } from "./answers.js";
+import { Cursor, PAUSE_MS, same } from "./cursor.js";
+import { byId, show } from "./dom.js";
+import { describeEffect } from "./effects.js";
+import { buttonsOf, isSpeller, typedOption } from "./keymap.js";
 import { tell } from "./notice.js";
-import { drawQueue, keyedOptions, typedOption } from "./queue-view.js";
+import { drawQueue } from "./queue-view.js";
 import { act, isLive, on, state } from "./socket.js";
 
+const HINT_MS = 3000;
+const TOO_SOON = "Ignored: it came too soon. Press again.";
 const cursor = new Cursor();
 const typed = byId("typed-label");
-let drawnItem = null;
+let drawn = {};
 let isBusy = false;
+let undoAt = -Infinity;
+let drawTimer;
+let hintTimer;
 
 function draw() {
   if (!state.status || !state.queue) return;
-  if (!same(drawnItem, cursor.item)) {
-    // Half a word must not go to the next item.
+  const { item, session } = cursor;
+  if (!same(drawn.item, item) || drawn.session !== session) {
+    // Neither half a word nor a button left in focus may answer the next item.
     typed.value = "";
-    drawnItem = cursor.item;
+    byId("answering").querySelector("button:focus")?.blur();
+    drawn = { item, session };
   }
+  clearTimeout(drawTimer);
+  if (!cursor.isSeen) drawTimer = setTimeout(draw, PAUSE_MS / 6);
   byId("answering").disabled = !isLive();
-  drawQueue(cursor, state.queue.last, state.status);
+  drawQueue(cursor, lastAnswer(session), state.status);
 }
 
-function isReady() {
-  if (isBusy) tell("the last answer is still on its way, so nothing was sent");
-  else if (!cursor.isSettled) tell("the queue has just moved, so nothing was sent");
-  return !isBusy && cursor.isSettled;
+/** Said apart from the notice, which must go on telling how the first half of a double press went. */
+function ignore(why) {
+  show(byId("ignored"), why);
+  clearTimeout(hintTimer);
+  hintTimer = setTimeout(() => show(byId("ignored")), HINT_MS);
+  return false;
 }
 
-async function send(type, { kind, id }, fields, success) {
+function mayAnswer({ mustBeSeen = false } = {}) {
+  const isAdmitted = cursor.admit();
+  if (!cursor.item) return ignore("Ignored: nothing is in hand.");
+  return (isAdmitted && !isBusy && (cursor.isSeen || !mustBeSeen)) || ignore(TOO_SOON);
+}
+
+/** Resolves to the effect, or to nothing after an error. */
+async function send(action, item) {
   isBusy = true;
-  const error = await act({ type, kind, id, session: cursor.session, ...fields });
+  show(byId("ignored"));
+  tell("muted", "Sending…");
+  const { error, reply } = await act({ ...action, kind: item.kind, id: item.id, session: cursor.session });
   isBusy = false;
-  tell(error, success);
-  // A button left in focus would answer the next item on Enter.
-  if (!error) document.activeElement.blur();
-  return !error;
+  tell(...(error ? ["bad", error] : describeEffect(reply.effect, item, action.label)));
+  return reply?.effect;
 }
 
-async function answer(label) {
+/** A null label skips. */
+async function answer(label, options) {
+  if (!mayAnswer(options)) return;
   const { item, items, session } = cursor;
-  if (!item || !isReady()) return;
-  const isSkip = label === null;
-  const success = isSkip ? `Skipped ${item.id}` : `Labelled ${item.id}: ${label}`;
-  if (!(await send(isSkip ? "skip" : "label", item, isSkip ? {} : { label }, success))) return typed.select();
-  if (session === cursor.session) cursor.leave(item, items.indexOf(item));
+  if (!(await send(label === null ? { type: "skip" } : { type: "label", label }, item))) return typed.select();
+  if (session !== cursor.session) return;
+  remember(session, item, label);
+  undoAt = -Infinity;
+  cursor.leave(item, items.indexOf(item));
   draw();
 }
 
-const skip = () => answer(null);
-
 async function undo() {
-  const last = state.queue?.last;
-  if (!last || !isReady() || !(await send("undo", last, {}, `Undid ${last.id}`))) return;
-  cursor.take(cursor.items.find((item) => same(item, last)) ?? last);
+  const { session } = cursor;
+  const last = lastAnswer(session);
+  const isRepeat = performance.now() - undoAt < PAUSE_MS;
+  undoAt = performance.now();
+  if (!last) return;
+  if (isBusy || isRepeat) return ignore(TOO_SOON);
+  const effect = await send({ type: "undo" }, last.item);
+  undoAt = performance.now();
+  if (!effect || session !== cursor.session) return;
+  forget(session, last.item);
+  cursor.takeUndone(last.item);
   draw();
 }
 
@@ -65,35 +94,43 @@ function move(step) {
 on(["queue"], ({ queue }) => cursor.follow(queue));
 on(["queue", "status", "link"], draw);
 
-byId("choices").onclick = ({ target }) => target.closest("button") && answer(target.closest("button").value);
-byId("skip").onclick = skip;
-byId("undo").onclick = undo;
+// A button that has only just appeared was not what the pointer aimed at.
+byId("choices").onclick = ({ target }) => target.closest("button") && answer(target.closest("button").value, { mustBeSeen: true });
+byId("skip").onclick = () => answer(null, { mustBeSeen: true });
+byId("undo").onclick = () => {
+  byId("undo").blur();
+  undo();
+};
 byId("typed").onsubmit = (event) => {
   event.preventDefault();
-  if (typed.value) answer(typedOption(typed.value, cursor.item, state.status));
+  if (typed.value) answer(typedOption(typed.value, cursor.item));
 };
 byId("queue").onclick = ({ target }) => {
   cursor.take(cursor.items[target.closest("li")?.dataset.index]);
   draw();
 };
 
-function commandFor({ key, code, altKey, target }) {
-  if (altKey) return { KeyS: skip, KeyU: undo }[code];
-  if (target === typed && typed.value) return key === "Escape" ? () => byId("typed").reset() : undefined;
+const skip = () => answer(null);
+
+function commandFor({ key, code, altKey }) {
+  const spells = isSpeller(state.status);
+  if (altKey && { KeyS: skip, KeyU: undo }[code]) return { KeyS: skip, KeyU: undo }[code];
+  if (typed.value) return key === "Escape" ? () => byId("typed").reset() : undefined;
   if (key === "ArrowDown" || key === "ArrowUp") return () => move(key === "ArrowDown" ? 1 : -1);
-  if (!byId("typed").hidden) {
-    if (key.length === 1) typed.focus();
-    return undefined;
-  }
-  const label = cursor.item && /^[1-9]$/.test(key) ? keyedOptions(cursor.item, state.status)[key - 1] : undefined;
-  return label === undefined ? { s: skip, u: undo }[key.toLowerCase()] : () => answer(label);
+  const button = !altKey && cursor.item && buttonsOf(cursor.item, state.status).find((each) => each.key === key);
+  // In a speller, the digit may have been meant as text.
+  if (button) return () => answer(button.name, { mustBeSeen: spells });
+  return spells ? undefined : { s: skip, u: undo }[key.toLowerCase()];
 }
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.target.closest("select, dialog") || !isLive()) return;
   const command = commandFor(event);
-  if (!command) return;
-  event.preventDefault();
-  // A key that is held down must not label the whole queue.
-  if (!event.repeat || event.key.startsWith("Arrow")) command();
+  if (command) {
+    event.preventDefault();
+    command();
+  } else if (isSpeller(state.status) && event.key.length === 1 && !(event.key === " " && event.target.closest("button"))) {
+    if (mayAnswer()) typed.focus();
+    else event.preventDefault();
+  }
 });

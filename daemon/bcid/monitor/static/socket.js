@@ -21,9 +21,9 @@ function take(topic, value) {
 
 export const isLive = () => state.link.state === "live" && Boolean(state.status);
 
-/** Resolves to what went wrong, or to null. */
+/** Resolves to the daemon's `reply`, or to an `error` in words. */
 export function act(action) {
-  if (socket?.readyState !== WebSocket.OPEN) return Promise.resolve("the monitor is not running, so nothing was sent");
+  if (socket?.readyState !== WebSocket.OPEN) return Promise.resolve({ error: "the monitor is not running, so nothing was sent" });
   socket.send(JSON.stringify(action));
   return new Promise((resolve) => awaitingReply.push(resolve));
 }
@@ -39,7 +39,7 @@ export function connect() {
   socket = new WebSocket(`ws://${location.host}/socket${location.search}`);
   socket.onmessage = ({ data }) => {
     const { topic, value } = JSON.parse(data);
-    if (topic === "done") awaitingReply.shift()(value.error);
+    if (topic === "done") awaitingReply.shift()(value);
     else take(topic, value);
     clearTimeout(silence);
     if (isLive()) silence = setTimeout(giveUp, SILENCE_MS);
@@ -47,7 +47,7 @@ export function connect() {
   socket.onclose = ({ code }) => {
     socket = null;
     clearTimeout(silence);
-    for (const resolve of awaitingReply.splice(0)) resolve("the connection ended, so this may or may not have been done");
+    for (const resolve of awaitingReply.splice(0)) resolve({ error: "the connection ended, so this may or may not have been done" });
     take("link", { state: code === WRONG_TOKEN ? "locked" : document.hidden ? "connecting" : "closed" });
     if (code !== WRONG_TOKEN) setTimeout(connect, RETRY_MS);
   };

@@ -1,4 +1,4 @@
-// The sitting in five figures.
+// The session in five figures.
 import { byId, capital, html, percent, show, words } from "./dom.js";
 import { on } from "./socket.js";
 
@@ -35,7 +35,7 @@ function tiles({ status, calibration }) {
       name: "Labels",
       value: sitting.n_labels,
       note: `${sitting.n_asked} asked, budget ${percent(status.budget)}`,
-      hint: `In this sitting. The profile has ${status.n_labels}.`,
+      hint: `In this session. The profile has ${status.n_labels}.`,
     },
     accuracyTile(status),
     calibrationTile(status, calibration),
