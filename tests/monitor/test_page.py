@@ -52,7 +52,7 @@ def test_a_session_from_before_the_daemon_to_after_its_restart(daemon, monitor, 
     assert bcid.ask("label", trial_id="first", label="left")["error"]["code"] == "conflict"
     press("u")
     expect(card).to_have_text("Trial first")
-    assert n_labels(bcid) == 0
+    assert n_labels(bcid) == 0 and len(bcid.ask("pending")["requests"]) == 2
     page.locator("#choices button").first.click()
     expect(card).to_have_text(f"Trial {MARKUP}")
     assert n_labels(bcid) == 1 and bcid.ask("label", trial_id="first", label="left")["ok"]

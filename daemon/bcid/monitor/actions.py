@@ -34,6 +34,7 @@ class Skip(OnItem):
 
 class Undo(OnItem):
     type: Literal["undo"]
+    skip_only: bool = False
 
 
 class SetMode(Action):

@@ -65,7 +65,7 @@ class Link:
             case actions.Skip():
                 return await self._answer(action, "skip")
             case actions.Undo():
-                return await self._ask("undo", **action.target)
+                return await self._ask("undo", skip_only=action.skip_only, **action.target)
             case actions.SetMode():
                 return await self._ask("mode", mode=action.mode)
             case actions.StartSession() if action.profile is None:

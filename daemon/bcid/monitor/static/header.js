@@ -22,10 +22,9 @@ function trouble({ link, status }) {
   const message = status.notices.reduce((text, notice) => text.replace(notice, ""), status.message);
   const fault = SESSION_FAULTS.includes(status.fault) ? null : status.fault;
   if (fault === "stalled") return ["bad", "The amplifier has stopped sending.", message];
-  const detail = fault === status.fault ? message : "";
-  if (status.stream !== "live") return fault ? ["bad", "No usable EEG.", detail] : ["warn", "No EEG from the amplifier.", detail];
-  if (fault) return ["bad", "Fault.", detail];
-  if (!["live", "off"].includes(status.markers)) return ["warn", "No markers.", detail];
+  if (status.stream !== "live") return fault ? ["bad", "No usable EEG.", message] : ["warn", "No EEG from the amplifier.", message];
+  if (fault) return ["bad", "Fault.", message];
+  if (!["live", "off"].includes(status.markers)) return ["warn", "No markers.", message];
   return null;
 }
 

@@ -77,11 +77,13 @@ async function undo() {
   undoAt = performance.now();
   if (!last) return;
   if (isBusy || isRepeat) return ignore(TOO_SOON);
-  const effect = await send({ type: "undo" }, last.item);
+  // Undoing a skip must leave alone a label that another client has given since.
+  const effect = await send({ type: "undo", skip_only: last.label === null }, last.item);
   undoAt = performance.now();
   if (!effect || session !== cursor.session) return;
   forget(session, last.item);
-  cursor.takeUndone(last.item);
+  // A label that taught nothing left nothing to undo, yet the operator wants its item back.
+  if (effect === "undone" || last.label !== null) cursor.takeUndone(last.item);
   draw();
 }
 

@@ -4,10 +4,7 @@ import { tell } from "./notice.js";
 import { chooseProfile, startSession } from "./session-dialog.js";
 import { isLive, on, state } from "./socket.js";
 
-const UNSETTLED = {
-  unidentified: "bcid does not know who is in the chair.",
-  closed: "No session is open, so trials are refused.",
-};
+const UNSETTLED = ["unidentified", "closed"];
 let dismissed = null;
 
 /** An end that was asked for, or a restart that kept the person, is no news. */
@@ -16,22 +13,22 @@ function endToTell({ previous, profile, session_state }) {
   return previous.profile === profile && previous.reason === "stopped" && session_state === "named" ? null : previous;
 }
 
-const newsOf = (status) => [endToTell(status)?.message, ...status.notices].filter(Boolean).join(" ");
+const newsOf = (status) => [...new Set([...status.notices, endToTell(status)?.message])].filter(Boolean).join(" ");
 const keyOf = (status) => `${status.run} ${status.session} ${newsOf(status)}`;
 
 function draw({ status }) {
   const banner = byId("session-banner");
-  const headline = UNSETTLED[status?.session_state];
-  banner.hidden = !isLive() || !(headline || (newsOf(status) && keyOf(status) !== dismissed));
+  const isUnsettled = UNSETTLED.includes(status?.session_state);
+  banner.hidden = !isLive() || !(isUnsettled || (newsOf(status) && keyOf(status) !== dismissed));
   if (banner.hidden) return;
   const ended = endToTell(status);
   const isOther = Boolean(ended) && ended.profile !== status.profile;
   banner.className = `banner ${status.session_state === "closed" || status.fault === "labels_lost" ? "bad" : "warn"}`;
-  show(byId("session-news"), html("strong", {}, headline ?? ""), ` ${newsOf(status)}`);
+  show(byId("session-news"), ...newsOf(status).split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part)));
   show(byId("session-reopen"), isOther ? `Open ${ended.profile} again` : "");
   byId("session-reopen").hidden = !isOther;
-  byId("session-choose").hidden = !headline && !isOther;
-  byId("session-dismiss").hidden = Boolean(headline);
+  byId("session-choose").hidden = !isUnsettled && !isOther;
+  byId("session-dismiss").hidden = isUnsettled;
 }
 
 on(["link", "status"], draw);
