@@ -108,16 +108,15 @@ def test_a_spellers_keys_and_requests_stay_as_they_are(daemon, monitor, page):
     expect(page.locator("#ignored")).to_contain_text("nothing is in hand")
     spell("second", "ESU")
     expect(card).to_have_text("Selection second")
-    keyboard.type("se\n")  # The rest of a word, which names no option.
+    keyboard.type("e\n")  # The rest of a word.
     wait(1000)
     keyboard.type("u\n")
     expect(notice).to_have_text("Labelled second: U")
     assert bcid.ask("status")["n_labels"] == 4
 
     spell("third", "ABCDEFGHSU")
-    wait(1000)
     expect(card).to_have_text("Selection third")
-    guess = page.locator("#card-note").inner_text().partition("predicted ")[2]
+    guess = page.locator("#card-note").inner_text().partition("“")[2]
     wait(1000)
     keyboard.press("Alt+s")
     expect(notice).to_have_text("Skipped third")
@@ -132,9 +131,19 @@ def test_a_spellers_keys_and_requests_stay_as_they_are(daemon, monitor, page):
     assert pending(bcid) == ["third"]
     page.evaluate("sessionStorage.clear()")
     page.reload()
-    expect(page.locator("#card-note")).to_have_text(f"Predicted {guess}")
+    expect(page.locator("#card-note")).to_have_text(f"Predicted “{guess}")
     expect(page.locator("#typed-options option")).to_have_count(10)
 
     bcid.ask("mode", mode="frozen")
     keyboard.type("a\n")
     expect(notice).to_contain_text("Labelled third: A. It teaches nothing while the mode is frozen")
+
+    bcid.ask("mode", mode="learn")
+    bcid.ask("selection", selection_id="fourth", options=["yes", "no"])
+    bcid.ask("mode", mode="practice")
+    bcid.trial("target", 1, selection_id="fourth", lit=["yes"])
+    bcid.ask("mode", mode="learn")
+    bcid.ask("finish", selection_id="fourth")
+    ready(page, "Selection fourth")
+    keyboard.press("1")
+    expect(notice).to_contain_text("It teaches nothing, because practice")

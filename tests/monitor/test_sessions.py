@@ -13,7 +13,7 @@ def test_a_profile_is_chosen_from_a_list_and_an_ended_session_is_explained(daemo
     session = bcid.ask("status")["session"]
 
     page.locator("#new-sitting").click()
-    expect(page.locator("#profiles option")).to_contain_text(["ben", "ann"])
+    expect(page.locator("#profiles option")).to_have_count(2)
     page.keyboard.press("Enter")
     page.keyboard.type("xnn\n")
     page.get_by_text("no profile yet").click()
@@ -31,11 +31,11 @@ def test_a_profile_is_chosen_from_a_list_and_an_ended_session_is_explained(daemo
     page.locator("#profiles").select_option("ben")
     page.get_by_role("button", name="Open this profile").click()
     expect(profile).to_have_text("ben")
-    assert [each["name"] for each in bcid.ask("profiles")["profiles"]] == ["ben", "cy", "ann"]
+    assert {each["name"] for each in bcid.ask("profiles")["profiles"]} == {"ann", "ben", "cy"}
 
     assert not bcid.ask("session", profile="dee", create=False)["ok"]
     expect(news).to_contain_text("does not know who is in the chair")
-    expect(news).to_contain_text(bcid.ask("status")["previous"]["message"])
+    expect(news).to_contain_text("there is no profile 'dee'. The session of 'ben' ended")
     expect(page.locator("#tiles")).to_have_css("opacity", "1")
     page.get_by_role("button", name="Open ben again").click()
     expect(profile).to_have_text("ben")

@@ -173,4 +173,6 @@ def _check_profile(action: actions.StartSession, names: list[str]) -> None:
     if not action.create and action.profile not in names:
         raise Refused("unknown_profile", f"there is no profile {action.profile!r}")
     if action.create and (taken := [name for name in names if name.casefold() == str(action.profile).casefold()]):
-        raise Refused("bad_profile", f"there is a profile {taken[0]!r} already. Choose it from the list, or another name")
+        raise Refused(
+            "bad_profile", f"there is a profile {taken[0]!r} already. Choose it from the list, or another name"
+        )

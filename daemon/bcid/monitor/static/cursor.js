@@ -13,10 +13,9 @@ export class Cursor {
   #busyAt = -Infinity;
   #inputAt = -Infinity;
 
-  /** The daemon need not offer an item again after an undo, so it is listed for as long as it is in hand. */
+  /** An undone suggestion need not be suggested again, so it is listed for as long as it is in hand. */
   get items() {
-    const isMissing = this.#undone && same(this.#undone, this.item) && !this.#offered.some((item) => same(item, this.item));
-    return isMissing ? [this.#undone, ...this.#offered] : this.#offered;
+    return this.#undone && same(this.#undone, this.item) ? [this.#undone, ...this.#offered] : this.#offered;
   }
 
   /** Whether the operator took the item, or has had the time to see it and has paused since it came. */
@@ -36,7 +35,7 @@ export class Cursor {
   /** A new request never displaces the item in hand. */
   follow({ session, items }) {
     const isSameSession = session === this.session;
-    if (!isSameSession) this.#undone = null;
+    if (!isSameSession || items.some((item) => same(item, this.#undone))) this.#undone = null;
     this.session = session;
     this.#offered = items;
     const kept = isSameSession && this.items.find((item) => same(item, this.item));
@@ -51,8 +50,9 @@ export class Cursor {
   }
 
   takeUndone(item) {
-    this.#undone = { ...item, why: "undone" };
-    this.take(this.#offered.find((offered) => same(offered, item)) ?? this.#undone);
+    const offered = this.#offered.find((each) => same(each, item));
+    this.#undone = offered ? null : { ...item, why: "undone" };
+    this.take(offered ?? this.#undone);
   }
 
   move(step) {

@@ -7,10 +7,11 @@ import { isLive, on, state } from "./socket.js";
 const UNSETTLED = ["unidentified", "closed"];
 let dismissed = null;
 
-/** An end that was asked for, or a restart that kept the person, is no news. */
-function endToTell({ previous, profile, session_state }) {
-  if (!previous || previous.reason === "replaced") return null;
-  return previous.profile === profile && previous.reason === "stopped" && session_state === "named" ? null : previous;
+/** The daemon's notices name an end that somebody may want to reverse. The configured profile goes on by itself after a break. */
+function endToTell({ previous, profile, session_state, notices, resumed }) {
+  if (!previous) return null;
+  const wasRenewed = previous.reason === "idle" && previous.profile === profile && session_state === "configured" && !resumed;
+  return wasRenewed || session_state === "closed" || notices.includes(previous.message) ? previous : null;
 }
 
 const newsOf = (status) => [...new Set([...status.notices, endToTell(status)?.message])].filter(Boolean).join(" ");
@@ -22,12 +23,12 @@ function draw({ status }) {
   banner.hidden = !isLive() || !(isUnsettled || (newsOf(status) && keyOf(status) !== dismissed));
   if (banner.hidden) return;
   const ended = endToTell(status);
-  const isOther = Boolean(ended) && ended.profile !== status.profile;
+  const canReopen = Boolean(ended) && (isUnsettled || ended.profile !== status.profile);
   banner.className = `banner ${status.session_state === "closed" || status.fault === "labels_lost" ? "bad" : "warn"}`;
   show(byId("session-news"), ...newsOf(status).split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part)));
-  show(byId("session-reopen"), isOther ? `Open ${ended.profile} again` : "");
-  byId("session-reopen").hidden = !isOther;
-  byId("session-choose").hidden = !isUnsettled && !isOther;
+  show(byId("session-reopen"), canReopen ? `Open ${ended.profile} again` : "");
+  byId("session-reopen").hidden = !canReopen;
+  byId("session-choose").hidden = !isUnsettled && !canReopen;
   byId("session-dismiss").hidden = isUnsettled;
 }
 
