@@ -276,7 +276,7 @@ class Keeper:
             return Refusal("storage", str(error)).reply()
         if _is_unused(self.profile.store):
             times.pop(self.profile.name, None)
-        latest_first = sorted(times, key=times.__getitem__, reverse=True)
+        latest_first = sorted(times, key=lambda name: (name == self.profile.name, times[name]), reverse=True)
         return {"ok": True, "profiles": [{"name": name, "last_used": times[name]} for name in latest_first]}
 
 

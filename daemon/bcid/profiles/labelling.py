@@ -12,7 +12,7 @@ from bcid.engine.jobs import TrialRecord
 from bcid.engine.selections import flash_target
 from bcid.engine.sliding import SLACK
 from bcid.protocol.codec import Refusal
-from bcid.protocol.commands import Label, OpenSelection, Skip, Targeted
+from bcid.protocol.commands import Label, OpenSelection, Targeted, Undo
 from bcid.protocol.events import LabelRequest
 from bcid.protocol.replies import Effect
 
@@ -61,12 +61,17 @@ class Labeller:
     def perform(self, command: Targeted, now: float, windows: tuple[TrialRecord, ...] = ()) -> Done:
         if isinstance(command, Label):
             return Done(self._label(command, windows))
-        if not isinstance(command, Skip):
-            return Done("undone") if self._undo(command) else self._undo_skip(command, now)
+        if isinstance(command, Undo):
+            if command.skip_only and self.label_of(command) is not None:
+                return Done("nothing")
+            had_label = not command.skip_only and self._undo(command)
+            done = self._reopen(command, now)
+            # A label's request is open again too, but is not published: its client is about to correct the label.
+            return Done("undone") if had_label else done
         for trial in self._trials(command):
             self.store.set_skipped(trial["key"], trial["label"] is None)
-            self.store.skip_request(self.sitting, trial["id"])
-        self.store.skip_request(self.sitting, command.trial_id, command.selection_id)
+            self.store.close_request(self.sitting, trial["id"])
+        self.store.close_request(self.sitting, command.trial_id, command.selection_id)
         return Done("skipped")
 
     def selection_label(self, trial: TrialRecord) -> str | None:
@@ -172,16 +177,17 @@ class Labeller:
             self.store.update_selection(self.sitting, command.selection_id, label=None)
         return found
 
-    def _undo_skip(self, command: Targeted, now: float) -> Done:
-        store, skipped = self.store, [trial for trial in self._trials(command) if trial["skipped"]]
+    def _reopen(self, command: Targeted, now: float) -> Done:
+        store, unlabelled = self.store, [trial for trial in self._trials(command) if trial["label"] is None]
         requests = store.take_skipped(self.sitting, None, command.selection_id)
-        for trial in skipped:
+        for trial in unlabelled:
             store.set_skipped(trial["key"], False)
             requests += store.take_skipped(self.sitting, trial["id"], None)
         requests = [replace(request, expires=now + self.config.gate.request_seconds) for request in requests]
         for request in requests:
             store.add_request(self.sitting, request, now)
-        return Done("undone" if skipped or requests else "nothing", requests)
+        was_skipped = any(trial["skipped"] for trial in unlabelled)
+        return Done("undone" if was_skipped or requests else "nothing", requests)
 
 
 def _check_agrees(trial: Record, label: str) -> None:

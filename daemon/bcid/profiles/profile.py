@@ -181,7 +181,7 @@ class Profile:
         with self.store.transaction(durable=True):
             self.store.signal.add(job.pieces)
             done = replace(self.labeller, sitting=sitting).perform(command, job.now, job.windows)
-        for request in done.reopened:
+        for request in done.reopened if sitting == self.sitting_key else ():
             self._emit(jobs.Publish(request))
         if self.teacher is None or self.store.fact("step", 0) == self._step:
             return done.effect

@@ -146,6 +146,8 @@ class Undo(Targeted):
     """Takes a label back or, where there is none, a skip."""
 
     type: Literal["undo"] = "undo"
+    skip_only: Annotated[bool, Field(strict=True)] = False
+    """Leaves alone a label that another client has given since the skip."""
 
 
 class GetPending(Command):

@@ -305,9 +305,7 @@ class Store:
         self._insert("requests", sitting=sitting, expires=request.expires, body=json.dumps(vars(request)), **ids)
 
     def close_request(self, sitting: int, trial_id: str | None = None, selection_id: str | None = None) -> None:
-        self._run(f"DELETE FROM requests WHERE {OF_TARGET}", (sitting, trial_id, selection_id))
-
-    def skip_request(self, sitting: int, trial_id: str | None = None, selection_id: str | None = None) -> None:
+        """It is kept, since an `undo` opens it again."""
         self._update("requests", OF_TARGET, (sitting, trial_id, selection_id), {"skipped": True})
 
     def take_skipped(self, sitting: int, trial_id: str | None, selection_id: str | None) -> list[LabelRequest]:
