@@ -59,11 +59,11 @@ def cut_rounds(recording: Recording, target: str) -> list[Round]:
 
 
 class Speller:
-    def __init__(self, confidence: float | None, rng: np.random.Generator) -> None:
+    def __init__(self, confidence: float | None, prior: float | None, rng: np.random.Generator) -> None:
         # The signal between two held-out stretches is no silence of the app's.
         selection = {"idle_seconds": 1e6, **({"confidence": confidence} if confidence else {})}
         self.player = Player({"paradigm": "p300", "classes": {"nontarget": "N", "target": "T"}, "selection": selection})
-        self._rng, self._ids = rng, map(str, itertools.count())
+        self._prior, self._rng, self._ids = prior, rng, map(str, itertools.count())
         self._recording: Recording | None = None
         self._played = 0.0
 
@@ -71,6 +71,9 @@ class Speller:
         """The letter meant, the engine's decision, its flashes, and the best sum of log odds after each round."""
         meant, name = str(self._rng.choice(OPTIONS)), next(self._ids)
         fields: dict[str, Any] = {"label": meant, "confidence": 1.0} if copy else {}
+        if self._prior and not copy:
+            favourite = meant if self._rng.random() < self._prior else str(self._rng.choice(OPTIONS))
+            fields["prior"] = {favourite: self._prior}
         self.player.send("selection", selection_id=name, options=OPTIONS, max_trials=12 * len(rounds), **fields)
         sums, leaders, n_flashes, ended = dict.fromkeys(OPTIONS, 0.0), [], 0, None
         for each in rounds:
@@ -115,7 +118,7 @@ def run_person(rounds: list[Round], n_letters: int, options: argparse.Namespace,
     n_copy = n_letters * COPY_ROUNDS
     for fold, first in enumerate(np.linspace(0, len(rounds) - n_copy, FOLDS).astype(int)):
         rng = np.random.default_rng((n_letters, fold))
-        speller = Speller(options.confidence, rng)
+        speller = Speller(options.confidence, options.prior, rng)
         for start in range(first, first + n_copy, COPY_ROUNDS):
             speller.spell(rounds[start : start + COPY_ROUNDS], copy=True)
         speller.player.send("mode", mode="frozen")
@@ -160,6 +163,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds a subfolder of runs for each person")
     parser.add_argument("--target", default="target", help="the marker of a target flash; all others are non-targets")
     parser.add_argument("--confidence", type=float, help="in place of the default")
+    parser.add_argument("--prior", type=float, help="a language model gives one letter this, and is right that often")
+    parser.add_argument("--calibrations", nargs="+", type=int, default=CALIBRATION_LETTERS, help="in letters")
     parser.add_argument("--letters", type=int, default=40, help="for each person and calibration")
     options = parser.parse_args()
     people = read_people(options.folder).values()
@@ -171,7 +176,7 @@ def main() -> None:
         " | Ratio | Fixed: right at twice the flashes | Sure while looking away |\n" + "|---" * 10 + "|"
     )
     pooled = []
-    for n_letters in CALIBRATION_LETTERS:
+    for n_letters in options.calibrations:
         results = Results()
         for own in rounds:
             run_person(own, n_letters, options, results)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from bcid.active_learning.gate import HEAD_START, Gate, Plan, Policy
+from bcid.active_learning.gate import HEAD_START, MAX_DEBT, Gate, Plan, Policy
 from bcid.active_learning.scores import streaming_strategy
 
 
@@ -67,3 +67,17 @@ def test_its_state_can_be_restored():
     run(first, STREAMS["steady"][:100])
     second.restore(first.state())
     assert (run(first, STREAMS["steady"][100:]) == run(second, STREAMS["steady"][100:])).all()
+
+
+def test_the_state_that_release_0_1_0_stored_can_be_restored():
+    it = gate()
+    it.restore({"credit": 0.3, "n_seen": 90, "n_asked": 20, "strategy": "entropy", "scores": [0.2, 0.4, 0.6, 0.8]})
+    assert run(it, STREAMS["steady"][:60], calibrated=True).sum() == 1
+
+
+def test_checks_that_go_on_being_contradicted_keep_to_the_budget():
+    it, asked = gate(0.05), 0
+    for index, p in enumerate(STREAMS["steady"]):
+        it.follow_up(index + 1)
+        asked += run(it, [p], calibrated=True).sum()
+    assert 50 <= asked <= 50 + MAX_DEBT

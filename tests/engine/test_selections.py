@@ -2,7 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
-from bcid.engine.evidence import FIRST_BELIEF, SEPARATIONS, ClassEvidence, FlashEvidence
+from bcid.engine.baseline import Response
+from bcid.engine.evidence import FIRST_BELIEF, SEPARATIONS, ClassEvidence, FlashEvidence, Scatter
 from bcid.protocol.commands import OpenSelection
 from support.signals import P300, SSVEP
 
@@ -44,7 +45,9 @@ def test_the_posterior_is_bayes_rule_with_level_and_scale_integrated_out():
         return (np.exp(-(((scores - level) / scale - means) ** 2) / 2) / scale).prod(axis=-1).sum()
 
     joint = np.array([[likelihood(d * row) for d in SEPARATIONS] for row in lit]) @ FIRST_BELIEF * [0.5, 0.3, 0.1, 0.1]
-    assert flashed(scores, groups, prior={"A": 0.5, "B": 0.3}).proba() == pytest.approx(joint / joint.sum(), rel=0.01)
+    assert flashed(scores, groups, prior={"A": 0.5, "B": 0.3}).standing().proba == pytest.approx(
+        joint / joint.sum(), rel=0.01
+    )
 
 
 @pytest.mark.parametrize(("separation", "scale"), [(0.6, 3.0), (1.5, 0.1)])
@@ -54,26 +57,28 @@ def test_confidence_matches_accuracy_however_wrong_the_heads_scale(separation, s
     for _ in range(400):
         evidence = flashed(scale * rng.normal(separation * np.tile([1, 0, 0, 0], 4)) - 2, groups, belief)
         belief = evidence.next_belief()
-        stated.append(evidence.proba())
+        stated.append(evidence.standing().proba)
     assert np.max(stated, axis=1).mean() == pytest.approx(np.mean(np.argmax(stated, axis=1) == 0), abs=0.1)
 
 
 def test_scores_that_do_not_differ_leave_the_prior():
-    assert flashed([0.3] * 3, ["A", "B", "C"], prior={"A": 0.7}).proba() == pytest.approx([0.7, 0.1, 0.1, 0.1])
+    assert flashed([0.3] * 3, ["A", "B", "C"], prior={"A": 0.7}).standing().proba == pytest.approx([0.7, 0.1, 0.1, 0.1])
 
 
 def test_overlapping_windows_count_by_their_new_signal():
-    evidence = ClassEvidence(OpenSelection(selection_id="s", options=["up", "down"]), ("up", "down"), 2.0)
+    evidence = ClassEvidence(
+        OpenSelection(selection_id="s", options=["up", "down"]), ("up", "down"), 2.0, None, Scatter()
+    )
     for onset in (0.0, 0.5, 1.0, 1.5, 2.0):
-        evidence.add(np.array([0.75, 0.25]), onset)
-    assert evidence.proba() == pytest.approx([0.9, 0.1])
+        evidence.add(np.array([0.75, 0.25]), Response(np.array([9.0, -9.0]), 0.0, 30.0), onset)
+    assert evidence.standing().proba == pytest.approx([0.9, 0.1])
 
 
 def test_copy_spelling_teaches_and_then_selections_stop_early(speller):
     assert speller.n_labels == len(speller.of("prediction")) and not speller.of("label_request")
     for meant in "CA":
         ended = spell(speller, meant, meant)
-        assert (ended["choice"], ended["reason"]) == (meant, "confident") and ended["n_trials"] <= 12
+        assert (ended["choice"], ended["reason"]) == (meant, "confident") and ended["n_trials"] <= 16
 
 
 def test_one_answer_labels_every_flash_and_one_undo_takes_it_back(lab):

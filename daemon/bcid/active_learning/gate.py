@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bcid.active_learning.scores import Strategy, fires
+from bcid.active_learning.spot_checks import Schedule
 from bcid.arrays import Floats
 
 MEMORY = 60
@@ -25,7 +26,8 @@ CREDIT_HORIZON = 10.0
 """Trials over which a surplus of credit is spent, or a lack made up."""
 SPOT_CHECK_SHARE = 0.1
 """Questions put at random, because a model that has drifted can be sure and wrong."""
-TRICKLE_CHANCE = 0.25
+MAX_SAVED, MAX_DEBT = 100.0, 30.0
+"""Labels of the budget that spot checks may leave unspent, or take ahead, to learn again with after a change."""
 
 Reason = Literal["uncertain", "novel", "spot_check"]
 
@@ -45,6 +47,8 @@ class Decision:
     threshold: float | None
     """The threshold in force for this trial, once there is one."""
     reason: Reason = "uncertain"
+    checks: int | None = None
+    """The predicted class, if this is a check on a model that is or was calibrated."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Gate:
         self.policy = policy
         self._credit = 1.0 if has_labels else HEAD_START
         self._n_seen = self._n_asked = 0
+        self._saved, self._schedule = 0.0, Schedule()
         self._scores: deque[float] = deque(maxlen=MEMORY)
         self._rows: deque[Floats] = deque(maxlen=MEMORY)
         self._prepare()
@@ -73,9 +78,10 @@ class Gate:
         """`exemplars` are the labelled rows, given only while some class has none."""
         policy = self.policy
         score = float(policy.strategy.score(proba[None])[0])
+        if self._checks(proba, score, calibrated):
+            return Decision(True, score, score, "spot_check", int(proba.argmax()))
         if calibrated:
-            due = self._credit >= 1 and min(policy.trickle, policy.budget) > 0 and self._chance < TRICKLE_CHANCE
-            return Decision(due, score, score if due else None, "spot_check")
+            return Decision(False, score, None, "spot_check")
         if policy.threshold is not None:
             return Decision(bool(fires(policy.strategy, score, policy.threshold)), score, policy.threshold)
         if self._rate <= 0:
@@ -93,16 +99,28 @@ class Gate:
             return Decision(self._chance < self._rate, score, self._threshold)
         return Decision(bool(fires(policy.strategy, score, self._threshold)), score, self._threshold)
 
-    def commit(self, decision: Decision, row: Floats | None = None, calibrated: bool = False) -> None:
-        policy = self.policy
+    def commit(
+        self, decision: Decision, row: Floats | None = None, calibrated: bool = False, n_trials: int = 1
+    ) -> None:
+        """`n_trials` is how far the decision's trial or selection brings the next spot check."""
         self._n_seen += 1
         self._n_asked += decision.should_query
-        earned, most = (min(policy.trickle, policy.budget), 1.0) if calibrated else (policy.budget, HEAD_START)
-        self._credit = min(max(self._credit - decision.should_query, 0.0) + earned, most)
+        if decision.checks is not None:
+            self._schedule.asked(decision.checks)
+        elif calibrated:
+            self._schedule.passed(n_trials)
+        if calibrated or decision.checks is not None:
+            self._saved = min(self._saved - decision.should_query + self.policy.budget, MAX_SAVED)
+        else:
+            self._credit = min(max(self._credit - decision.should_query, 0.0) + self.policy.budget, HEAD_START)
         self._scores.append(decision.score)
         if row is not None:
             self._rows.append(row)
         self._prepare()
+
+    def follow_up(self, n_doubted: int) -> None:
+        """Takes up `CalibrationWatch.n_doubted`."""
+        self._schedule.follow_up(n_doubted)
 
     def adopt(self, policy: Policy) -> None:
         if policy.strategy.name != self.policy.strategy.name:
@@ -112,22 +130,38 @@ class Gate:
 
     def state(self) -> dict[str, Any]:
         counts = {"credit": self._credit, "n_seen": self._n_seen, "n_asked": self._n_asked}
-        return {**counts, "strategy": self.policy.strategy.name, "scores": list(self._scores)}
+        checks = {"saved": self._saved, **self._schedule.state()}
+        return {**counts, **checks, "strategy": self.policy.strategy.name, "scores": list(self._scores)}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._credit, self._n_seen, self._n_asked = state["credit"], state["n_seen"], state["n_asked"]
+        self._saved = state.get("saved", 0.0)
+        self._schedule.restore(state)
         if state["strategy"] == self.policy.strategy.name:
             self._scores.extend(state["scores"])
         self._prepare()
+
+    def _checks(self, proba: Floats, score: float, calibrated: bool) -> bool:
+        policy = self.policy
+        share = min(policy.trickle, policy.budget)
+        if not share or self._saved - 1 < -MAX_DEBT:
+            return False
+        if calibrated:
+            is_sure = self._sure is None or not fires(policy.strategy, score, self._sure)
+            return self._schedule.is_due(share, proba, is_sure)
+        # A model whose checks failed learns most from the trials that it is sure of, which no threshold would pick.
+        return self._schedule.follows_up
 
     def _prepare(self) -> None:
         self._rate = self._asking_rate()
         # Seeded by the count, so that a replay asks the same questions.
         self._chance = random.Random(self._n_seen).random()
         self._threshold: float | None = None
+        self._sure: float | None = None
         if len(self._scores) >= MIN_HISTORY:
             best_first = sorted(self._scores, reverse=self.policy.strategy.high_is_informative)
             self._threshold = best_first[self._rank(len(best_first))]
+            self._sure = best_first[len(best_first) * 2 // 3]
 
     def _asking_rate(self) -> float:
         policy = self.policy

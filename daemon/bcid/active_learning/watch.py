@@ -11,6 +11,7 @@ import numpy as np
 from bcid.active_learning.drift import DriftReference
 from bcid.active_learning.scores import entropy_bits
 from bcid.active_learning.skill import SPOT_CHECK_LIMIT, evidence_against, skill
+from bcid.active_learning.spot_checks import SwapTest
 from bcid.active_learning.stopping import StoppingRule
 from bcid.arrays import Floats, Ints
 from bcid.heads.snapshot import Snapshot
@@ -52,12 +53,14 @@ class CalibrationWatch:
     After drift or failed spot checks, all three must be shown again on new trials. What a rule raises is passed on.
     """
 
-    def __init__(self, make_rule: Callable[[], StoppingRule], n_classes: int) -> None:
-        self._make_rule, self._n_classes = make_rule, n_classes
+    def __init__(self, make_rule: Callable[[], StoppingRule], n_classes: int, can_swap: bool = True) -> None:
+        """`can_swap` says that classes could change places, as movements can and a P300's targets cannot."""
+        self._make_rule, self._n_classes, self._can_swap = make_rule, n_classes, can_swap
         self._rows: deque[Floats] = deque(maxlen=MAX_ROWS)
         self._proba: deque[Floats] = deque(maxlen=HISTORY)
         self._labels: deque[int] = deque(maxlen=HISTORY)
         self._counts = np.zeros(n_classes, np.intp)
+        self._swaps, self._is_recovering = SwapTest(n_classes), False
         self._restart()
 
     def _restart(self) -> None:
@@ -67,6 +70,7 @@ class CalibrationWatch:
         self._rule = self._make_rule()
         self._set = np.empty((0, 0))
         self._snapshot: Snapshot | None = None
+        self._doubted: Snapshot | None = None
         self._reference: DriftReference | None = None
         self._signal: float | None = None
         self._run: list[int] = []
@@ -77,6 +81,13 @@ class CalibrationWatch:
     @property
     def calibrated(self) -> bool:
         return self._calibrated
+
+    @property
+    def n_doubted(self) -> int:
+        """Above 0 while labels contradict a model that is calibrated, or whose checks failed. It grows with each."""
+        if self._doubt > SPOT_CHECK_LIMIT / 2:
+            return int(self._counts.sum())
+        return self._swaps.n_doubted if self._calibrated or self._is_recovering else 0
 
     def observe(self, row: Floats) -> Verdict | None:
         """Note a usable trial. Gives a verdict only when it finds drift."""
@@ -93,12 +104,20 @@ class CalibrationWatch:
         self._n_drifted = self._n_drifted + 1 if has_drifted else 0
         return self._lapse("drifted") if self._n_drifted == DRIFT_CHECKS else None
 
-    def labelled(self, snapshot: Snapshot, proba_before: Floats, y: int) -> Verdict | None:
+    def labelled(self, snapshot: Snapshot, proba_before: Floats, y: int, row: Floats | None = None) -> Verdict | None:
         """Note a label, given the model that has learned it. Gives None until there are trials enough to compare on."""
         self._proba.append(np.array(proba_before))
         self._labels.append(int(y))
         self._counts[y] += 1
         previous, self._snapshot = self._snapshot, snapshot
+        # The model learns from its checks, and would soon be too unsure to be refuted. So they judge it as it was.
+        if self._calibrated and previous is not snapshot and not (self._doubted and self._swaps.n_doubted):
+            self._doubted = previous
+        if self._doubted and self._swaps.n_doubted and row is not None:
+            proba_before = self._doubted.predict_proba(row[None])[0]
+        self._note(proba_before, int(y))
+        if self._calibrated and self._has_swapped:
+            return self._lapse("spot_checks_failed")
         if len(self._rows) < MIN_ROWS:
             return None
         # Labels that were learned together come with one snapshot, and it would look stable beside itself.
@@ -110,6 +129,13 @@ class CalibrationWatch:
     def resume(self, rows: Floats, proba_history: Floats, y_history: Ints, calibrated: bool) -> None:
         """Start again from the sitting's rows and the labels in order, each with the prediction made before it."""
         self._restart()
+        self._swaps, self._is_recovering, first = SwapTest(self._n_classes), False, 0
+        for index in range(max(len(y_history) - HISTORY, 0), len(y_history)):
+            self._note(proba_history[index], int(y_history[index]))
+            if self._has_swapped and not calibrated:
+                # The skill that was shown before the change says nothing of the model now.
+                self._is_recovering, first = True, index + 1
+        proba_history, y_history = proba_history[first:], y_history[first:]
         self._rows.extend(np.array(row) for row in rows[-MAX_ROWS:])
         self._proba.extend(np.array(proba) for proba in proba_history[-HISTORY:])
         self._labels.extend(int(label) for label in y_history[-HISTORY:])
@@ -117,6 +143,14 @@ class CalibrationWatch:
         # The labels that earned the verdict may have been taken back.
         self._calibrated = calibrated and bool(self._counts.min() >= LABELS_PER_CLASS) and self._skill() > SOME_SKILL
         self._fix_reference()
+
+    @property
+    def _has_swapped(self) -> bool:
+        return self._can_swap and self._swaps.has_failed
+
+    def _note(self, proba: Floats, y: int) -> None:
+        self._swaps.add(proba, y)
+        self._is_recovering &= self._swaps.n_doubted > 0
 
     def _check_rule(self, previous: Snapshot | None, snapshot: Snapshot, y: int) -> None:
         if len(self._rows) >= min(2 * len(self._set), MAX_ROWS) > len(self._set) or not len(self._set):
@@ -131,7 +165,7 @@ class CalibrationWatch:
         shown = self._skill()
         is_steady = len(self._run) >= RUN and len(set(self._run)) > 1
         if is_steady and _discriminates(on_set) and shown > PROVEN_SKILL and self._counts.min() >= LABELS_PER_CLASS:
-            self._calibrated = True
+            self._calibrated, self._swaps, self._is_recovering = True, SwapTest(self._n_classes), False
             self._fix_reference()
             return self._verdict("calibrated")
         has_had_time = len(self._labels) >= PATIENCE * (1 if self._counts.min() >= PATIENCE / 6 else 2)
@@ -167,7 +201,7 @@ class CalibrationWatch:
             self._reference = DriftReference(rows, groups)
 
     def _lapse(self, state: State) -> Verdict:
-        verdict = self._verdict(state)
+        verdict, self._is_recovering = self._verdict(state), state == "spot_checks_failed"
         self._restart()
         return verdict
 

@@ -1,24 +1,39 @@
 """How a selection's trials bear on its options."""
 
 import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bcid.arrays import Floats
+from bcid.engine.baseline import TINY, Response
 from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import OpenSelection
-from bcid.protocol.names import REST
 
-TINY = 1e-9
 SEPARATIONS = np.r_[0.0, np.geomspace(0.25, 8, 16)]
 """How far attended flashes may score above the others, in standard deviations. At 0 the person attends to none."""
 _USUAL = np.exp(-((np.log(SEPARATIONS[1:] / 1.3) / 0.7) ** 2) / 2)
 FIRST_BELIEF = np.r_[0.1, 0.9 * _USUAL / _USUAL.sum()]
 CHANGE = 0.3
 """The chance that the separation is another from one selection to the next, as attention and the model change."""
+RESPONSES = np.geomspace(0.7, 7, 9)
+"""How far the trials of a movement or an attended stimulus may stand out from the baseline, in standard deviations."""
+SCATTER_MEMORY = 40.0
+"""The degrees of freedom that earlier menus may add to what is known of the noise."""
+IDLE = 0.1
+"""The chance, before its first trial, that the person does nothing during a menu."""
+FLASH_ATTENTION = 20.0
+"""The Bayes factor that shows attention. Noise reaches it in at most one selection in 20 (Ville's inequality)."""
+CLASS_ATTENTION = 8.0
+"""The same for a menu. Its evidence comes in few steps and levels off, so noise reaches this in about 3%."""
+PRIOR_FLOOR = 0.1
+"""Whatever a prior says, a possible option keeps this share of what it would have without one."""
 
 
-def check_selection(selection: OpenSelection, classes: tuple[str, ...], target: str | None) -> None:
+def check_selection(
+    selection: OpenSelection, classes: tuple[str, ...], target: str | None, rest: str | None = None
+) -> None:
     """`target` is the class of an attended flash, or `None` where options are classes."""
     options = set(selection.options)
     if len(options) < len(selection.options):
@@ -26,9 +41,9 @@ def check_selection(selection: OpenSelection, classes: tuple[str, ...], target: 
     named = [*(selection.prior or ()), *(selection.classes or ()), *([selection.label] if selection.label else ())]
     if unknown := [name for name in named if name not in options]:
         raise Refusal("unknown_option", f"{unknown[0]!r} is not among the options")
-    if len(options) < 2 and (target is not None or REST not in classes):
+    if len(options) < 2 and (target is not None or rest is None):
         raise Refusal("bad_command", "options: give two or more")
-    if not option_prior(selection).any():
+    if all((selection.prior or {}).get(option) == 0 for option in options):
         raise Refusal("bad_command", "prior: no option is possible")
     if target is not None:
         if len(classes) != 2 or target not in classes:
@@ -57,11 +72,27 @@ def trial_class(
 
 
 def option_prior(selection: OpenSelection) -> Floats:
+    """It sums to 1. Only an option that was given 0 has 0."""
     given = selection.prior or {}
     left_out = len(selection.options) - len(given)
     share = max(1 - sum(given.values()), 0.0) / max(left_out, 1)
     weights = np.array([given.get(option, share) for option in selection.options])
-    return weights / (weights.max() or 1.0)
+    possible = np.array([given.get(option) != 0 for option in selection.options])
+    weights /= weights.max()
+    weights = np.maximum(weights / weights.sum(), possible * PRIOR_FLOOR / possible.sum())
+    return weights / weights.sum()
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a selection stands. Each array has a value for each option, then one for rest if no option has that."""
+
+    proba: Floats
+    prior: Floats
+    log_likelihood: Floats
+    """What the EEG alone says, up to a constant."""
+    stands_out: np.ndarray
+    """Whether the EEG differs enough from that of a person who does nothing. Rest need not."""
 
 
 class FlashEvidence:
@@ -73,9 +104,7 @@ class FlashEvidence:
 
     def __init__(self, selection: OpenSelection, target: int, belief: Floats) -> None:
         self._options = {option: index for index, option in enumerate(selection.options)}
-        self._target = target
-        with np.errstate(divide="ignore"):
-            self._log_prior = np.log(option_prior(selection))[:, None] + np.log(belief)
+        self._target, self._prior, self._belief = target, option_prior(selection), belief
         self._n, self._mean, self._squares = 0, 0.0, 0.0
         self._n_lit, self._sum_lit = np.zeros((2, len(self._options), 1))
 
@@ -89,46 +118,113 @@ class FlashEvidence:
         self._n_lit[indices] += 1
         self._sum_lit[indices] += score
 
-    def proba(self) -> Floats:
-        return self._joint().sum(axis=1)
+    def standing(self) -> Standing:
+        factors = self._log_factors() + np.log(self._belief)
+        attended = np.logaddexp.reduce(factors[:, 1:], axis=1)
+        proba = _normalized(_log(self._prior) + np.logaddexp(attended, factors[:, 0]))
+        # Half by the prior, so that it saves flashes and yet makes its favourite no easy choice for noise.
+        shares = (self._prior + 1 / len(self._prior)) / 2
+        attention = np.logaddexp.reduce(np.log(shares) + attended) - math.log(1 - self._belief[0])
+        return Standing(proba, self._prior, attended, np.full(len(proba), attention >= math.log(FLASH_ATTENTION)))
 
     def next_belief(self) -> Floats:
         """The probability of each of `SEPARATIONS` in the selection after this one."""
-        return (1 - CHANGE) * self._joint().sum(axis=0) + CHANGE * FIRST_BELIEF
+        joint = _normalized(_log(self._prior)[:, None] + np.log(self._belief) + self._log_factors())
+        return (1 - CHANGE) * joint.sum(axis=0) + CHANGE * FIRST_BELIEF
 
-    def _joint(self) -> Floats:
-        """Of shape (options, separations)."""
+    def _log_factors(self) -> Floats:
+        """Log Bayes factors against a person who attends to no option, of shape (options, separations)."""
         if self._squares < TINY:
-            return _normalized(self._log_prior)
+            return np.zeros((len(self._options), len(SEPARATIONS)))
         freedom, n_lit = self._n - 1, self._n_lit
         fit = SEPARATIONS * (self._sum_lit - n_lit * self._mean) / math.sqrt(self._squares)
         # Laplace's approximation of log E[exp(fit * u)], where u, the inverse scale, has a chi distribution.
         u = (fit + np.sqrt(fit**2 + 4 * freedom)) / 2
         reward = freedom * np.log(u) + fit * u / 2 - np.log(u**2 + freedom) / 2
-        return _normalized(self._log_prior + reward - SEPARATIONS**2 * n_lit * (1 - n_lit / self._n) / 2)
+        return reward - reward[:, :1] - SEPARATIONS**2 * n_lit * (1 - n_lit / self._n) / 2
+
+
+class Scatter(NamedTuple):
+    """The sum of the squares of responses about their selection's mean, and its degrees of freedom."""
+
+    squares: float = 0.0
+    degrees: float = 0.0
 
 
 class ClassEvidence:
-    """A selection whose options are classes. Trials multiply, each by the share of its window that is new signal."""
+    """A selection whose options are classes. Each trial counts by the share of its window that is new signal.
 
-    def __init__(self, selection: OpenSelection, classes: tuple[str, ...], window_seconds: float) -> None:
-        prior = option_prior(selection)
-        self._classes = [classes.index(option_class(selection, option)) for option in selection.options]
-        if REST in classes and classes.index(REST) not in self._classes:
-            self._classes.append(classes.index(REST))
-            prior = np.append(prior, prior.mean())
-        with np.errstate(divide="ignore"):
-            self._log = np.log(prior)
+    The head's likelihoods say which class is meant, and the trials' distance from the baseline whether any is.
+    """
+
+    def __init__(
+        self,
+        selection: OpenSelection,
+        classes: tuple[str, ...],
+        window_seconds: float,
+        rest: str | None,
+        earlier: Scatter,
+    ) -> None:
+        self._earlier = earlier
+        meant, self._prior = [option_class(selection, option) for option in selection.options], option_prior(selection)
+        if rest is not None and rest not in meant:
+            meant.append(rest)
+            self._prior = np.append(self._prior * len(self._prior), 1) / len(meant)
+        self._classes = [classes.index(name) for name in meant]
+        self._others = [index for index, name in enumerate(classes) if name not in meant]
+        self._is_rest = np.array([name == rest for name in meant]) & (self._prior > 0)
+        self._log_likelihood = np.zeros(len(classes))
         self._window_seconds, self._last_onset = window_seconds, -math.inf
+        self._n, self._level_variance, self._degrees = 0.0, math.inf, 0.0
+        self._sum = self._squares = np.zeros(1)
 
-    def add(self, proba: Floats, onset: float) -> None:
+    def add(self, likelihood: Floats, response: Response | None, onset: float) -> None:
+        """`likelihood` is the head's probabilities over its class rates, which would otherwise count in every trial."""
         share = min(abs(onset - self._last_onset) / self._window_seconds, 1.0)
-        self._log += share * np.log(proba[self._classes] + TINY)
         self._last_onset = onset
+        self._log_likelihood += share * np.log(likelihood + TINY)
+        if response is not None:
+            self._n += share
+            self._sum, self._squares = self._sum + share * response.z, self._squares + share * response.z**2
+            self._level_variance = min(self._level_variance, response.level_variance)
+            self._degrees = response.degrees
 
-    def proba(self) -> Floats:
-        """One value an option, then one for "none of them" if that is possible."""
-        return _normalized(self._log)
+    def standing(self) -> Standing:
+        likelihood, attention = self._log_likelihood[self._classes], self._log_attention()
+        # A class that is not on offer is as likely as an average option, and means none of them.
+        others = self._log_likelihood[self._others] - math.log(len(self._classes))
+        shares = _normalized(np.append(_log(self._prior) + likelihood, others))
+        attends = _normalized(np.array([attention + math.log(1 - IDLE), math.log(IDLE)]))[0]
+        proba = attends * shares[: len(self._classes)]
+        proba += max(1 - proba.sum(), 0) * (self._is_rest if self._is_rest.any() else self._prior)
+        return Standing(proba, self._prior, likelihood, self._is_rest | (attention >= math.log(CLASS_ATTENTION)))
+
+    def next_scatter(self) -> Scatter:
+        """These trials were new to the head, so they show the noise more truly than the baseline's rows."""
+        if self._n <= 1:
+            return self._earlier
+        degrees = self._earlier.degrees + self._n - 1
+        kept = min(SCATTER_MEMORY / degrees, 1.0)
+        return Scatter(kept * (self._earlier.squares + float(self._own_squares().mean())), kept * degrees)
+
+    def _own_squares(self) -> Floats:
+        return np.maximum(self._squares - self._sum**2 / self._n, 0)
+
+    def _log_attention(self) -> float:
+        """A Bayesian t test of the mean response, averaged over the classes and over `RESPONSES`."""
+        if not self._n:
+            return 0.0
+        n, mean = self._n, self._sum / self._n
+        scatter = self._degrees + self._earlier.squares + self._own_squares()
+        misfit = (mean - np.append(0, RESPONSES)[:, None]) ** 2 / (1 / n + self._level_variance)
+        fits = -(self._degrees + self._earlier.degrees + n) / 2 * np.log(scatter + misfit)
+        factors = fits[1:] - fits[0]
+        return float(np.logaddexp.reduce(factors, axis=None)) - math.log(factors.size)
+
+
+def _log(weights: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(weights)
 
 
 def _normalized(log_weights: Floats) -> Floats:

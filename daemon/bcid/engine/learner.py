@@ -14,9 +14,10 @@ import numpy as np
 
 from bcid.arrays import Floats, Ints
 from bcid.config.plugins import build
+from bcid.engine.baseline import Baseline, fit_baseline
 from bcid.engine.jobs import Model
 from bcid.features.base import Extractor
-from bcid.heads.snapshot import UniformSnapshot
+from bcid.heads.snapshot import Snapshot, UniformSnapshot
 
 BACKGROUND_ROWS = 1000
 """The head's prior is drawn from at most this many of the latest rows."""
@@ -44,8 +45,11 @@ def is_refresh(n_trials: int, n_earlier: int) -> bool:
 class Learner:
     """A head that raises loses that label, never the others. `on_error` hears of it."""
 
-    def __init__(self, head: partial[Any], extractor: Extractor, on_error: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, head: partial[Any], extractor: Extractor, on_error: Callable[[Exception], None], needs_baseline: bool
+    ) -> None:
         self._make_head, self._extractor, self._on_error = head, extractor, on_error
+        self._needs_baseline = needs_baseline
         self._takes_belief = "belief" in inspect.signature(head).parameters
         self._classes = np.arange(len(extractor.layout.classes))
         self._model = Model(UniformSnapshot(self._classes))
@@ -55,6 +59,7 @@ class Learner:
         return self._model
 
     def refresh(self, background: Floats, rows: Floats, labels: Ints) -> None:
+        self._background = background
         try:
             self._belief = self._extractor.belief(background)
         except Exception as error:
@@ -74,20 +79,30 @@ class Learner:
 
     def _start(self) -> None:
         self._head = build(self._make_head, belief=self._belief, n_classes=len(self._classes))
-        self._seen: set[int] = set()
-        self._exemplars: list[Floats] = []
+        self._rows: list[Floats] = []
+        self._labels: list[int] = []
 
     def _learn(self, rows: Floats, labels: Ints) -> bool:
         try:
             if len(labels):
                 self._head.partial_fit(rows, labels, classes=self._classes)
-            knows_something = len(labels) or self._seen or self._takes_belief
+            knows_something = len(labels) or self._labels or self._takes_belief
             snapshot = self._head.snapshot() if knows_something else UniformSnapshot(self._classes)
         except Exception as error:
             self._on_error(error)
             return False
-        self._seen.update(labels.tolist())
-        self._exemplars = [*self._exemplars, *rows[-MAX_EXEMPLARS:]][-MAX_EXEMPLARS:]
-        lacks_a_class = 0 < len(self._seen) < len(self._classes)
-        self._model = Model(snapshot, np.array(self._exemplars) if lacks_a_class else None)
+        self._rows += list(rows)
+        self._labels += labels.tolist()
+        counts = np.bincount(self._labels, minlength=len(self._classes))
+        exemplars = np.array(self._rows[-MAX_EXEMPLARS:]) if counts.any() and not counts.all() else None
+        self._model = Model(snapshot, exemplars, self._baseline(snapshot), (counts + 1) / (counts + 1).sum())
         return True
+
+    def _baseline(self, snapshot: Snapshot) -> Baseline | None:
+        if not self._needs_baseline:
+            return None
+        try:
+            return fit_baseline(self._extractor, self._belief, snapshot, self._background, self._rows, self._labels)
+        except Exception as error:
+            self._on_error(error)
+            return None

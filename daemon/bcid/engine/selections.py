@@ -1,18 +1,26 @@
 """A sitting's selections: which are open, and when each ends."""
 
+import math
 from collections import OrderedDict
 from dataclasses import dataclass
+
+import numpy as np
 
 from bcid.arrays import Floats
 from bcid.config.schema import Config
 from bcid.engine.agenda import Announced
-from bcid.engine.evidence import FIRST_BELIEF, TINY, ClassEvidence, FlashEvidence, check_selection
+from bcid.engine.baseline import TINY
+from bcid.engine.decoder import Decoded
+from bcid.engine.evidence import FIRST_BELIEF, ClassEvidence, FlashEvidence, Scatter, Standing, check_selection
+from bcid.engine.jobs import Model
 from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import SelectionReason
 
 MAX_OPEN = 64
 REMEMBERED = 1000
+CLOSE_CALL = 3.0
+"""The largest likelihood ratio that a prior may overrule in a best guess."""
 
 
 def flash_target(config: Config) -> str | None:
@@ -37,12 +45,15 @@ class Outcome:
     reason: SelectionReason
     proba: Floats
     n_trials: int
+    n_attempts: int
+    """What it counts for between spot checks: a menu each of its trials, and a letter one for all its flashes."""
 
 
 class Selections:
     def __init__(self, config: Config, stored: list[tuple[OpenSelection, bool]]) -> None:
         self._settings, self._classes, self._target = config.selection, tuple(config.classes), flash_target(config)
         self._window_seconds, self._belief = config.trial.duration, FIRST_BELIEF
+        self._rest, self._scatter = config.rest, Scatter()
         self._known = OrderedDict((definition.selection_id, definition) for definition, _ in stored)
         self._open = {each.selection_id: self._start(each) for each, ended in stored if not ended}
 
@@ -56,7 +67,7 @@ class Selections:
             if self._known[name] != definition:
                 raise Refusal("duplicate_id", f"this sitting already has another selection {name!r}")
             return False
-        check_selection(definition, self._classes, self._target)
+        check_selection(definition, self._classes, self._target, self._rest)
         if len(self._open) >= MAX_OPEN:
             raise Refusal("busy", f"{MAX_OPEN} selections are open; finish or cancel some")
         self._known[name], self._open[name] = definition, self._start(definition)
@@ -79,7 +90,7 @@ class Selections:
         if selection := self._open.get(trial.selection_id or ""):
             selection.n_waiting += 1
 
-    def resolve(self, trial: Announced, now: float, proba: Floats | None) -> Outcome | None:
+    def resolve(self, trial: Announced, now: float, prediction: tuple[Decoded, Model] | None) -> Outcome | None:
         """A flash still in flight when its selection ended changes nothing. A rejected trial adds no evidence."""
         selection = self._open.get(trial.selection_id or "")
         if selection is None:
@@ -87,12 +98,14 @@ class Selections:
         selection.n_waiting -= 1
         selection.n_resolved += 1
         selection.last_trial = now
-        if proba is not None:
+        if prediction is not None:
+            decoded, model = prediction
             selection.n_trials += 1
             if isinstance(selection.evidence, FlashEvidence):
-                selection.evidence.add(proba, trial.lit)
+                selection.evidence.add(decoded.proba, trial.lit)
             else:
-                selection.evidence.add(proba, trial.onset)
+                response = model.baseline.response(decoded.row, decoded.proba) if model.baseline else None
+                selection.evidence.add(decoded.proba / model.class_rates, response, trial.onset)
         return self._conclude(selection)
 
     def finish(self, selection_id: str) -> Outcome | None:
@@ -128,20 +141,20 @@ class Selections:
 
     def _start(self, definition: OpenSelection) -> Selection:
         if self._target is None:
-            return Selection(definition, ClassEvidence(definition, self._classes, self._window_seconds))
+            evidence = ClassEvidence(definition, self._classes, self._window_seconds, self._rest, self._scatter)
+            return Selection(definition, evidence)
         return Selection(definition, FlashEvidence(definition, self._classes.index(self._target), self._belief))
 
     def _conclude(self, selection: Selection) -> Outcome | None:
-        definition, proba = selection.definition, selection.evidence.proba()
-        best = int(proba.argmax())
+        definition, standing = selection.definition, selection.evidence.standing()
+        best, confidence = int(standing.proba.argmax()), definition.confidence or self._settings.confidence
         choice = definition.options[best] if best < len(definition.options) else None
-        # A probability can round to 1, but a confidence of 1 asks for every trial.
-        if selection.n_trials and min(proba[best], 1 - TINY) >= (definition.confidence or self._settings.confidence):
+        if selection.n_trials and _is_confident(standing, best, confidence):
             return self._end(selection, choice, "confident")
         at_limit = selection.n_resolved >= (definition.max_trials or self._settings.max_trials)
         if at_limit or (selection.finishing and not selection.n_waiting):
             # A speller's best guess can be deleted, whereas a menu's would act.
-            guesses = self._target is not None and selection.n_trials and proba[best] > proba.min()
+            guesses = self._target is not None and _is_best_guess(standing, best)
             return self._end(selection, choice if guesses else None, "limit")
         return None
 
@@ -149,4 +162,32 @@ class Selections:
         del self._open[selection.definition.selection_id]
         if isinstance(selection.evidence, FlashEvidence) and selection.n_trials:
             self._belief = selection.evidence.next_belief()
-        return Outcome(selection.definition, choice, reason, selection.evidence.proba(), selection.n_trials)
+        elif isinstance(selection.evidence, ClassEvidence) and choice is None:
+            # A clear response saturates the head's probabilities, and would make the noise look smaller than it is.
+            self._scatter = selection.evidence.next_scatter()
+        proba, n_attempts = selection.evidence.standing().proba, selection.n_trials if self._target is None else 1
+        return Outcome(selection.definition, choice, reason, proba, selection.n_trials, n_attempts)
+
+
+def _is_confident(standing: Standing, best: int, confidence: float) -> bool:
+    """The EEG alone must show attention, and give at least half of the log odds that `confidence` asks for."""
+    # A probability can round to 1, but a confidence of 1 asks for every trial.
+    if min(standing.proba[best], 1 - TINY) < confidence or not standing.stands_out[best]:
+        return False
+    return _lead(standing, best) > max(math.log(confidence / (1 - confidence)) / 2, TINY)
+
+
+def _is_best_guess(standing: Standing, best: int) -> bool:
+    """The prior may settle a close call, but only for a person who evidently attends."""
+    likelihood = standing.log_likelihood
+    leaders = likelihood >= likelihood.max() - TINY
+    if leaders.all():
+        return False
+    if standing.stands_out[best]:
+        return _lead(standing, best) > -math.log(CLOSE_CALL)
+    return bool(leaders[best] and standing.prior[best] <= standing.prior[leaders].min())
+
+
+def _lead(standing: Standing, best: int) -> float:
+    """The log likelihood ratio over the strongest rival, be that possible or not."""
+    return float(standing.log_likelihood[best] - np.delete(standing.log_likelihood, best).max(initial=-np.inf))

@@ -13,6 +13,7 @@ from bcid.config.plugins import build
 from bcid.engine.decoder import probe_window
 from bcid.engine.learner import BACKGROUND_ROWS, Learner
 from bcid.engine.recipe import Montage, Recipe
+from bcid.engine.selections import flash_target
 
 log = structlog.get_logger()
 
@@ -26,8 +27,14 @@ class Teacher:
             self.n_features: int | None = len(self.extractor.row(self.extractor.start(None), summary))
         except Exception:
             self.n_features = None
-        self.learner = Learner(recipe.head, self.extractor, partial(_report, "head"))
+        self.learner = Learner(
+            recipe.head, self.extractor, partial(_report, "head"), flash_target(recipe.config) is None
+        )
         self._watch: CalibrationWatch | None = None
+
+    @property
+    def n_doubted(self) -> int:
+        return self._watch.n_doubted if self._watch else 0
 
     def refresh(self, labelled: Sequence[Record]) -> None:
         background = self._store.adapted_rows(self._store.fact("refreshed_through", 0), BACKGROUND_ROWS)
@@ -43,7 +50,8 @@ class Teacher:
         self._watch = None
         if rule := recipe.stopping_rule:
             n_classes = len(self._classes)
-            self._watch = watch = CalibrationWatch(partial(build, rule, n_classes=n_classes), n_classes)
+            make_rule, can_swap = partial(build, rule, n_classes=n_classes), flash_target(recipe.config) is None
+            self._watch = watch = CalibrationWatch(make_rule, n_classes, can_swap)
             rows = self.rows(self._store.adapted_rows(self._store.last_key(), BACKGROUND_ROWS, self._sitting))
             ours = [trial for trial in labelled if trial["sitting"] == self._sitting]
             _guarded(lambda: watch.resume(rows, stack(ours, "proba", n_classes), self.indices(ours), calibrated))
@@ -56,8 +64,11 @@ class Teacher:
         verdict, snapshot = None, self.learner.model.snapshot
         for trial in labelled if self._watch else ():
             assert self._watch
-            label = self._classes.index(trial["label"])
-            verdict = _guarded(partial(self._watch.labelled, snapshot, floats(trial["proba"]), label)) or verdict
+            proba, label = floats(trial["proba"]), self._classes.index(trial["label"])
+            latest = _guarded(partial(self._watch.labelled, snapshot, proba, label, floats(trial["row"])))
+            # A selection's labels come together, and those after a lapse must not hide it.
+            if verdict is None or (latest and verdict.state != "spot_checks_failed"):
+                verdict = latest
         return verdict
 
     def row(self, alignment: NamedArrays, summary: Floats) -> Floats | None:
