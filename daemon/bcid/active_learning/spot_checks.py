@@ -13,8 +13,8 @@ MAX_FOLLOW_UPS = 15
 """Questions in a row that may go unanswered, or that may leave a doubt unsettled."""
 AGREEMENTS = 3
 """Labels in a row that must agree with the model before a contradiction counts as a slip."""
-SWAP_LIMIT = 8.0
-"""Nats of evidence that two classes have changed places."""
+SWAP_LIMIT = 10.0
+"""Nats of evidence that two classes have changed places. Five confident mistakes in a row pass it."""
 MAX_NATS = 2.2
 """From one label, as even a sure prediction meets a slip of the person's about one time in ten."""
 

@@ -31,6 +31,8 @@ PATIENCE = 30
 AMPLE_PER_CLASS = 20
 LEAST_CLAIM = 0.05
 """Bits about the class, below which a model itself says that it knows next to nothing."""
+CHANCE_LIMIT = 8.0
+"""Nats by which guessing must beat the model. It is high because a poor stretch brings many checks."""
 DRIFT_ROWS, DRIFT_STRIDE = 32, 8
 DRIFT_CHECKS = DRIFT_ROWS // DRIFT_STRIDE + 2
 """Checks in a row that must find drift. Trials lie between the first and last, so a burst of noise is not enough."""
@@ -85,7 +87,7 @@ class CalibrationWatch:
     @property
     def n_doubted(self) -> int:
         """Above 0 while labels contradict a model that is calibrated, or whose checks failed. It grows with each."""
-        if self._doubt > SPOT_CHECK_LIMIT / 2:
+        if self._doubt > CHANCE_LIMIT / 3:
             return int(self._counts.sum())
         return self._swaps.n_doubted if self._calibrated or self._is_recovering else 0
 
@@ -188,7 +190,7 @@ class CalibrationWatch:
     def _spot_check(self, on_set: Floats) -> Verdict:
         against = evidence_against(self._proba[-1][None], np.array([self._labels[-1]]), on_set.mean(axis=0))
         self._doubt = max(self._doubt + float(against[0]), 0)
-        if self._doubt > SPOT_CHECK_LIMIT:
+        if self._doubt > CHANCE_LIMIT:
             return self._lapse("spot_checks_failed")
         return self._verdict("calibrated") if _discriminates(on_set) else self._lapse("not_learning")
 
