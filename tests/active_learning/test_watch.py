@@ -28,7 +28,7 @@ class Sitting:
             verdicts.append(self.watch.observe(row))
             if ask(proba):
                 self.snapshot = self.head.partial_fit(row[None], [label], classes=[0, 1]).snapshot()
-                verdicts.append(self.watch.labelled(self.snapshot, proba, label))
+                verdicts.append(self.watch.labelled(self.snapshot, proba, label, row))
                 self.proba.append(proba)
                 self.labels.append(label)
         verdicts = [each for each in verdicts if each is not None]
