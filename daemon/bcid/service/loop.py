@@ -12,11 +12,11 @@ from bcid.adapters.sockets import Sockets
 from bcid.adapters.systemd.notify import Notifier
 from bcid.engine import jobs
 from bcid.engine.core import Engine
+from bcid.engine.markers import starts_trial
 from bcid.engine.recipe import Recipe
 from bcid.errors import BcidError
-from bcid.preprocessing.window import Rejection
 from bcid.protocol.codec import Refusal, event_body
-from bcid.protocol.commands import Command, GetSignal, GetStatus
+from bcid.protocol.commands import AnnounceTrial, Command, GetSignal, GetStatus
 from bcid.service.chores import CHORES_EVERY, Chores
 from bcid.service.publisher import LiveOutputs
 from bcid.service.reception import Reception, Ticket
@@ -25,6 +25,8 @@ from bcid.service.status import diagnose, signal_of
 from bcid.service.worker import Worker
 
 CLEARANCE = 0.01
+PAUSE_SECONDS = 1.0
+"""The loop turns ten times a second, so after this long it has stood still."""
 
 
 class Loop:
@@ -48,6 +50,9 @@ class Loop:
         make_engine = RecordingEngine if config.output.record else Engine
         self.engine = make_engine(recipe, self._outputs, secrets.token_hex(4), opened, local_clock())
         self._chores = Chores(self.engine, self._outputs, eeg, markers, notifier)
+        self._chores.keep_to_the_sessions_streams()
+        self._last_turn = local_clock()
+        worker.follow(opened)
         self._onlookers: deque[tuple[Ticket, GetSignal]] = deque()
 
     def read_eeg(self) -> None:
@@ -57,6 +62,7 @@ class Loop:
             item = self._eeg.pull(CHORES_EVERY)
             now = local_clock()
             with self._lock:
+                self._notice_pause(now)
                 if isinstance(item, Chunk):
                     outputs.chunk_arrival = now
                     engine.samples(item.data, item.stamps, now)
@@ -74,16 +80,23 @@ class Loop:
                     self._show_signal(now)
 
     def read_markers(self) -> None:
+        classes = self.engine.recipe.config.marker_classes
         while self._markers and not self._stopping.is_set():
             if found := self._markers.pull(2 * CHORES_EVERY):
                 with self.turn() as now:
                     for onset, text in found:
+                        if starts_trial(text, classes):
+                            if not self._markers.admits(onset, now, self._eeg):
+                                continue
+                            self._note_onset(onset, now)
                         self.engine.marker(text, onset, now)
 
     def read_results(self) -> None:
         for results in self._worker.results():
             with self.turn() as now:
                 for result in results:
+                    if isinstance(result, jobs.SittingOpened):
+                        self._worker.follow(result)
                     self.engine.apply(result, now)
         if isinstance(self.engine, RecordingEngine):
             self.engine.close()  # Only now, as the worker's last results bring labels.
@@ -92,7 +105,7 @@ class Loop:
 
     def part(self) -> None:
         with self.turn() as now:
-            self.engine.sitting.abandon(Rejection("shutdown", "the daemon stopped before the window ended"), now)
+            self.engine.stop(now)
 
     def summary(self) -> str:
         return diagnose(self.engine, self._eeg, self._markers)[1]
@@ -102,20 +115,33 @@ class Loop:
         """Sole use of the engine, at the time given. Whatever an input makes possible is done before it ends."""
         with self._lock:
             now = local_clock()
+            self._notice_pause(now)
             yield now
             while self.engine.step(now):
                 pass
+
+    def _notice_pause(self, now: float) -> None:
+        """In whichever thread comes first after it."""
+        if now - self._last_turn > PAUSE_SECONDS:
+            self.engine.paused(self._last_turn, now)
+        self._last_turn = max(self._last_turn, now)
 
     def _on_command(self, ticket: Ticket, command: Command) -> None:
         if isinstance(command, GetSignal):
             self._onlookers.append((ticket, command))
             return
         with self.turn() as now:
+            if isinstance(command, AnnounceTrial):
+                self._note_onset(now if command.onset is None else command.onset, now)
             if not isinstance(command, GetStatus):
                 self.engine.command(ticket, command, now)
                 return
             status = event_body(self._chores.status(), self.engine.envelope(now))
         self.reception.reply(ticket, {"ok": True, **status})
+
+    def _note_onset(self, onset: float, now: float) -> None:
+        if self._eeg.note_onset(onset, now) and self.engine.is_attached and (description := self._eeg.description):
+            self.engine.connect(description, now)  # Drops the samples that were mistimed.
 
     def _show_signal(self, now: float) -> None:
         """In the pause after a chunk, and not just before a window ends, so that a display delays no prediction."""
