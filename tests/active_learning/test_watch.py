@@ -117,7 +117,7 @@ def test_calibration_is_earned_again_after_drift(calibrated):
 
 
 def test_one_wrong_spot_check_is_forgiven_and_a_run_is_not(calibrated):
-    X, y = blobs(6, 8, distance=4, seed=1)
+    X, y = blobs(10, 8, distance=4, seed=1)
     assert calibrated.play(X[:1], 1 - y[:1]) == ["calibrated"]
     assert calibrated.play(X[1:], 1 - y[1:])[-1] == "spot_checks_failed"
     assert not calibrated.watch.calibrated
