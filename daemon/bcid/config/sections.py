@@ -101,7 +101,7 @@ class StoppingSettings(Section):
     """`posterior_stability`, `expected_info_gain`, `kappa_average`, `delta_f_score`, `none`, or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """The rule's own settings, such as `threshold`."""
-    trickle: Share = 0.02
+    trickle: Share = 0.04
     """The share of trials spot-checked once calibration is sufficient."""
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bcid.active_learning.gate import Decision
 from bcid.arrays import Floats, NamedArrays
+from bcid.engine.baseline import Baseline
 from bcid.engine.lifecycle import Change, State
 from bcid.engine.recipe import Montage
 from bcid.heads.snapshot import Snapshot
@@ -26,6 +27,9 @@ class Model:
     snapshot: Snapshot
     exemplars: Floats | None = None
     """The labelled rows, while some class has none."""
+    baseline: Baseline | None = None
+    class_rates: Floats | float = 1.0
+    """The share of the labels that each class has, smoothed."""
 
 
 @dataclass(frozen=True)
@@ -197,6 +201,8 @@ class Progress(Result):
     calibration: str
     n_set_aside: int
     """Labels that are stored, but cannot teach under the present settings."""
+    n_doubted: int
+    """Above 0 while labels contradict a model that is or was calibrated. See `CalibrationWatch.n_doubted`."""
 
 
 @dataclass(frozen=True)

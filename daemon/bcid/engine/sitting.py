@@ -56,6 +56,8 @@ class Sitting:
         self.tally = replace(self.tally, n_labels=progress.n_sitting_labels, n_right=progress.n_right)
         if progress.model and self.decoder:
             self.decoder.model = progress.model
+        for gate in self.gates.values():
+            gate.follow_up(progress.n_doubted)
 
     def predict(
         self, trial: Announced, window: Window, now: float, smooth: Callable[[Floats], Floats] | None = None
@@ -128,7 +130,7 @@ class Sitting:
         self._submit(jobs.StoreTrial(record, pieces, self._checkpoint(), trial.label, question, now))
         for label in trial.early_labels:
             self._submit(jobs.Perform(None, label, now, is_known=True))
-        self.conclude(self.selections.resolve(trial, now, decoded.proba), now)
+        self.conclude(self.selections.resolve(trial, now, (decoded, self.decoder.model)), now)
 
     def reject(self, trial: Announced, rejection: Rejection, now: float) -> None:
         self._publish(events.TrialRejected(trial.trial_id, trial.onset, rejection.reason, rejection.detail))
@@ -145,7 +147,7 @@ class Sitting:
         if self.mode == "learn" and outcome.n_trials and outcome.reason != "cancelled" and definition.label is None:
             with contextlib.suppress(Exception):  # A faulty strategy costs the question, not the choice.
                 decision = self.gates["selection"].decide(outcome.proba, calibrated=self._calibrated)
-        question = self._commit("selection", decision, None)
+        question = self._commit("selection", decision, None, outcome.n_attempts)
         proba = dict(zip(definition.options, outcome.proba.tolist(), strict=False))
         self._publish(
             events.SelectionEnded(
@@ -178,11 +180,11 @@ class Sitting:
         """Practice is decided when a trial is announced. Freezing takes hold at once."""
         return "practice" if trial.practice else "frozen" if self.mode == "frozen" else "learn"
 
-    def _commit(self, unit: str, decision: Decision | None, row: Floats | None) -> Decision | None:
+    def _commit(self, unit: str, decision: Decision | None, row: Floats | None, n_trials: int = 1) -> Decision | None:
         """The decision, if it was to ask."""
         if decision is None:
             return None
-        self.gates[unit].commit(decision, row, self._calibrated)
+        self.gates[unit].commit(decision, row, self._calibrated, n_trials)
         self.tally.n_asked += decision.should_query
         return decision if decision.should_query else None
 

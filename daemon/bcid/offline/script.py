@@ -115,7 +115,7 @@ def _add_file(script: Script, config: Config, file: int, recording: Recording) -
             continue
         command = command.model_copy(update={**ids, **({"label": None} if label else {})})
         if isinstance(command, OpenSelection):
-            check_selection(command, classes, target)
+            check_selection(command, classes, target, config.rest)
             selections[command.selection_id] = command
         elif isinstance(command, AnnounceTrial):
             trials.setdefault(ids["trial_id"], command)

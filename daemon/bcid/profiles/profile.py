@@ -92,7 +92,8 @@ class Profile:
         version = self._step if frozen_at is None else frozen_at
         calibration = self._calibration if self.recipe.stopping_rule else "off"
         counts = self.n_labels, self._n_sitting_labels, self._n_right
-        return jobs.Progress(model, version, *counts, calibration, self.n_set_aside)
+        n_doubted = self.teacher.n_doubted if self.teacher else 0
+        return jobs.Progress(model, version, *counts, calibration, self.n_set_aside, n_doubted)
 
     def bind(self, montage: Montage) -> None:
         """In memory alone, so that predictions start even on a full disk. `save_montage` follows."""
@@ -215,7 +216,10 @@ class Profile:
             self._emit(self.progress(with_model=refresh))
             return
         self._announce_model()
+        n_doubted = self.teacher.n_doubted
         self._announce(None if frozen else self.teacher.watch_labels(fresh))
+        if self.teacher.n_doubted != n_doubted:
+            self._emit(self.progress(with_model=False))
 
     def _relearn(self, refresh: bool = False, restart_watch: bool = False) -> None:
         labelled = self.store.labelled()
