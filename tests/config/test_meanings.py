@@ -109,6 +109,7 @@ def test_a_setting_that_could_not_work_is_refused(check, task, settings, key):
 
 def test_a_default_is_never_refused(check):
     assert check(check(P300), stopping={"rule": "none"}, gate={"threshold": 0.9})["stopping"]["rule"] == "none"
+    assert check(MOTOR, stopping={"trickle": 0.02}, gate={"budget": 0})["gate"]["budget"] == 0  # As 0.1.0 wrote it.
 
 
 def test_the_default_band_widens_to_hold_the_stimuli(check):

@@ -9,12 +9,16 @@ from typing import Any
 from bcid.config.schema import Config
 from bcid.errors import ConfigError
 
+RELEASED_DEFAULTS = {("stopping", "trickle"): 0.02}
+"""Those of 0.1.0 that have changed since. Its profiles and recordings still hold them."""
+
 
 def refuse_unused(config: Config, preset: Mapping[str, Any]) -> None:
     for section, key, why in _unused(config):
         table = getattr(config, section)
         own = type(table).model_fields[key].get_default(call_default_factory=True)
-        if getattr(table, key) not in (own, preset.get(section, {}).get(key, own)):
+        defaults = own, preset.get(section, {}).get(key, own), RELEASED_DEFAULTS.get((section, key), own)
+        if getattr(table, key) not in defaults:
             raise ConfigError(f"{section}.{key}: it would have no effect, as {why}")
 
 
