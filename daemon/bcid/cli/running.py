@@ -77,11 +77,12 @@ def _describe(status: dict[str, Any]) -> str:
     measured = f" (measured {status['measured_rate']:.1f})" if status["measured_rate"] else ""
     stream = f", {len(status['channels'])} channels at {status['rate']:g} Hz{measured}" if status["rate"] else ""
     right = f", {sitting['n_right']} of them predicted right" if sitting["n_labels"] else ""
+    roles = ", ".join(f"{name} ({role})" for name, role in status["roles"].items())
     lines = {
         "state": status["message"],
         "stream": status["stream"] + stream,
         "markers": status["markers"],
-        "task": f"{status['paradigm']}: {', '.join(status['classes'])}",
+        "task": f"{status['paradigm']}: {roles}",
         "profile": f"{status['profile']}, {status['n_trials']} trials, {status['n_labels']} labels",
         "store": status["store"],
         "record": status["recording"] or "-",

@@ -29,10 +29,11 @@ def _unused(config: Config) -> Iterator[tuple[str, str, str]]:
             yield "control", key, "[control] is for continuous control. Set trial.every, or leave it out"
     if config.paradigm != "p300":
         yield "selection", "target", 'it is only for paradigm = "p300". Leave it out'
-    if config.gate.threshold is not None:
+    # A budget of 1 and a trickle of 0 say just what happens.
+    if config.gate.threshold is not None and config.gate.budget < 1:
         yield "gate", "budget", "gate.threshold takes its place. Leave one of them out"
-    elif config.stopping.trickle > config.gate.budget:
+    if config.gate.threshold is None and config.stopping.trickle > config.gate.budget:
         yield "stopping", "trickle", f"spot checks stay within gate.budget ({config.gate.budget:g}). Raise that"
     if config.stopping.rule == "none":
-        for key in ("settings", "trickle"):
+        for key in ("settings", "trickle") if config.stopping.trickle else ("settings",):
             yield "stopping", key, 'stopping.rule is "none". Name a rule, or leave it out'

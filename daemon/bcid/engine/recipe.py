@@ -1,7 +1,7 @@
 """A configuration with everything that it names resolved: plugins, the prior and the cleaning operators."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from bcid.config.plugins import build
 from bcid.config.schema import Config
 from bcid.errors import ConfigError
 from bcid.features.base import Extractor, TrialLayout
+from bcid.features.roles import Role
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
 from bcid.preprocessing.path import SignalPath, stream_rate
@@ -87,6 +88,10 @@ class Recipe:
     prior: Prior | None
     signature: str
     """Changes whenever the same signal would give other feature rows."""
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        return self.config.class_roles
 
     @property
     def classes(self) -> tuple[str, ...]:

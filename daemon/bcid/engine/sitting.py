@@ -117,7 +117,7 @@ class Sitting:
         record = self.record(trial, window, decoded, intake)
         if record.adapted:
             try:
-                self.decoder.adapt(decoded.summary)
+                self.decoder.adapt(decoded.summary, decoded.proba if trial.continuous else None)
             except Exception:
                 record = replace(record, adapted=False)
         question = self._commit("trial", decision, decoded.row)

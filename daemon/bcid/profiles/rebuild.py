@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import structlog
 
-from bcid.adapters.store import Record, Store, window_offset
+from bcid.adapters.store import Record, Store, floats, window_offset
 from bcid.adapters.store.database import StoreError
 from bcid.arrays import Floats, NamedArrays
 from bcid.config.schema import Config
@@ -17,6 +17,7 @@ from bcid.engine.learner import early_trials, is_refresh
 from bcid.engine.recipe import Montage, Recipe
 from bcid.errors import ConfigError
 from bcid.features.base import Extractor
+from bcid.features.holding import adapted
 from bcid.preprocessing.path import SignalPath
 from bcid.profiles.wiring import check_wiring
 
@@ -110,6 +111,8 @@ def _fit_to(store: Store, recipe: Recipe, profile: str) -> None:
         raise ConfigError(f"its labels are for the {key} {stored}, and the configuration has {task[key]}")
     store.keep_labelled_rows(_made_with(store))
     store.forget_rows()
+    if same_task and (order := store.fact("classes")) != list(recipe.classes):
+        store.reorder_probabilities([order.index(name) for name in recipe.classes])
     if montage and same_task:
         log.info("rebuilding the profile for the changed settings", profile=profile, n_labels=n_labels)
         _rebuild_or_reset(store, recipe, montage, may_reset=not n_labels)
@@ -118,8 +121,6 @@ def _fit_to(store: Store, recipe: Recipe, profile: str) -> None:
         reset_montage(store, None)
     if not same_task:
         store.forget_trials()
-    elif (order := store.fact("classes")) != list(recipe.classes):
-        store.reorder_probabilities([order.index(name) for name in recipe.classes])
     store.set_facts(task=task, signature=recipe.signature, delay=recipe.config.markers.delay, classes=recipe.classes)
 
 
@@ -165,7 +166,7 @@ def _rebuild_sitting(
         is_early = trial["adapted"] and n_adapted <= early_trials(extractor)
         store.set_row(trial["key"], row, summary if is_early else None)
         if trial["adapted"]:
-            alignment = extractor.adapt(alignment, summary)
+            alignment = adapted(extractor, alignment, summary, floats(trial["proba"]) if trial["continuous"] else None)
         if is_early:
             early[trial["key"]] = summary
             for key, kept in early.items() if is_refresh(n_adapted, n_earlier) else ():

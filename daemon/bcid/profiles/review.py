@@ -36,7 +36,7 @@ class Reviewer:
             drawn = [
                 others[index] for index in np.random.default_rng(self._round).permutation(len(others))[:ROUND_POOL]
             ]
-            self._queue |= self._rank(drawn, recipe.review_strategy, max(settings.batch, settings.refill_below))
+            self._queue |= self._rank(drawn, recipe.review_strategy, settings.batch)
         return {
             "round": self._round,
             "trials": [self._describe(pool[key], score) for key, score in self._queue.items()],

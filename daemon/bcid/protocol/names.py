@@ -8,9 +8,6 @@ Paradigm = Literal["motor_imagery", "p300", "ssvep"]
 PARADIGMS: tuple[Paradigm, ...] = get_args(Paradigm)
 Mode = Literal["learn", "frozen", "practice"]
 
-REST = "rest"
-"""The class that means "no choice" to selections and "no command" to continuous control."""
-
 
 def check_profile_name(name: str) -> str:
     """A profile's name becomes a file name, so it can hold no path."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from bcid.adapters.lsl import EegSource, MarkerSource, local_clock
 from bcid.engine.agenda import PATIENCE
+from bcid.engine.continuous import MAX_COMMAND_AGE
 from bcid.engine.core import Engine
 from bcid.engine.jobs import Notice
 from bcid.engine.lifecycle import State
@@ -23,9 +24,9 @@ PAUSE_SHOWN_SECONDS = 3.0
 LAG = Rejection("lag", f"The EEG arrives over {PATIENCE:g} s after its time stamps. Check the sender's load and link.")
 
 
-def is_lagging(engine: Engine, eeg: EegSource) -> bool:
+def is_lagging(engine: Engine, eeg: EegSource, seconds: float = PATIENCE) -> bool:
     latest = engine.intake.path.latest if engine.intake and engine.is_attached else None
-    return eeg.state == "live" and latest is not None and local_clock() - latest > PATIENCE
+    return eeg.state == "live" and latest is not None and local_clock() - latest > seconds
 
 
 def diagnose(engine: Engine, eeg: EegSource, markers: MarkerSource | None) -> tuple[str | None, str]:
@@ -53,6 +54,8 @@ def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None)
             return source.fault, source.message
     if is_lagging(engine, eeg):
         return LAG
+    if engine.recipe.config.trial.every and is_lagging(engine, eeg, MAX_COMMAND_AGE):
+        return "lag", "The EEG arrives too late to give commands. Check the sender's load and link."
     if advice := _trigger_advice(engine):
         return "trigger", advice
     if engine.storage_fault:
@@ -97,7 +100,7 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
         measured_rate=path.measured_rate if path else None,
         latency=Latency(*(1e3 * ranked[int(share * len(ranked))] for share in (0.5, 0.99))) if ranked else None,
         store=sitting.store,
-        roles={},
+        roles=dict(engine.recipe.roles),
         session_state="opening" if engine.is_opening and not is_closed else cast(SessionState, sitting.state.value),
         resumed=sitting.resumed,
         previous=sitting.previous,
