@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bcid.adapters.recordings import Recording
+from bcid.io.recordings import Recording
 from bcid.protocol.events import ControlCommand
 from player import Player, read_people
 

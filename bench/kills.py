@@ -23,7 +23,7 @@ import numpy as np
 import psutil
 import tomli_w
 import zmq
-from bcid.adapters.lsl import configure_lsl, load_pylsl
+from bcid.io.lsl import configure_lsl, load_pylsl
 from bcid.preprocessing.settings import StreamSettings
 from bcid.simulation.sandbox import private_settings
 

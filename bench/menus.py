@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bcid.adapters.recordings import Recording
+from bcid.io.recordings import Recording
 from bcid.protocol.events import SelectionEnded
 from player import Player, read_people
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import psutil
 import zmq
-from bcid.adapters.lsl import configure_lsl, load_pylsl, local_clock
 from bcid.client import Client
+from bcid.io.lsl import configure_lsl, load_pylsl, local_clock
 from bcid.preprocessing.electrodes import montage
 from bcid.preprocessing.settings import StreamSettings
 from bcid.simulation.sandbox import Sandbox, await_stream, sandbox

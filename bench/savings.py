@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from bcid.adapters.recipes import load_recipe
 from bcid.config.loading import load_config
-from bcid.engine.recipe import Recipe
+from bcid.engine.pipeline import Pipeline
 from bcid.features.base import Extractor
+from bcid.io.pipelines import load_pipeline
 from bcid.offline.passes import Budget, Pass, answerable, held_out, run_pass
 from bcid.offline.prior import learn_prior
 from bcid.offline.scoring import score, tabulate
@@ -48,25 +48,27 @@ class Study(NamedTuple):
     def folders(self) -> list[Path]:
         return sorted((self.shared / "eeg" / self.name).iterdir())
 
-    def recipe(self, *settings: str) -> Recipe:
-        return load_recipe(load_config(self.shared / "bench" / f"{self.name}.toml", settings), Path())
+    def pipeline(self, *settings: str) -> Pipeline:
+        return load_pipeline(load_config(self.shared / "bench" / f"{self.name}.toml", settings), Path())
 
-    def scripts(self, recipe: Recipe, runs: tuple[str, ...] = ("",)) -> Iterator[Script]:
+    def scripts(self, pipeline: Pipeline, runs: tuple[str, ...] = ("",)) -> Iterator[Script]:
         for folder in self.folders():
-            yield read_script(recipe.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
+            yield read_script(pipeline.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
 
-    def run(self, recipe: Recipe, script: Script, budget: Budget) -> tuple[float, Pass]:
+    def run(self, pipeline: Pipeline, script: Script, budget: Budget) -> tuple[float, Pass]:
         """The score on the held-out trials."""
-        result = run_pass(recipe, script, HOLDOUT[self.name], budget)
+        result = run_pass(pipeline, script, HOLDOUT[self.name], budget)
         names = {trial.trial_id for trial in held_out(script, HOLDOUT[self.name])}
-        scored = score(*tabulate([each for each in result.outcomes if each.trial.trial_id in names], recipe.classes))
+        scored = score(*tabulate([each for each in result.outcomes if each.trial.trial_id in names], pipeline.classes))
         assert scored
         return scored.value, result
 
 
-def without_belief(recipe: Recipe) -> Recipe:
+def without_belief(pipeline: Pipeline) -> Pipeline:
     """The same rows under the neutral belief that a plugin's rows get."""
-    return replace(recipe, extractor=partial(type("Neutral", (recipe.extractor.func,), {"belief": Extractor.belief})))
+    return replace(
+        pipeline, extractor=partial(type("Neutral", (pipeline.extractor.func,), {"belief": Extractor.belief}))
+    )
 
 
 def without_unlabelled(script: Script, holdout: float) -> Script:
@@ -83,23 +85,23 @@ def without_unlabelled(script: Script, holdout: float) -> Script:
 
 def curves(study: Study) -> dict[str, np.ndarray]:
     """Scores of shape (people, budgets) for each variant. Those with random labels share the same draws."""
-    recipe, holdout, rng = study.recipe(), HOLDOUT[study.name], np.random.default_rng(0)
-    everyone, *_ = learn_prior(recipe, study.folders())
+    pipeline, holdout, rng = study.pipeline(), HOLDOUT[study.name], np.random.default_rng(0)
+    everyone, *_ = learn_prior(pipeline, study.folders())
     scores = defaultdict(list)
-    for person, script in enumerate(study.scripts(recipe)):
+    for person, script in enumerate(study.scripts(pipeline)):
         others = {key: np.delete(array, person, axis=0) for key, array in everyone.arrays.items()}
-        primed = replace(recipe, prior=replace(everyone, arrays=others))
+        primed = replace(pipeline, prior=replace(everyone, arrays=others))
         for budget in BUDGETS[study.name]:
             scores["with --prior"].append(study.run(primed, script, budget)[0])
-            scores["bcid"].append(study.run(recipe, script, budget)[0])
+            scores["bcid"].append(study.run(pipeline, script, budget)[0])
             for _ in range(DRAWS):
                 chosen = set(rng.permutation(answerable(script, holdout))[:budget].tolist())
                 drawn = replace(script, answers={key: label for key, label in script.answers.items() if key in chosen})
-                scores["random questions"].append(study.run(recipe, drawn, "all")[0])
-                scores["random, neutral belief"].append(study.run(without_belief(recipe), drawn, "all")[0])
+                scores["random questions"].append(study.run(pipeline, drawn, "all")[0])
+                scores["random, neutral belief"].append(study.run(without_belief(pipeline), drawn, "all")[0])
                 alone = without_unlabelled(drawn, holdout)
-                scores["random, no unlabelled trials"].append(study.run(recipe, alone, "all")[0])
-        scores["no labels"] += [study.run(recipe, script, 0)[0]] * len(BUDGETS[study.name])
+                scores["random, no unlabelled trials"].append(study.run(pipeline, alone, "all")[0])
+        scores["no labels"] += [study.run(pipeline, script, 0)[0]] * len(BUDGETS[study.name])
     shape = len(study.folders()), len(BUDGETS[study.name]), -1
     return {variant: np.reshape(values, shape).mean(2) for variant, values in scores.items()}
 
@@ -131,7 +133,7 @@ def draw(found: dict[Study, dict[str, np.ndarray]], path: Path) -> None:
             panel.plot(BUDGETS[study.name], variants[variant].mean(0), style, markersize=4, label=variant)
         ticks = [sizes[0] * 2**step for step in range(6) if sizes[0] * 2**step <= sizes[-1]]
         panel.set(xscale="log", title=study.name, xlabel="labels")
-        panel.set_ylabel("ROC AUC" if len(study.recipe().classes) == 2 else "balanced accuracy")
+        panel.set_ylabel("ROC AUC" if len(study.pipeline().classes) == 2 else "balanced accuracy")
         panel.set_xticks(ticks, [str(tick) for tick in ticks])
         panel.minorticks_off()
         panel.spines[["top", "right"]].set_visible(False)
@@ -141,12 +143,12 @@ def draw(found: dict[Study, dict[str, np.ndarray]], path: Path) -> None:
 
 def motor(study: Study) -> None:
     budgets: list[Budget] = [0, *BUDGETS[study.name], "all"]
-    recipe, swapped = study.recipe(), study.recipe("classes.left=T2", "classes.right=T1")
+    pipeline, swapped = study.pipeline(), study.pipeline("classes.left=T2", "classes.right=T1")
     print("labels  ", *(f"{budget:>5}" for budget in budgets))
     for kind, used, runs in (
-        ("imagined", recipe, ("04", "08", "12")),
-        ("executed", recipe, ("03", "07", "11")),
-        ("all runs", recipe, ("",)),
+        ("imagined", pipeline, ("04", "08", "12")),
+        ("executed", pipeline, ("03", "07", "11")),
+        ("all runs", pipeline, ("",)),
         ("swapped ", swapped, ("",)),
     ):
         scores = [[study.run(used, script, n)[0] for n in budgets] for script in study.scripts(used, runs)]
@@ -155,15 +157,15 @@ def motor(study: Study) -> None:
 
 def stopping(study: Study, rules: Sequence[str]) -> None:
     """Every trial is labelled, as in a cued calibration, until the rule is satisfied."""
-    recipe = study.recipe()
-    scripts = list(study.scripts(recipe))
-    complete = [study.run(recipe, script, "all") for script in scripts]
+    pipeline = study.pipeline()
+    scripts = list(study.scripts(pipeline))
+    complete = [study.run(pipeline, script, "all") for script in scripts]
     print(f"\n{study.name}: people who stop; their median labels, of those on offer; score given up, mean and worst")
     for rule in rules:
         name, setting = rule.split()
-        if name == "delta_f_score" and len(recipe.classes) > 2:
+        if name == "delta_f_score" and len(pipeline.classes) > 2:
             continue
-        ruled = study.recipe(
+        ruled = study.pipeline(
             "gate.budget=1", "stopping.trickle=0", f"stopping.rule={name}", f"stopping.settings.{setting}"
         )
         stops = [

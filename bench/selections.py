@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from bcid.adapters.recordings import Recording
+from bcid.io.recordings import Recording
 from bcid.protocol.events import Prediction, SelectionEnded
 from player import Player, read_people
 

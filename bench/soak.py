@@ -24,17 +24,17 @@ import numpy as np
 import psutil
 import tomli_w
 import zmq
-from bcid.adapters.logs import configure_logging
-from bcid.adapters.recipes import load_recipe
 from bcid.config.loading import load_config
 from bcid.engine import jobs
-from bcid.engine.core import Engine
-from bcid.profiles.keeper import Keeper
+from bcid.engine.engine import Engine
+from bcid.io.logs import configure_logging
+from bcid.io.pipelines import load_pipeline
 from bcid.protocol import events
 from bcid.protocol.codec import Reply, encode, event_body
 from bcid.protocol.commands import AnnounceTrial, Label
 from bcid.simulation.eeg import SimulatedEeg
 from bcid.simulation.sandbox import private_settings
+from bcid.worker.sessions import SessionManager
 
 RATE, CHUNKS_PER_SECOND = 1000, 10
 ROWS = {"AF": "3478", "F": "12345678", "FC": "123456", "C": "123456", "CP": "123456", "P": "12345678", "PO": "3478"}
@@ -49,14 +49,14 @@ PERIODS = 8
 
 class Soak:
     def __init__(self, config: Path, label_share: float) -> None:
-        recipe = load_recipe(load_config(config), config.parent)
+        pipeline = load_pipeline(load_config(config), config.parent)
         self._jobs: deque[jobs.Job] = deque()
         self._results: deque[Any] = deque()
         self._to_label: deque[str] = deque()
         self._truth: dict[str, str] = {}
         self._label_share, self._random = label_share, np.random.default_rng(0)
-        self.keeper = Keeper(recipe, self._results.append)
-        self.engine = Engine(recipe, self, "soak", self._results.popleft(), 0.0)
+        self.sessions = SessionManager(pipeline, self._results.append)
+        self.engine = Engine(pipeline, self, "soak", self._results.popleft(), 0.0)
         self.person = SimulatedEeg(CHANNELS, RATE)
         self.now, self.counts, self.seconds = 0.0, Counter[str](), Counter[str]()
         self.engine.connect(self.person.description, self.now)
@@ -65,7 +65,7 @@ class Soak:
     def publish(self, event: events.Event, envelope: events.Envelope) -> None:
         encode(event_body(event, envelope))
         self.counts[event.type] += 1
-        is_behind = self.engine.sitting.progress.n_labels < self._label_share * (self.now + 10)
+        is_behind = self.engine.session.progress.n_labels < self._label_share * (self.now + 10)
         if isinstance(event, events.Prediction) and (event.should_query or is_behind):
             self._to_label.append(event.trial_id)
 
@@ -77,7 +77,7 @@ class Soak:
         self._jobs.append(job)
 
     def second(self) -> None:
-        trial_id, truth = f"t{self.now:.0f}", str(self._random.choice(self.engine.recipe.classes))
+        trial_id, truth = f"t{self.now:.0f}", str(self._random.choice(self.engine.pipeline.classes))
         self._truth = {**dict(list(self._truth.items())[-9:]), trial_id: truth}
         if truth == "target":
             self.person.notice(self.now)
@@ -99,7 +99,7 @@ class Soak:
 
     def _settle(self, account: str) -> None:
         while self._jobs:
-            self._timed(account, self.keeper.handle, self._jobs.popleft())
+            self._timed(account, self.sessions.handle, self._jobs.popleft())
             while self._results:
                 self._timed(account, self.engine.apply, self._results.popleft(), self.now)
 
@@ -112,7 +112,7 @@ class Soak:
 
 def soak(config: Path, hours: float, n_labels: int) -> list[dict[str, float]]:
     run, rows = Soak(config, n_labels / (hours * 3600)), []
-    with closing(run.keeper):
+    with closing(run.sessions):
         for _ in range(PERIODS):
             run.counts.clear()
             run.seconds.clear()
@@ -122,7 +122,7 @@ def soak(config: Path, hours: float, n_labels: int) -> list[dict[str, float]]:
                 "hours": run.now / 3600,
                 "predicted": run.counts["prediction"],
                 "rejected": run.counts["trial_rejected"],
-                "labels": run.engine.sitting.progress.n_labels,
+                "labels": run.engine.session.progress.n_labels,
                 "engine_ms_per_trial": 1e3 * run.seconds["engine"] / n_trials,
                 "store_ms_per_trial": 1e3 * run.seconds["store"] / n_trials,
                 "ms_per_label": 1e3 * run.seconds["label"] / max(run.counts["label"], 1),

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from bcid.adapters.recordings import Recording
+from bcid.io.recordings import Recording
 from bcid.protocol.events import Calibration, Prediction
 from player import Player, read_people
 

@@ -16,7 +16,7 @@ from bcid.active_learning.stopping import CalibrationStatus, StoppingRule
 from bcid.arrays import Floats, Ints
 from bcid.config.plugins import build, resolve
 from bcid.features.base import Extractor, TrialLayout
-from bcid.features.belief import neutral_belief
+from bcid.features.head_prior import neutral_prior
 from bcid.heads.lda import BayesianLDA
 from bcid.heads.snapshot import Head, Snapshot, UniformSnapshot, softmax
 
@@ -82,7 +82,7 @@ def _check_head(plugin: partial[Any], layout: TrialLayout) -> None:
     n_classes = len(layout.classes)
     X, y = _labelled_rows(n_classes)
     classes, (train, test) = np.arange(n_classes), np.split(X, 2)
-    singly, at_once = (build(plugin, belief=neutral_belief(X, n_classes), n_classes=n_classes) for _ in range(2))
+    singly, at_once = (build(plugin, belief=neutral_prior(X, n_classes), n_classes=n_classes) for _ in range(2))
     _require(isinstance(singly, Head), "A head has partial_fit and snapshot.")
     snapshots, predictions = [], []
     for index in range(len(train)):

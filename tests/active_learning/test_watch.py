@@ -15,7 +15,7 @@ from support.rows import blobs
 LAX = partial(PosteriorStability, threshold=0.9)
 
 
-class Sitting:
+class Session:
     def __init__(self, rule=PosteriorStability):
         self.watch, self.head, self.snapshot = CalibrationWatch(rule, 2), BayesianLDA(), UniformSnapshot([0, 1])
         self.proba, self.labels = [], []
@@ -42,29 +42,29 @@ def never(proba):
 
 @pytest.fixture
 def calibrated():
-    sitting = Sitting()
-    sitting.play(*blobs(80, 8, distance=4))
-    assert sitting.watch.calibrated
-    return sitting
+    session = Session()
+    session.play(*blobs(80, 8, distance=4))
+    assert session.watch.calibrated
+    return session
 
 
 @pytest.mark.parametrize(
     "rule", [PosteriorStability, partial(ExpectedInfoGain, 0.05), partial(KappaAverage, 2), partial(DeltaFScore, 2)]
 )
 def test_a_model_that_learns_becomes_calibrated_and_stays_so(rule):
-    assert Sitting(rule).play(*blobs(150, 4)) == ["calibrating", "calibrated"]
+    assert Session(rule).play(*blobs(150, 4)) == ["calibrating", "calibrated"]
 
 
 def test_an_unmet_rule_holds_calibration_back():
-    assert Sitting(partial(PosteriorStability, 1e-9)).play(*blobs(100, 4)) == ["calibrating"]
+    assert Session(partial(PosteriorStability, 1e-9)).play(*blobs(100, 4)) == ["calibrating"]
 
 
 def test_labels_of_doubtful_trials_and_a_rare_class_suffice():
-    sitting = Sitting()
+    session = Session()
     X, y = blobs(1200, 6, rates=[7 / 8, 1 / 8])
-    states = sitting.play(X, y, ask=lambda proba: len(sitting.labels) < 20 or proba.max() < 0.9)
+    states = session.play(X, y, ask=lambda proba: len(session.labels) < 20 or proba.max() < 0.9)
     assert states[-1] == "calibrated"
-    assert len(sitting.labels) < 300
+    assert len(session.labels) < 300
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -73,7 +73,7 @@ def test_a_model_at_chance_is_not_learning_however_lax_the_rule(labels, seed):
     rng, order = np.random.default_rng(seed), np.arange(120)
     y = {"even": rng.random(120) < 0.5, "rare": rng.random(120) < 1 / 8, "in blocks": order // 30 % 2}
     y |= {"alternating": order % 2, "one class": order * 0}
-    states = Sitting(LAX).play(rng.normal(size=(120, 6)), y[labels].astype(int))
+    states = Session(LAX).play(rng.normal(size=(120, 6)), y[labels].astype(int))
     assert "calibrated" not in states
     assert "not_learning" in states
 

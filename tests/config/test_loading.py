@@ -2,10 +2,10 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from bcid.adapters.recipes import load_recipe
 from bcid.config.loading import load_config
 from bcid.config.reference import reference
 from bcid.errors import ConfigError
+from bcid.io.pipelines import load_pipeline
 from support import ROOT
 
 MINIMAL = 'paradigm = "motor_imagery"\n[classes]\nleft = "T1"\nright = "T2"\n'
@@ -15,7 +15,7 @@ MINIMAL = 'paradigm = "motor_imagery"\n[classes]\nleft = "T1"\nright = "T2"\n'
 def load(tmp_path):
     def read(text=MINIMAL, *overrides, encoding="utf-8"):
         (tmp_path / "c.toml").write_bytes(text.encode(encoding))
-        return load_recipe(load_config(tmp_path / "c.toml", overrides), tmp_path).config
+        return load_pipeline(load_config(tmp_path / "c.toml", overrides), tmp_path).config
 
     return read
 

@@ -2,8 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
-from bcid.engine.baseline import Response
-from bcid.engine.evidence import FIRST_BELIEF, SEPARATIONS, ClassEvidence, FlashEvidence, Scatter
+from bcid.paradigms.baseline import Response
+from bcid.paradigms.evidence import SEPARATION_PRIOR, SEPARATIONS, ClassEvidence, FlashEvidence, Scatter
 from bcid.protocol.commands import OpenSelection
 from support.signals import P300, SSVEP
 
@@ -28,7 +28,7 @@ def speller(lab):
     return it
 
 
-def flashed(scores, groups, belief=FIRST_BELIEF, **fields):
+def flashed(scores, groups, belief=SEPARATION_PRIOR, **fields):
     evidence = FlashEvidence(OpenSelection(selection_id="s", options=OPTIONS, **fields), 1, belief)
     for score, lit in zip(scores, groups, strict=True):
         evidence.add(1 / (1 + np.exp([score, -score])), lit)
@@ -44,7 +44,9 @@ def test_the_posterior_is_bayes_rule_with_level_and_scale_integrated_out():
     def likelihood(means):
         return (np.exp(-(((scores - level) / scale - means) ** 2) / 2) / scale).prod(axis=-1).sum()
 
-    joint = np.array([[likelihood(d * row) for d in SEPARATIONS] for row in lit]) @ FIRST_BELIEF * [0.5, 0.3, 0.1, 0.1]
+    joint = (
+        np.array([[likelihood(d * row) for d in SEPARATIONS] for row in lit]) @ SEPARATION_PRIOR * [0.5, 0.3, 0.1, 0.1]
+    )
     assert flashed(scores, groups, prior={"A": 0.5, "B": 0.3}).standing().proba == pytest.approx(
         joint / joint.sum(), rel=0.01
     )
@@ -52,11 +54,11 @@ def test_the_posterior_is_bayes_rule_with_level_and_scale_integrated_out():
 
 @pytest.mark.parametrize(("separation", "scale"), [(0.6, 3.0), (1.5, 0.1)])
 def test_confidence_matches_accuracy_however_wrong_the_heads_scale(separation, scale):
-    rng, belief, stated = np.random.default_rng(0), FIRST_BELIEF, []
+    rng, belief, stated = np.random.default_rng(0), SEPARATION_PRIOR, []
     groups = [(option,) for option in OPTIONS] * 4
     for _ in range(400):
         evidence = flashed(scale * rng.normal(separation * np.tile([1, 0, 0, 0], 4)) - 2, groups, belief)
-        belief = evidence.next_belief()
+        belief = evidence.next_separation_prior()
         stated.append(evidence.standing().proba)
     assert np.max(stated, axis=1).mean() == pytest.approx(np.mean(np.argmax(stated, axis=1) == 0), abs=0.1)
 
@@ -91,7 +93,7 @@ def test_one_answer_labels_every_flash_and_one_undo_takes_it_back(lab):
     assert request["selection_id"] == "s" and "trial_id" not in request
     assert it.error("label", selection_id="s", label="Z") == "unknown_option"
     assert [it.ok("label", selection_id="s", label="B")["n_labels"] for _ in range(2)] == [8, 8]
-    assert [trial["label"] for trial in it.keeper.profile.store.labelled()] == [
+    assert [trial["label"] for trial in it.sessions.profile.store.labelled()] == [
         "nontarget",
         "target",
         "nontarget",
@@ -160,4 +162,4 @@ def test_an_ssvep_menu_maps_options_to_classes_and_can_end_with_no_choice(lab):
             it.trial(doing, selection_id=doing)
     assert [event["choice"] for event in it.of("selection")] == ["no", None]
     it.ok("label", selection_id="down", label="no")
-    assert {trial["label"] for trial in it.keeper.profile.store.labelled(12)} == {"down"}
+    assert {trial["label"] for trial in it.sessions.profile.store.labelled(12)} == {"down"}

@@ -10,7 +10,7 @@ from support.signals import P300, RATE, SSVEP, labels_for
 
 
 def fill_disk(it):
-    connection = it.keeper.profile.store.connection
+    connection = it.sessions.profile.store.connection
     connection.execute("PRAGMA query_only = ON")
     return lambda: connection.execute("PRAGMA query_only = OFF")
 
@@ -97,20 +97,20 @@ def test_a_returning_persons_early_rows_are_rebuilt_as_they_would_have_been(lab)
         it.ok("session", profile="anna")
         it.teach(labels_for(3), first_seed=100)
     changed.start(**change)
-    rebuilt, live = (it.keeper.profile for it in (changed, always))
+    rebuilt, live = (it.sessions.profile for it in (changed, always))
     # Refiltering from a finite lead-in moves a row by under 0.01, and one refresh too many by over 0.2.
-    assert rebuilt.teacher.rows(rebuilt.store.labelled()) == pytest.approx(
-        live.teacher.rows(live.store.labelled()), abs=0.02
+    assert rebuilt.trainer.rows(rebuilt.store.labelled()) == pytest.approx(
+        live.trainer.rows(live.store.labelled()), abs=0.02
     )
 
 
 def test_reordering_the_classes_keeps_their_meaning(lab):
     it = lab()
     it.teach(labels_for(8))
-    n_right = it.engine.sitting.tally.n_right
+    n_right = it.engine.session.tally.n_right
     it.table["classes"] = {"right": "R", "left": "L"}
     it.start()
-    assert it.engine.sitting.tally.n_right == pytest.approx(n_right, abs=1)
+    assert it.engine.session.tally.n_right == pytest.approx(n_right, abs=1)
     assert [it.trial(doing)["label"] for doing in ("left", "right")] == ["left", "right"]
 
 
@@ -147,7 +147,7 @@ def test_a_profile_without_labels_takes_any_change(lab):
 
 
 def stored_seconds(it):
-    pieces = it.keeper.profile.store.connection.execute("SELECT first, stop FROM signal ORDER BY first").fetchall()
+    pieces = it.sessions.profile.store.connection.execute("SELECT first, stop FROM signal ORDER BY first").fetchall()
     firsts, stops = np.array(pieces).T
     assert (firsts[1:] >= stops[:-1]).all(), "a sample is stored twice"
     return (stops - firsts).sum() / RATE

@@ -105,7 +105,7 @@ def test_p300_needs_an_onset(lab):
 
 
 def test_waiting_trials_are_bounded(lab, monkeypatch):
-    monkeypatch.setattr("bcid.engine.agenda.MAX_WAITING", 3)
+    monkeypatch.setattr("bcid.engine.trial_queue.MAX_WAITING", 3)
     it = lab()
     assert [it.ask("trial")["ok"] for _ in range(4)] == [True, True, True, False]
 

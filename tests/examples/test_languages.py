@@ -78,8 +78,8 @@ def test_a_copy_of_the_python_client(room, tmp_path, python):
 @pytest.mark.skipif(not os.environ.get("PSYCHOPY_PYTHON"), reason="needs a display, and PSYCHOPY_PYTHON")
 def test_psychopy(room, tmp_path):
     options = dict(zip(("commands", "events", "server_key", "client_key"), room[1], strict=False))
-    recipe = (EXAMPLES / "psychopy_task.py").read_text().replace("N_TRIALS = 20", "N_TRIALS = 6")
-    (tmp_path / "task.py").write_text(recipe.replace("Client(clock", f"Client(**{options}, clock"))
+    pipeline = (EXAMPLES / "psychopy_task.py").read_text().replace("N_TRIALS = 20", "N_TRIALS = 6")
+    (tmp_path / "task.py").write_text(pipeline.replace("Client(clock", f"Client(**{options}, clock"))
     shutil.copy(ROOT / "daemon/bcid/client.py", tmp_path)
     room[0].session()
     run(os.environ["PSYCHOPY_PYTHON"], tmp_path / "task.py")

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from bcid.errors import ConfigError
 from bcid.features import scalp
-from bcid.features.motor_imagery import MotorImagery
-from bcid.features.p300 import P300
-from bcid.features.ssvep import Ssvep
-from bcid.heads.guided import GuidedHead
+from bcid.heads.mixture_softmax import BayesianMixtureSoftmax
+from bcid.paradigms.motor_imagery.features import MotorImagery
+from bcid.paradigms.p300.features import P300
+from bcid.paradigms.ssvep.features import Ssvep
 from mne.channels import make_standard_montage
 from support.trials import CENTRAL, held_out_proba, layout, numbered, prior_from
 
@@ -30,7 +30,7 @@ def test_rows_stay_small_and_predictions_sound_from_the_first_trial(kind, channe
     rows, _ = extractor.rows([extractor.summarize(window) for window in windows])
     assert rows.shape[1] <= 250
     for n in range(len(rows)):
-        head = GuidedHead(extractor.belief(rows[:n]), len(CLASSES[kind])).partial_fit(rows[:n], y[:n])
+        head = BayesianMixtureSoftmax(extractor.belief(rows[:n]), len(CLASSES[kind])).partial_fit(rows[:n], y[:n])
         proba = head.snapshot().predict_proba(rows[n : n + 1])
         assert proba.sum() == pytest.approx(1)
         assert proba.min() > 1e-4

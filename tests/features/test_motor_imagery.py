@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from bcid.features.motor_imagery import MotorImagery
+from bcid.paradigms.motor_imagery.features import MotorImagery
 from scipy.linalg import eigvalsh
 from support.trials import CENTRAL, accuracy, held_out_proba, imagery, layout, numbered, prior_from
 

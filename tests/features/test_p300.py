@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bcid.config.loading import make_config
-from bcid.features import evoked
-from bcid.features.p300 import P300
+from bcid.paradigms.p300 import evoked
+from bcid.paradigms.p300.features import P300
 from sklearn.metrics import roc_auc_score
 from support.trials import held_out_proba, layout, numbered, oddball, prior_from
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from bcid.errors import ConfigError
-from bcid.features.ssvep import Ssvep
+from bcid.paradigms.ssvep.features import Ssvep
 from support.trials import RATE, accuracy, flicker, layout, numbered, prior_from
 
 TASK = layout(numbered(6), ("rest", "a", "b", "c"))

@@ -75,7 +75,7 @@ def test_a_session_from_before_the_daemon_to_after_its_restart(daemon, monitor, 
 
     page.get_by_role("button", name="Frozen").click()
     expect(page.locator("#modes [aria-pressed=true]")).to_have_text("Frozen")
-    page.locator("#new-sitting").click()
+    page.locator("#new-session").click()
     page.get_by_text("no profile yet").click()
     page.locator("#new-profile").press_sequentially("us1\n")
     expect(page.locator("#profile")).to_have_text("us1")

@@ -7,12 +7,12 @@ def test_a_profile_is_chosen_from_a_list_and_an_ended_session_is_explained(daemo
     bcid = daemon(profile="ann").start()
     page.goto(monitor(bcid).url)
     bcid.ask("session", profile="ben")
-    profile, error, news = page.locator("#profile"), page.locator("#sitting-error"), page.locator("#session-banner")
+    profile, error, news = page.locator("#profile"), page.locator("#session-error"), page.locator("#session-banner")
     expect(profile).to_have_text("ben")
     expect(news).to_be_hidden()
     session = bcid.ask("status")["session"]
 
-    page.locator("#new-sitting").click()
+    page.locator("#new-session").click()
     expect(page.locator("#profiles option")).to_have_count(2)
     page.keyboard.press("Enter")
     page.keyboard.type("xnn\n")
@@ -27,7 +27,7 @@ def test_a_profile_is_chosen_from_a_list_and_an_ended_session_is_explained(daemo
     page.get_by_role("button", name="Create an empty profile").dblclick()
     expect(page.locator("#notice")).to_have_text("Made the empty profile cy")
     expect(profile).to_have_text("cy")
-    page.locator("#new-sitting").click()
+    page.locator("#new-session").click()
     page.locator("#profiles").select_option("ben")
     page.get_by_role("button", name="Open this profile").click()
     expect(profile).to_have_text("ben")

@@ -9,14 +9,14 @@ from types import SimpleNamespace
 import mne
 import numpy as np
 import pytest
-from bcid.adapters.recipes import load_recipe, retune
-from bcid.adapters.recorder import writer
 from bcid.config.loading import make_config, merge
+from bcid.io.pipelines import load_pipeline, retune
+from bcid.io.recorder import writer
 from bcid.offline.verify import Diverged, verify
-from bcid.profiles.keeper import Keeper
 from bcid.protocol.commands import AnnounceTrial, StartSession
+from bcid.service.label_changes import LabelChangeTracker
 from bcid.service.recording import RecordingEngine
-from bcid.service.witness import Witness
+from bcid.worker.sessions import SessionManager
 from support import wait_for
 from support.lab import Lab
 from support.signals import CHANNELS, MOTOR, P300, RATE, labels_for, stretch
@@ -30,20 +30,20 @@ class RecordedLab(Lab):
     def start(self, **changes):
         self.close(on_purpose=False)
         table = merge(self.table, {"output": {"record": "recorded"}, **changes})
-        self.recipe = load_recipe(make_config(table, self.folder), self.folder)
+        self.pipeline = load_pipeline(make_config(table, self.folder), self.folder)
         self._jobs, self._results, self._replies, self._fresh = deque(), deque(), {}, []
-        self.keeper, self.witness, self.rng = (
-            Keeper(self.recipe, self._fresh.append),
-            Witness(),
+        self.sessions, self.tracker, self.rng = (
+            SessionManager(self.pipeline, self._fresh.append),
+            LabelChangeTracker(),
             np.random.default_rng(0),
         )
         self.collect()
         self.n_runs += 1
-        self.engine = RecordingEngine(self.recipe, self, f"run{self.n_runs}", self._results.popleft(), self.now)
+        self.engine = RecordingEngine(self.pipeline, self, f"run{self.n_runs}", self._results.popleft(), self.now)
         self.connect()
 
     def collect(self):
-        self.witness.amend(self._fresh, self.keeper.profile)
+        self.tracker.amend(self._fresh, self.sessions.profile)
         self._results.extend(self._fresh)
         self._fresh.clear()
 
@@ -54,7 +54,7 @@ class RecordedLab(Lab):
             if self._results:
                 self.engine.apply(self._results.popleft(), self.now)
             else:
-                self.keeper.handle(self._jobs.popleft())
+                self.sessions.handle(self._jobs.popleft())
                 self.collect()
             while self.engine.step(self.now):
                 pass
@@ -95,10 +95,10 @@ def test_a_replay_reproduces_predictions_made_while_the_learner_lagged(recorded)
     lab.is_slow = False
     lab.ok("undo", trial_id=events[0]["trial_id"])
     assert lab.error("label", trial_id=events[1]["trial_id"], label="neither") == "unknown_class"
-    config = lab.recipe.config
-    tuned = retune(lab.recipe, config.model_copy(update={"gate": config.gate.model_copy(update={"threshold": 0.0})}))
+    config = lab.pipeline.config
+    tuned = retune(lab.pipeline, config.model_copy(update={"gate": config.gate.model_copy(update={"threshold": 0.0})}))
     lab.engine.reconfigure(tuned)
-    lab.keeper.reconfigure(tuned)
+    lab.sessions.reconfigure(tuned)
     lab.collect()
     assert lab.trial("left")["should_query"]
     lab.connect()
@@ -182,7 +182,7 @@ def test_each_person_gets_a_folder_with_nothing_of_the_other(recorded):
     assert (verify(first).n_predictions, verify(second).n_predictions) == (1, 2)
 
 
-def test_later_sittings_and_restarts_replay_from_their_starting_state(recorded):
+def test_later_sessions_and_restarts_replay_from_their_starting_state(recorded):
     lab = recorded(profile="ann")
     lab.teach(labels_for(4))
     late = lab.trial("left")

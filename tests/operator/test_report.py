@@ -44,9 +44,9 @@ def test_a_profile_without_labels_reports_its_rejections(lab, bcid):
 def test_a_profiles_scores_are_of_its_live_predictions(lab):
     running, labels = lab(), labels_for(6)
     events = running.teach(labels)
-    found = findings.of_profile(running.recipe)
+    found = findings.of_profile(running.pipeline)
     np.testing.assert_allclose(found.proba, [list(event["proba"].values()) for event in events])
-    assert [running.recipe.classes[index] for index in found.y] == labels
+    assert [running.pipeline.classes[index] for index in found.y] == labels
 
 
 def test_recordings_give_a_report_and_the_epochs_that_mne_would_cut(bcid, configure, tmp_path):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from bcid.adapters.recordings import Recording
+from bcid.io.recordings import Recording
 from bcid.offline.survey import WINDOW_SECONDS, survey
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.path import SignalPath

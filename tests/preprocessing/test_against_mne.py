@@ -1,8 +1,8 @@
 import mne
 import numpy as np
 import pytest
-from bcid.adapters.cleaning import read_cleaning
 from bcid.errors import ConfigError
+from bcid.io.cleaning import read_cleaning
 from bcid.preprocessing.settings import PreprocessingSettings
 from bcid.preprocessing.spatial import HEAD_CENTRE, HEAD_RADIUS, LAPLACIAN_AREA
 from support.paths import LABELS, RATE, describe, make_path, noise, play

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from bcid.adapters.recordings import read_recording
+from bcid.io.recordings import read_recording
 from bcid.preprocessing.settings import StreamSettings
 from support import RECORDINGS, needs_recordings
 from support.paths import RATE, describe, make_path, noise, play, verdict

@@ -26,7 +26,7 @@ ODD = [
 def plausible(rng, kind, field, it):
     past = [event["trial_id"] for event in it.of("prediction")[-4:]]
     coming = [f"{it.engine.run}-{it.engine.n_ids + 1}", str(rng.random())]
-    classes = list(it.recipe.classes)
+    classes = list(it.pipeline.classes)
     options = rng.choice([classes, classes[:1], ["a", "b", "c"]])
     return rng.choice(
         {
@@ -131,7 +131,7 @@ def test_the_engine_and_store_behind_the_parser(lab, task):
     announced = set()
     for _ in range(700):
         body = random_command(rng, it)
-        # The daemon answers the first three without the engine, and too many sittings would each stay empty.
+        # The daemon answers the first three without the engine, and too many sessions would each stay empty.
         if body["type"] in ("status", "clock", "signal") or (body["type"] == "session" and rng.random() < 0.7):
             continue
         if isinstance(parsed(json.dumps(body).encode()), str):
@@ -148,13 +148,13 @@ def test_the_engine_and_store_behind_the_parser(lab, task):
     assert {resolved[trial] for trial in announced} == {1}
     assert all(None not in event["proba"].values() for event in it.of("prediction", "selection"))
     assert outcomes["ok"] > 100 and len(outcomes) > 6 and it.of("model_updated")
-    progress = it.engine.sitting.progress
+    progress = it.engine.session.progress
     it.start()
-    assert (it.n_labels, it.engine.sitting.progress.model_version) == (progress.n_labels, progress.model_version)
+    assert (it.n_labels, it.engine.session.progress.model_version) == (progress.n_labels, progress.model_version)
 
 
 def test_an_id_is_known_for_as_long_as_its_trial_waits(lab, monkeypatch):
-    monkeypatch.setattr("bcid.engine.agenda.REMEMBERED_IDS", 2)
+    monkeypatch.setattr("bcid.engine.trial_queue.REMEMBERED_IDS", 2)
     it = lab()
     for trial_id in "abca":
         it.ok("trial", trial_id=trial_id, onset=it.now)

@@ -9,7 +9,7 @@ import zmq
 import zmq.auth
 from bcid.cli import main
 from bcid.client import Client
-from bcid.service.reception import UNANSWERED
+from bcid.service.command_server import UNANSWERED
 from click.testing import CliRunner
 from support import wait_for
 from support.live import Daemon

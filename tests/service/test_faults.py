@@ -13,8 +13,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-from bcid.adapters.lsl import local_clock
 from bcid.client import BcidError, Client
+from bcid.io.lsl import local_clock
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.eeg import SimulatedEeg
 from support import ROOT, wait_for
@@ -60,7 +60,7 @@ def test_a_full_and_then_a_read_only_disk(tmp_path):
         wait_for(lambda: it.ask("status")["fault"] is None)
         assert it.ask("label", trial_id=names[1], label="left")["n_labels"] == 3
 
-        # A crash on a full disk: the sitting goes on.
+        # A crash on a full disk: the session goes on.
         disk.fill()
         session, worker = it.ask("status")["session"], worker_of(it)
         worker.kill()

@@ -1,4 +1,4 @@
-"""`bcid profile` and `bcid keygen`, and which sitting a restart resumes."""
+"""`bcid profile` and `bcid keygen`, and which session a restart resumes."""
 
 import shutil
 import sqlite3
@@ -46,7 +46,7 @@ def test_show_prints_a_configuration_that_the_profile_serves(anna, tmp_path):
     anna.start(model={"head": "qda"})
     text = bcid("profile", "show", "anna")
     assert "# Labels: 4 (" in text
-    assert make_config(tomllib.loads(text), tmp_path) == anna.recipe.config.model_copy(update={"state_dir": None})
+    assert make_config(tomllib.loads(text), tmp_path) == anna.pipeline.config.model_copy(update={"state_dir": None})
     assert "it has anna" in bcid("profile", "show", "ana", code=1)
 
 
@@ -146,14 +146,14 @@ def test_a_restart_does_not_resume_a_person_who_has_moved_on(anna, lab, state, s
     if not still_running:
         next_room.close()
     anna.start()
-    assert anna.engine.sitting.profile == "anna"
+    assert anna.engine.session.profile == "anna"
 
 
 def test_two_daemons_on_one_amplifier_each_resume_their_own(anna, lab, state):
     anna.ok("session", profile="ben")
     lab(profile="cleo", state_dir=str(state), zmq={"commands": "tcp://127.0.0.1:6000"})
     anna.start()
-    assert anna.engine.sitting.profile == "ben"
+    assert anna.engine.session.profile == "ben"
 
 
 @pytest.mark.parametrize("how", ["start", "restart"])
@@ -167,8 +167,8 @@ def test_the_label_of_a_trial_in_flight_at_a_restart_does_not_go_to_the_person_b
 
 
 def test_what_waits_for_a_full_disk_is_bounded_and_cued_trials_come_first(anna, monkeypatch):
-    monkeypatch.setattr("bcid.profiles.clerk.MAX_UNWRITTEN_BYTES", 40_000)
-    store = anna.keeper.profile.store
+    monkeypatch.setattr("bcid.worker.job_handler.MAX_UNWRITTEN_BYTES", 40_000)
+    store = anna.sessions.profile.store
     store.connection.execute("PRAGMA query_only = ON")
     names = [anna.trial("left")["trial_id"] for _ in range(5)]
     anna.teach(["right"])

@@ -3,21 +3,21 @@
 from itertools import count
 
 import pytest
-from bcid.adapters.store.spool import Position, Spool
 from bcid.engine.jobs import Announce
+from bcid.storage.spool import Position, Spool
 from support.signals import P300, labels_for
 
 
 def spool_jobs(it, n_done):
     """Every job is spooled, and the worker does only the first `n_done`."""
-    spool, numbers, handle = Spool(it.engine.sitting.store, it.engine.sitting.name), count(1), it.keeper.handle
+    spool, numbers, handle = Spool(it.engine.session.store, it.engine.session.name), count(1), it.sessions.handle
 
     def take(job):
         spool.add(position := Position("run", next(numbers)), job, min(position.number - 1, n_done))
         if position.number <= n_done and not isinstance(job, Announce):
             handle(job, position)
 
-    it.keeper.handle = take
+    it.sessions.handle = take
 
 
 @pytest.mark.parametrize("n_done", [0, 7, 1000])

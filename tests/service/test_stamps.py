@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pylsl
 import tomli_w
-from bcid.adapters.recordings import Recording
+from bcid.io.recordings import Recording
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.faults import Faults
 from support import wait_for

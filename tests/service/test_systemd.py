@@ -11,9 +11,9 @@ import sys
 import uuid
 
 import pytest
-from bcid.adapters import places
-from bcid.adapters.systemd.unit_file import system_unit
+from bcid.io.systemd.unit_file import system_unit
 from bcid.resources import read_resource
+from bcid.storage import paths
 from support import wait_for
 from support.commands import bcid
 
@@ -26,7 +26,7 @@ needs_root = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, re
 def machine(tmp_path, monkeypatch):
     """Every folder that an installation writes to, under `tmp_path`."""
     for name in ("SYSTEM_UNITS", "SYSTEM_CONFIGS", "SYSTEM_STATE"):
-        monkeypatch.setattr(places, name, tmp_path / name.lower())
+        monkeypatch.setattr(paths, name, tmp_path / name.lower())
     for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
     monkeypatch.delenv("STATE_DIRECTORY")
@@ -63,11 +63,11 @@ def test_systemd_reads_odd_paths_as_they_are(machine, monkeypatch, folder):
 
 def test_an_environment_in_a_home_is_let_through_and_nothing_else(machine, monkeypatch):
     (prefix := machine / "home/ada/venv").mkdir(parents=True)
-    monkeypatch.setattr("bcid.adapters.systemd.unit_file.HIDDEN", (machine / "home",))
+    monkeypatch.setattr("bcid.io.systemd.unit_file.HIDDEN", (machine / "home",))
     monkeypatch.setattr(sys, "prefix", str(prefix))
     monkeypatch.setattr(sys, "path", [str(prefix.parent), *sys.path])
     assert re.findall("BindReadOnlyPaths=(.*)", bcid("install-service", "--print")) == [f'"-{prefix}"']
-    assert not places.SYSTEM_UNITS.exists()
+    assert not paths.SYSTEM_UNITS.exists()
 
 
 def test_a_path_cannot_add_a_line_to_the_unit(machine, monkeypatch):
@@ -76,7 +76,7 @@ def test_a_path_cannot_add_a_line_to_the_unit(machine, monkeypatch):
 
 
 def test_the_users_service_and_shell_share_a_store(machine):
-    places.SYSTEM_STATE.mkdir()
+    paths.SYSTEM_STATE.mkdir()
     bcid("install-service", "--user")
     unit = configparser.ConfigParser(strict=False, interpolation=None)
     unit.read(machine / "xdg_config_home/systemd/user/bcid@.service")
@@ -92,11 +92,11 @@ def test_roots_commands_reach_the_services_store_and_leave_it_the_services(machi
     it.teach(["left"])
     bcid("profile", "export", "anna", machine / "anna.bcid", "--state-dir", it.folder / "state")
     bcid("install-service", "--account", "nobody")
-    assert f"Store: {places.SYSTEM_STATE}\n" in bcid("profile", "import", machine / "anna.bcid")
-    bcid("keygen", places.SYSTEM_CONFIGS / "amp")
-    lab(profile="ben", state_dir=str(places.SYSTEM_STATE)).teach(["left"])
+    assert f"Store: {paths.SYSTEM_STATE}\n" in bcid("profile", "import", machine / "anna.bcid")
+    bcid("keygen", paths.SYSTEM_CONFIGS / "amp")
+    lab(profile="ben", state_dir=str(paths.SYSTEM_STATE)).teach(["left"])
     bcid("profile", "show", "anna")
-    files = [*places.SYSTEM_STATE.rglob("*"), *places.SYSTEM_CONFIGS.iterdir()]
+    files = [*paths.SYSTEM_STATE.rglob("*"), *places.SYSTEM_CONFIGS.iterdir()]
     assert len(files) > 10 and {file.owner() for file in files} == {"nobody"}
     assert "\nUser=nobody\n" in bcid("install-service", "--print")
 

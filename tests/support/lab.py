@@ -4,14 +4,14 @@ import json
 from collections import deque
 
 import numpy as np
-from bcid.adapters.recipes import load_recipe
-from bcid.adapters.uptime import uptime
 from bcid.config.loading import make_config, merge
-from bcid.engine.core import Engine
+from bcid.engine.engine import Engine
+from bcid.io.pipelines import load_pipeline
 from bcid.preprocessing.description import StreamDescription
-from bcid.profiles.keeper import Keeper
 from bcid.protocol.codec import Refusal, encode, event_body, parse_command
 from bcid.service.status import notices_of
+from bcid.storage.uptime import uptime
+from bcid.worker.sessions import SessionManager
 
 from support.signals import CHANNELS, MOTOR, RATE, stretch
 
@@ -19,18 +19,18 @@ from support.signals import CHANNELS, MOTOR, RATE, stretch
 class Lab:
     def __init__(self, folder, task=MOTOR, **settings):
         self.folder, self.table = folder, merge({**task, "state_dir": str(folder / "state")}, settings)
-        self.now, self.n_runs, self.events, self.keeper = 1000.0, 0, [], None
+        self.now, self.n_runs, self.events, self.sessions = 1000.0, 0, [], None
         self.rate, self.channels = RATE, CHANNELS
         self.start()
 
     def start(self, **changes):
         """As after a crash, so that the session goes on."""
         self.close(on_purpose=False)
-        self.recipe = load_recipe(make_config(merge(self.table, changes), self.folder), self.folder)
+        self.pipeline = load_pipeline(make_config(merge(self.table, changes), self.folder), self.folder)
         self._jobs, self._results, self._replies = deque(), deque(), {}
-        self.keeper = Keeper(self.recipe, self._results.append)
+        self.sessions = SessionManager(self.pipeline, self._results.append)
         self.n_runs += 1
-        self.engine = Engine(self.recipe, self, f"run{self.n_runs}", self._results.popleft(), self.now)
+        self.engine = Engine(self.pipeline, self, f"run{self.n_runs}", self._results.popleft(), self.now)
         self.connect()
 
     def restart(self, **changes):
@@ -38,12 +38,12 @@ class Lab:
         self.start(**changes)
 
     def close(self, on_purpose=True):
-        if self.keeper:
+        if self.sessions:
             if on_purpose:
                 self.engine.stop(self.now)
                 self.settle()
-            self.keeper.close(on_purpose)
-        self.keeper = None
+            self.sessions.close(on_purpose)
+        self.sessions = None
 
     def connect(self, rate=None, channels=None):
         self.rate, self.channels = rate or self.rate, channels or self.channels
@@ -66,7 +66,7 @@ class Lab:
             if self._results:
                 self.engine.apply(self._results.popleft(), self.now)
             elif self._jobs:
-                self.keeper.handle(self._jobs.popleft())
+                self.sessions.handle(self._jobs.popleft())
 
     def ask(self, kind, **fields):
         try:
@@ -113,7 +113,7 @@ class Lab:
         return [self.trial(label, first_seed + index, label=label, **fields) for index, label in enumerate(labels)]
 
     def outcome(self, trial_id):
-        session = self.engine.sitting.name
+        session = self.engine.session.name
         (event,) = [
             event
             for event in self.of("prediction", "trial_rejected")
@@ -130,4 +130,4 @@ class Lab:
 
     @property
     def n_labels(self):
-        return self.engine.sitting.progress.n_labels
+        return self.engine.session.progress.n_labels

@@ -129,7 +129,7 @@ class CalibrationWatch:
         return self._spot_check(on_set) if self._calibrated else self._assess(on_set)
 
     def resume(self, rows: Floats, proba_history: Floats, y_history: Ints, calibrated: bool) -> None:
-        """Start again from the sitting's rows and the labels in order, each with the prediction made before it."""
+        """Start again from the session's rows and the labels in order, each with the prediction made before it."""
         self._restart()
         self._swaps, self._is_recovering, first = SwapTest(self._n_classes), False, 0
         for index in range(max(len(y_history) - HISTORY, 0), len(y_history)):

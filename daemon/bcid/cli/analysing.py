@@ -89,9 +89,9 @@ def evaluate(
             swept = sweep(variants, source.folder, files, budgets, holdout, jobs, advance)
         print_sweep(console(), swept, source.config(*fixed))
         return
-    recipe = source.recipe(*fixed)
+    pipeline = source.pipeline(*fixed)
     with progress_bar("Evaluating") as advance:
-        result = evaluation.evaluate(recipe, read_script(recipe.config, files), budgets, holdout, controls, advance)
+        result = evaluation.evaluate(pipeline, read_script(pipeline.config, files), budgets, holdout, controls, advance)
     if trials:
         result.write_trials(trials)
     if selections:
@@ -122,14 +122,16 @@ def report(
         raise click.UsageError("the name after --out must end in .html, and that after --epochs in -epo.fif")
     for path in (out, epochs):
         check_output(path, (source.path, *files))
-    recipe = source.recipe()
+    pipeline = source.pipeline()
     if files:
-        script = read_script(recipe.config, files)
+        script = read_script(pipeline.config, files)
         budgets = budgets or findings.default_budgets(script, holdout)
         with progress_bar("Evaluating") as advance:
-            found = findings.of_evaluation(recipe, evaluation.evaluate(recipe, script, budgets, holdout, True, advance))
+            found = findings.of_evaluation(
+                pipeline, evaluation.evaluate(pipeline, script, budgets, holdout, True, advance)
+            )
     else:
-        found = findings.of_profile(recipe)
+        found = findings.of_profile(pipeline)
     write_page(found, out)
     click.echo(f"Wrote {out}.")
     if epochs:

@@ -43,10 +43,10 @@ def _classes(context: click.Context, parameter: click.Parameter, pairs: tuple[st
 @_seconds_option(0.5, 3)
 def streams(source: Source | None, scope: str | None, peers: tuple[str, ...], seconds: float) -> None:
     """List the LSL streams in sight, with their channels, rates and markers."""
-    from bcid.cli import sighting
+    from bcid.cli import stream_info
     from bcid.cli.views.streams import print_streams
 
-    reach = sighting.reach(source.config().stream if source else None, scope, peers)
+    reach = stream_info.reach(source.config().stream if source else None, scope, peers)
     print_streams(console(), reach, seconds)
 
 
@@ -80,15 +80,15 @@ def init(
     if not (live or recording or classes):
         click.echo(read_preset(paradigm), nl=False)
         return
-    from bcid.cli import sighting
+    from bcid.cli import stream_info
     from bcid.offline.starter import Starter
 
     starter, wanted = Starter(paradigm), {marker for group in classes.values() for marker in group}
     if recording:
-        starter.fill(sighting.in_recording(recording, stream, markers, wanted), classes)
+        starter.fill(stream_info.in_recording(recording, stream, markers, wanted), classes)
     elif live:
         click.echo(f"Listening for {seconds:g} s...", err=True)
-        starter.fill(sighting.live(sighting.reach(None, scope, peers), stream, markers, wanted, seconds), classes)
+        starter.fill(stream_info.live(stream_info.reach(None, scope, peers), stream, markers, wanted, seconds), classes)
     else:
         starter.set_classes(classes)
     click.echo(starter.text(), nl=False)
@@ -104,17 +104,17 @@ def check(source: Source, live: bool, seconds: float) -> None:
     """Validate a configuration and print the settings in effect."""
     import tomli_w
 
-    from bcid.adapters.places import state_directory
-    from bcid.adapters.sockets import read_keys
+    from bcid.io.sockets import read_keys
+    from bcid.storage.paths import state_directory
 
-    recipe = source.recipe()
-    config = recipe.config
+    pipeline = source.pipeline()
+    config = pipeline.config
     read_keys(config.zmq)
     if live:
-        from bcid.cli.views.fitness import check_signal
+        from bcid.cli.views.signal_check import check_signal
 
         click.echo(f"Listening for {seconds:g} s...", err=True)
-        if unfit := check_signal(console(), recipe, seconds):
+        if unfit := check_signal(console(), pipeline, seconds):
             raise BcidError(f"the signal is not fit to record: see {', '.join(unfit)} above")
         click.echo("The signal is fit to record.")
         return

@@ -29,7 +29,7 @@ class Connection:
     def of(cls, source: Source | None) -> "Connection":
         if source is None:
             return cls()
-        from bcid.adapters.sockets import read_keys
+        from bcid.io.sockets import read_keys
 
         settings = source.config().zmq
         key = str(settings.secret_key) if read_keys(settings) else None

@@ -21,7 +21,7 @@ def keygen(name: Path) -> None:
     """Make a CURVE key pair, NAME.key and NAME.key_secret, for a daemon or a client."""
     import zmq.auth
 
-    from bcid.adapters.places import give_to_folders_owner
+    from bcid.storage.paths import give_to_folders_owner
 
     if not name.name or name.is_dir():
         raise click.UsageError(f"{name} is a folder; name the pair too, as in {name / 'daemon'}")
@@ -52,16 +52,16 @@ def install_service(for_user: bool, account: str | None, share: tuple[Path, ...]
     """Install the systemd unit bcid@.service for this Python environment."""
     from platformdirs import user_config_path
 
-    from bcid.adapters import places
-    from bcid.adapters.systemd.unit_file import system_unit, user_unit
+    from bcid.io.systemd.unit_file import system_unit, user_unit
+    from bcid.storage import paths
 
     if for_user:
         if account or share:
             raise click.UsageError("--account and --share are for the system service; a user's has your own rights")
-        units, configs, state = places.user_units(), user_config_path("bcid"), places.user_state()
+        units, configs, state = paths.user_units(), user_config_path("bcid"), paths.user_state()
         text = user_unit(configs, state)
     else:
-        units, configs, state = places.SYSTEM_UNITS, places.SYSTEM_CONFIGS, places.SYSTEM_STATE
+        units, configs, state = paths.SYSTEM_UNITS, paths.SYSTEM_CONFIGS, paths.SYSTEM_STATE
         account = account or _default_account(state)
         if not re.fullmatch(r"\w[\w.@-]*", account):
             raise click.UsageError(f"{account!r} is not an account's name")
@@ -76,11 +76,11 @@ def install_service(for_user: bool, account: str | None, share: tuple[Path, ...]
     else:
         configs.mkdir(parents=True, exist_ok=True)
     units.mkdir(parents=True, exist_ok=True)
-    (units / places.UNIT).write_text(text, encoding="utf-8")
-    (units / places.UNIT).chmod(0o644)
+    (units / paths.UNIT).write_text(text, encoding="utf-8")
+    (units / paths.UNIT).chmod(0o644)
     systemctl = "systemctl --user" if for_user else "sudo systemctl"
     click.echo(
-        f"Wrote {units / places.UNIT}" + (f", to run as {account}" if account else "") + ".\n"
+        f"Wrote {units / paths.UNIT}" + (f", to run as {account}" if account else "") + ".\n"
         f"The service and your commands keep profiles in {state}. Next:\n\n"
         f"  bcid init motor_imagery > {shlex.quote(str(configs / 'amp.toml'))}   # then edit it\n"
         f"  {systemctl} daemon-reload\n"

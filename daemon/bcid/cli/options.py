@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from bcid.config.schema import Config
-    from bcid.engine.recipe import Recipe
+    from bcid.engine.pipeline import Pipeline
 
 PATH = click.Path(path_type=Path)
 OUTPUT = click.Path(path_type=Path, dir_okay=False, writable=True)
@@ -37,13 +37,13 @@ class Source:
 
         return load_config(self.path, (*self.overrides, *more))
 
-    def recipe(self, *more: str) -> "Recipe":
-        from bcid.adapters.logs import configure_logging
-        from bcid.adapters.recipes import load_recipe
+    def pipeline(self, *more: str) -> "Pipeline":
+        from bcid.io.logs import configure_logging
+        from bcid.io.pipelines import load_pipeline
 
         config = self.config(*more)
         configure_logging(config.log.level)
-        return load_recipe(config, self.folder)
+        return load_pipeline(config, self.folder)
 
 
 def _with_source(declare: Callable[[Decorated], Decorated]) -> Callable[[Decorated], Decorated]:

@@ -12,7 +12,7 @@ from bcid.errors import BcidError
 from bcid.protocol.names import check_profile_name
 
 if TYPE_CHECKING:
-    from bcid.profiles.directory import Directory
+    from bcid.storage.directory import Directory
 
 
 @click.group()
@@ -27,7 +27,7 @@ def _in_directory(command: Decorated) -> Decorated:
     @click.option("--state-dir", type=PATH, help="Where the profiles are. [default: where the daemon keeps them]")
     @functools.wraps(command)
     def with_directory(source: Source | None, state_dir: Path | None, **others: Any) -> None:
-        from bcid.profiles.directory import Directory
+        from bcid.storage.directory import Directory
 
         configured = source.config().state_dir if source else None
         if "recorded_in" in others and source and (root := source.config().output.record):
@@ -47,7 +47,7 @@ def _date(moment: float | None) -> str:
 @_in_directory
 def list_profiles(directory: "Directory") -> None:
     """List the profiles."""
-    from bcid.profiles.inspection import summarize
+    from bcid.storage.inspection import summarize
 
     if not (names := directory.profiles()):
         click.echo("There are no profiles.")
@@ -61,7 +61,7 @@ def list_profiles(directory: "Directory") -> None:
             click.echo(f"{name:{width}}  {error}")
             continue
         n_labels = sum(it.labels.values()) + it.n_set_aside
-        counts = f"{n_labels:6}  {it.n_trials:6}  {it.n_sittings:8}  {it.n_bytes / 1e6:7.1f}"
+        counts = f"{n_labels:6}  {it.n_trials:6}  {it.n_sessions:8}  {it.n_bytes / 1e6:7.1f}"
         click.echo(f"{name:{width}}  {it.settings.get('paradigm', '-'):13}  {counts}  {_date(it.last_trial)}")
         for loss in it.losses:
             click.echo(f"{'':{width}}  {loss}")
@@ -74,16 +74,18 @@ def show(directory: "Directory", name: str) -> None:
     """Describe a profile, and print the settings that its model was built with, as a configuration."""
     import tomli_w
 
-    from bcid.profiles.inspection import summarize
+    from bcid.storage.inspection import summarize
 
     it = summarize(path := directory.existing(name), check=True)
     classes = ", ".join(f"{label} {count}" for label, count in it.labels.items())
     facts = {
         "File": f"{path}, {it.n_bytes / 1e6:.1f} MB",
         "Labels": f"{sum(it.labels.values())}" + (f" ({classes})" if classes else ""),
-        "Trials": f"{it.n_trials} in {it.n_sittings} sessions",
+        "Trials": f"{it.n_trials} in {it.n_sessions} sessions",
         "Last trial": _date(it.last_trial),
-        "Electrodes": f"{', '.join(it.montage.electrodes)} at {it.montage.rate:g} Hz" if it.montage else "none yet",
+        "Electrodes": f"{', '.join(it.channel_layout.electrodes)} at {it.channel_layout.rate:g} Hz"
+        if it.channel_layout
+        else "none yet",
     }
     if it.n_set_aside:
         facts["Set aside"] = f"{it.n_set_aside} more labels, whose signal cannot serve these settings"
@@ -100,7 +102,7 @@ def show(directory: "Directory", name: str) -> None:
 @_in_directory
 def export(directory: "Directory", name: str, file: Path) -> None:
     """Copy a profile, with its EEG, to a new FILE. The daemon may be using it."""
-    from bcid.profiles.transfer import export_profile
+    from bcid.storage.transfer import export_profile
 
     check_output(file)
     click.echo(f"Wrote {file}, with {export_profile(directory, name, file)} labels.")
@@ -112,7 +114,7 @@ def export(directory: "Directory", name: str, file: Path) -> None:
 @_in_directory
 def import_(directory: "Directory", file: Path, name: str | None) -> None:
     """Check an exported FILE and add it as a new profile, by default named after the file."""
-    from bcid.profiles.transfer import import_profile
+    from bcid.storage.transfer import import_profile
 
     try:
         name = name or check_profile_name(file.stem)
@@ -127,7 +129,7 @@ def import_(directory: "Directory", file: Path, name: str | None) -> None:
 @_in_directory
 def delete(directory: "Directory", name: str, yes: bool) -> None:
     """Delete a profile, with its labels and EEG. Recordings stay; `erase` removes those too."""
-    from bcid.profiles import erasure
+    from bcid.io import erasure
 
     path = directory.existing(name)
     recordings = erasure.recordings_of(directory, name, ())
@@ -147,7 +149,7 @@ def delete(directory: "Directory", name: str, yes: bool) -> None:
 @_in_directory
 def erase(directory: "Directory", name: str, recorded_in: tuple[Path, ...], yes: bool) -> None:
     """Erase a person: their profile, their recordings, and their name in bcid's other files."""
-    from bcid.profiles import erasure
+    from bcid.io import erasure
 
     recordings = erasure.recordings_of(directory, name, recorded_in)
     if not (recordings or (directory.root / "locks" / name).exists()):

@@ -34,7 +34,7 @@ def run(source: Source, record: Path | None) -> None:
 @click.argument("folders", nargs=-1, required=True, type=PATH)
 def verify(folders: tuple[Path, ...]) -> None:
     """Replay recorded sessions through the engine, and confirm that it predicts what the daemon did."""
-    from bcid.adapters.logs import configure_logging
+    from bcid.io.logs import configure_logging
     from bcid.offline import verify as replay
 
     configure_logging("warning")
@@ -73,10 +73,10 @@ def status(source: Source | None, address: str | None, as_json: bool, follow: bo
 
 
 def _describe(status: dict[str, Any]) -> str:
-    sitting, latency = status["sitting"], status["latency"]
+    session, latency = status["sitting"], status["latency"]
     measured = f" (measured {status['measured_rate']:.1f})" if status["measured_rate"] else ""
     stream = f", {len(status['channels'])} channels at {status['rate']:g} Hz{measured}" if status["rate"] else ""
-    right = f", {sitting['n_right']} of them predicted right" if sitting["n_labels"] else ""
+    right = f", {session['n_right']} of them predicted right" if session["n_labels"] else ""
     roles = ", ".join(f"{name} ({role})" for name, role in status["roles"].items())
     lines = {
         "state": status["message"],
@@ -87,8 +87,8 @@ def _describe(status: dict[str, Any]) -> str:
         "store": status["store"],
         "record": status["recording"] or "-",
         "session": f"{status['session']}, {status['session_state']}, mode {status['mode']}, {status['calibration']}",
-        "trials": f"{sitting['n_trials']} predicted, {sitting['n_rejected']} rejected, {sitting['n_asked']} asked",
-        "labels": f"{sitting['n_labels']}{right}",
+        "trials": f"{session['n_trials']} predicted, {session['n_rejected']} rejected, {session['n_asked']} asked",
+        "labels": f"{session['n_labels']}{right}",
         "latency": f"{latency['p50_ms']:.2f} ms median, {latency['p99_ms']:.2f} ms p99" if latency else "-",
     }
     return "\n".join(f"{name:9}{text}" for name, text in lines.items())

@@ -13,7 +13,7 @@ from bcid.cli.options import Source, config_option, files_argument
 @click.option("--trials", type=click.IntRange(1, 10_000), default=24, show_default=True)
 def demo(trials: int) -> None:
     """Run the whole loop on a simulated person."""
-    from bcid.adapters.lsl import load_pylsl
+    from bcid.io.lsl import load_pylsl
     from bcid.simulation.demo import run_demo
 
     load_pylsl()
@@ -29,9 +29,9 @@ def demo(trials: int) -> None:
 @click.option("--loop", is_flag=True, help="Play again and again. Not with --config.")
 def replay(source: Source | None, files: tuple[Path, ...], name: str | None, loop: bool) -> None:
     """Play recordings on LSL in real time. With --config, also announce the trials and answer label requests."""
-    from bcid.adapters.lsl import configure_lsl, local_clock
-    from bcid.adapters.recordings import read_recording
     from bcid.cli.connection import Connection
+    from bcid.io.lsl import configure_lsl, local_clock
+    from bcid.io.recordings import read_recording
     from bcid.offline.checks import check_replay
     from bcid.offline.script import read_script
     from bcid.preprocessing.settings import StreamSettings

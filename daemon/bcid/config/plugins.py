@@ -18,12 +18,12 @@ from bcid.errors import ConfigError
 
 BUILT_IN = {
     "features": {
-        "motor_imagery": "bcid.features.motor_imagery:MotorImagery",
-        "p300": "bcid.features.p300:P300",
-        "ssvep": "bcid.features.ssvep:Ssvep",
+        "motor_imagery": "bcid.paradigms.motor_imagery.features:MotorImagery",
+        "p300": "bcid.paradigms.p300.features:P300",
+        "ssvep": "bcid.paradigms.ssvep.features:Ssvep",
     },
     "heads": {
-        "auto": "bcid.heads.guided:GuidedHead",
+        "auto": "bcid.heads.mixture_softmax:BayesianMixtureSoftmax",
         "lda": "bcid.heads.lda:BayesianLDA",
         "qda": "bcid.heads.qda:BayesianQDA",
         "softmax": "bcid.heads.softmax:BayesianSoftmax",

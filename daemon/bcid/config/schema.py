@@ -18,7 +18,7 @@ class Config(Section):
     paradigm: Paradigm
     """`motor_imagery`, `p300` or `ssvep`. It supplies the defaults."""
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
-    """Whose model this is. Left out, each sitting gets a fresh, dated profile."""
+    """Whose model this is. Left out, each session gets a fresh, dated profile."""
     state_dir: Path | None = None
     """Where profiles are kept. Left out, `$STATE_DIRECTORY`, else the [usual folder](service.md#profiles)."""
     classes: dict[

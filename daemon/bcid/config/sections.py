@@ -186,7 +186,7 @@ class OutputSettings(Section):
     lsl: bool = False
     """Also publish predictions and label requests as LSL streams, for LabRecorder."""
     record: Path | None = None
-    """A folder in which to record each sitting's EEG, trials and labels."""
+    """A folder in which to record each session's EEG, trials and labels."""
 
 
 class LogSettings(Section):

@@ -4,10 +4,10 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-from bcid.engine.agenda import MAX_WAITING, SAME_ONSET
 from bcid.engine.lifecycle import State
 from bcid.engine.pauses import Pause
-from bcid.engine.sitting import Sitting
+from bcid.engine.session import Session
+from bcid.engine.trial_queue import MAX_WAITING, SAME_ONSET
 from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import AnnounceTrial, Command, OpenSelection, SetMode, Targeted
 
@@ -42,22 +42,22 @@ class Admission:
         self._admitted.clear()
         self.refused.clear()
 
-    def check(self, command: Command, sitting: Sitting, pause: Pause, now: float) -> None:
-        if sitting.state is State.CLOSED and isinstance(command, AnnounceTrial | OpenSelection | SetMode):
-            raise Refusal("no_session", sitting.notices[0].text)
+    def check(self, command: Command, session: Session, pause: Pause, now: float) -> None:
+        if session.state is State.CLOSED and isinstance(command, AnnounceTrial | OpenSelection | SetMode):
+            raise Refusal("no_session", session.notices[0].text)
         if isinstance(command, Targeted) and command.session is None and (name := command.trial_id):
-            if not sitting.agenda.knows(name) and name in self.refused:
+            if not session.trials.knows(name) and name in self.refused:
                 raise Refusal("unknown_trial", f"trial {name!r} was refused when it was announced")
             return
         if not isinstance(command, AnnounceTrial):
             return
-        if command.profile not in (None, sitting.profile) and sitting.state in (State.CONFIGURED, State.NAMED):
+        if command.profile not in (None, session.profile) and session.state in (State.CONFIGURED, State.NAMED):
             raise Refusal(
                 "wrong_profile",
-                f"this trial is for {command.profile!r}, and the open profile is {sitting.profile!r}."
+                f"this trial is for {command.profile!r}, and the open profile is {session.profile!r}."
                 " Send `session` for the person in the chair",
             )
-        if command.onset is None and pause.hides_arrival(now) and not sitting.agenda.knows(command.trial_id or ""):
+        if command.onset is None and pause.hides_arrival(now) and not session.trials.knows(command.trial_id or ""):
             raise Refusal("paused", f"{pause.message} So the time of this trial, which has no `onset`, is unknown")
         # An onset on another clock has an error of its own.
         is_early = command.onset is not None and now - MAX_CLOCK_DISTANCE <= command.onset < self._first_onset

@@ -1,14 +1,14 @@
-"""Drives a sitting from a sliding window, with no markers."""
+"""Drives a session from a sliding window, with no markers."""
 
 from collections.abc import Callable
 
-from bcid.engine.agenda import Announced
 from bcid.engine.control import Controller
-from bcid.engine.intake import Intake
 from bcid.engine.jobs import SignalPiece, SignalSpan
-from bcid.engine.recipe import Recipe
-from bcid.engine.sitting import Sitting
+from bcid.engine.pipeline import Pipeline
+from bcid.engine.session import Session
 from bcid.engine.sliding import SlidingWindows
+from bcid.engine.stream import Stream
+from bcid.engine.trial_queue import Announced
 from bcid.preprocessing.window import Rejection, Window
 from bcid.protocol.events import ControlCommand, Event
 
@@ -18,15 +18,15 @@ MAX_COMMAND_AGE = 1.2
 
 class ContinuousControl:
     def __init__(
-        self, recipe: Recipe, sitting: Sitting, publish: Callable[[Event], None], new_id: Callable[[], str]
+        self, pipeline: Pipeline, session: Session, publish: Callable[[Event], None], new_id: Callable[[], str]
     ) -> None:
-        self._sitting, self._publish, self._new_id = sitting, publish, new_id
-        self._window_start = recipe.config.trial.start
-        self.windows = SlidingWindows(recipe.config.trial)
-        self._controller = Controller(recipe.config.control, recipe.classes, recipe.config.rest)
-        self._latest: tuple[Intake, Window, SignalSpan] | None = None
+        self._session, self._publish, self._new_id = session, publish, new_id
+        self._window_start = pipeline.config.trial.start
+        self.windows = SlidingWindows(pipeline.config.trial)
+        self._controller = Controller(pipeline.config.control, pipeline.classes, pipeline.config.rest)
+        self._latest: tuple[Stream, Window, SignalSpan] | None = None
 
-    def step(self, intake: Intake, now: float) -> bool:
+    def step(self, intake: Stream, now: float) -> bool:
         """Handles the next window, if it is complete."""
         if intake.path.latest is None:
             return False
@@ -37,23 +37,23 @@ class ContinuousControl:
         if window is None:
             return False
         self.windows.advance()
-        sitting, is_tile = self._sitting, self.windows.claim_tile(start)
-        onset, practice = start - self._window_start, sitting.mode == "practice"
+        session, is_tile = self._session, self.windows.claim_tile(start)
+        onset, practice = start - self._window_start, session.mode == "practice"
         trial = Announced(self._new_id(), onset, start, now, practice, True, continuous=True, overlapping=not is_tile)
         if is_tile:
-            sitting.agenda.remember(trial.trial_id, onset)
+            session.trials.remember(trial.trial_id, onset)
         if isinstance(window, Rejection):
-            sitting.reject(trial, window, now)
-        elif predicted := sitting.predict(trial, window, now, lambda proba: self._controller.smooth(proba, start)):
+            session.reject(trial, window, now)
+        elif predicted := session.predict(trial, window, now, lambda proba: self._controller.smooth(proba, start)):
             if now - window.end > MAX_COMMAND_AGE:
                 self._controller.restart_dwell()
             elif command := self._controller.command():
                 self._publish(ControlCommand(*command, onset))
-            record = sitting.record(trial, window, predicted[0], intake)
+            record = session.record(trial, window, predicted[0], intake)
             self.windows.keep(record)
             self._latest = intake, window, record.span
             if is_tile:
-                sitting.digest(trial, window, *predicted, intake, now)
+                session.digest(trial, window, *predicted, intake, now)
             return True
         self._controller.reset()
         self._latest = None

@@ -1,14 +1,14 @@
-"""What each command does to a sitting. Those that need the store are passed on, and answered from there."""
+"""What each command does to a session. Those that need the store are passed on, and answered from there."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from bcid.engine import jobs
 from bcid.engine.admission import MAX_CLOCK_DISTANCE
-from bcid.engine.agenda import LEAST_PATIENCE, PATIENCE, Announced
 from bcid.engine.continuous import ContinuousControl
-from bcid.engine.recipe import Recipe
-from bcid.engine.sitting import Sitting
+from bcid.engine.pipeline import Pipeline
+from bcid.engine.session import Session
+from bcid.engine.trial_queue import LEAST_PATIENCE, PATIENCE, Announced
 from bcid.protocol import commands
 from bcid.protocol.codec import Refusal, Reply
 from bcid.protocol.names import Mode
@@ -16,8 +16,8 @@ from bcid.protocol.names import Mode
 
 @dataclass
 class Desk:
-    recipe: Recipe
-    sitting: Sitting
+    pipeline: Pipeline
+    session: Session
     continuous: ContinuousControl | None
     submit: Callable[[jobs.Job], None]
     new_id: Callable[[], str]
@@ -25,26 +25,26 @@ class Desk:
 
     def handle(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> Reply | None:
         """The reply, or `None` if the slow side will give it. Raises `Refusal`."""
-        sitting = self.sitting
+        session = self.session
         match command:
             case commands.AnnounceTrial():
-                return {"trial_id": self._announce(command, now, from_marker=ticket is None), "session": sitting.name}
+                return {"trial_id": self._announce(command, now, from_marker=ticket is None), "session": session.name}
             case commands.OpenSelection():
                 definition = command.model_copy(update={"id": None})
-                if sitting.selections.open(definition):
+                if session.selections.open(definition):
                     self.submit(jobs.StoreSelection(definition))
                 if ticket is None:
-                    sitting.agenda.by_marker.append((None, command.selection_id))
-                return {"selection_id": command.selection_id, "session": sitting.name}
+                    session.trials.by_marker.append((None, command.selection_id))
+                return {"selection_id": command.selection_id, "session": session.name}
             case commands.EndSelection():
-                end = sitting.selections.finish if command.type == "finish" else sitting.selections.cancel
-                sitting.conclude(end(command.selection_id), now)
+                end = session.selections.finish if command.type == "finish" else session.selections.cancel
+                session.conclude(end(command.selection_id), now)
                 return {}
             case commands.SetMode():
                 # At once, for the trials that follow. Only the store acknowledges it.
-                sitting.mode = command.mode
+                session.mode = command.mode
                 self._n_unwritten_modes += 1
-            case commands.Targeted() if command.session in (None, sitting.name):
+            case commands.Targeted() if command.session in (None, session.name):
                 self._pass_on_targeted(ticket, command, now)
                 return None
         self.submit(jobs.Perform(ticket, command, now))
@@ -53,17 +53,17 @@ class Desk:
     def mode_stored(self, mode: Mode) -> None:
         self._n_unwritten_modes -= 1
         if not self._n_unwritten_modes:
-            self.sitting.mode = mode
+            self.session.mode = mode
 
     def _announce(self, command: commands.AnnounceTrial, now: float, from_marker: bool) -> str:
-        config, sitting = self.recipe.config, self.sitting
+        config, session = self.pipeline.config, self.session
         if command.onset is None and config.paradigm == "p300":
             raise Refusal("onset_required", "a P300 trial needs the onset of its stimulus")
         if command.label is not None:
-            check_class(command.label, self.recipe.classes)
+            check_class(command.label, self.pipeline.classes)
             if command.selection_id is not None:
                 raise Refusal("bad_command", "label: a selection's trials are labelled through the selection")
-        if command.trial_id is not None and sitting.agenda.is_retry(command.trial_id, command.onset):
+        if command.trial_id is not None and session.trials.is_retry(command.trial_id, command.onset):
             if command.label is not None:
                 self._cue_later(command.trial_id, command.label, now)
             return command.trial_id
@@ -74,31 +74,31 @@ class Desk:
                 f"onset {onset:.3f} is over {MAX_CLOCK_DISTANCE:g} s from the daemon's clock, which reads {now:.3f}."
                 " Give it in seconds of that clock (pylsl.local_clock(), or see the `clock` command), not in Unix time",
             )
-        sitting.selections.check_trial(command.selection_id, command.lit)
-        sitting.agenda.check_room()
-        is_cued = command.label is not None and sitting.agenda.is_new_cue(onset, command.label, from_marker)
+        session.selections.check_trial(command.selection_id, command.lit)
+        session.trials.check_room()
+        is_cued = command.label is not None and session.trials.is_new_cue(onset, command.label, from_marker)
         trial = Announced(
             trial_id=command.trial_id or self.new_id(),
             onset=onset,
             start=onset + config.markers.delay + config.trial.start,
             deadline=max(onset + config.markers.delay + config.trial.stop + PATIENCE, now + LEAST_PATIENCE),
-            practice=sitting.mode == "practice",
+            practice=session.mode == "practice",
             named_by_daemon=command.trial_id is None,
             label=command.label if is_cued else None,
             selection_id=command.selection_id,
             lit=command.lit or (),
         )
-        sitting.agenda.add(trial)
-        sitting.selections.announced(trial)
+        session.trials.add(trial)
+        session.selections.announced(trial)
         if from_marker:
-            sitting.agenda.by_marker.append((trial.trial_id, None))
+            session.trials.by_marker.append((trial.trial_id, None))
         self.submit(jobs.Announce(trial.trial_id, onset))
         return trial.trial_id
 
     def _cue_later(self, trial_id: str, label: str, now: float) -> None:
-        waiting = self.sitting.agenda.waiting.get(trial_id)
+        waiting = self.session.trials.waiting.get(trial_id)
         if waiting is None:
-            command = commands.Label(trial_id=trial_id, label=label, session=self.sitting.name)
+            command = commands.Label(trial_id=trial_id, label=label, session=self.session.name)
             self.submit(jobs.Perform(None, command, now, is_known=True))
         elif waiting.label not in (None, label):
             raise Refusal("conflict", f"trial {trial_id!r} has been cued as {waiting.label!r}")
@@ -106,16 +106,16 @@ class Desk:
             waiting.label = label
 
     def _pass_on_targeted(self, ticket: jobs.Ticket, command: commands.Targeted, now: float) -> None:
-        sitting = self.sitting
+        session = self.session
         windows: tuple[jobs.TrialRecord, ...] = ()
         pieces: list[jobs.SignalPiece] = []
-        if ticket is None and (command.trial_id, command.selection_id) in sitting.agenda.by_marker:
+        if ticket is None and (command.trial_id, command.selection_id) in session.trials.by_marker:
             # Markers come in order, so the id means what they last used it for. Nor could they name the session.
-            command = command.model_copy(update={"session": sitting.name})
-        if waiting := sitting.agenda.waiting.get(command.trial_id or ""):
+            command = command.model_copy(update={"session": session.name})
+        if waiting := session.trials.waiting.get(command.trial_id or ""):
             if ticket is None and isinstance(command, commands.Label) and waiting.selection_id is None:
                 # A marker cannot be told to try again.
-                check_class(command.label, self.recipe.classes)
+                check_class(command.label, self.pipeline.classes)
                 if command.session:
                     self._cue_later(waiting.trial_id, command.label, now)
                 else:
@@ -132,7 +132,7 @@ class Desk:
         if self.continuous and isinstance(command, commands.Label):
             windows = self.continuous.windows.meant_by(command)
             pieces = self.continuous.signal_since_last_tile()
-        known = sitting.agenda.knows(command.trial_id or "") or sitting.selections.knows(command.selection_id or "")
+        known = session.trials.knows(command.trial_id or "") or session.selections.knows(command.selection_id or "")
         self.submit(jobs.Perform(ticket, command, now, known or bool(windows), windows, pieces))
 
 

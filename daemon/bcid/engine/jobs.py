@@ -7,10 +7,10 @@ import numpy as np
 
 from bcid.active_learning.gate import Decision
 from bcid.arrays import Floats, NamedArrays
-from bcid.engine.baseline import Baseline
 from bcid.engine.lifecycle import Change, State
-from bcid.engine.recipe import Montage
+from bcid.engine.pipeline import ChannelLayout
 from bcid.heads.snapshot import Snapshot
+from bcid.paradigms.baseline import Baseline
 from bcid.protocol.codec import Reply
 from bcid.protocol.commands import Command, MalformedSession, OpenSelection, StartSession
 from bcid.protocol.events import Event, PreviousSession, Tally
@@ -34,7 +34,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """What a sitting has learned without labels, and the state of its gates."""
+    """What a session has learned without labels, and the state of its gates."""
 
     alignment: NamedArrays | None = None
     gates: dict[str, Any] = field(default_factory=dict)
@@ -111,8 +111,8 @@ class ChangeSession(Job):
 
 
 @dataclass(frozen=True)
-class BindMontage(Job):
-    montage: Montage
+class BindChannels(Job):
+    channel_layout: ChannelLayout
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,7 @@ class Progress(Result):
     model: Model | None
     model_version: int
     n_labels: int
-    n_sitting_labels: int
+    n_session_labels: int
     n_right: int
     calibration: str
     n_set_aside: int
@@ -214,7 +214,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class SittingOpened(Result):
+class SessionOpened(Result):
     profile: str
     session: str
     token: str | None
@@ -227,7 +227,7 @@ class SittingOpened(Result):
     onsets: dict[str, float]
     selections: list[tuple[OpenSelection, bool]]
     """Each with whether it has ended."""
-    montage: Montage | None
+    channel_layout: ChannelLayout | None
     checkpoint: Checkpoint
     progress: Progress
     state: State = State.NAMED
@@ -241,7 +241,7 @@ class SittingOpened(Result):
 
 @dataclass(frozen=True)
 class SessionOver(Result):
-    """The session has ended. `SittingOpened` or `NoSession` follows."""
+    """The session has ended. `SessionOpened` or `NoSession` follows."""
 
     ended: PreviousSession
 
@@ -268,13 +268,13 @@ class ModeStored(Result):
 
 
 @dataclass(frozen=True)
-class MontageBound(Result):
-    montage: Montage
+class ChannelsBound(Result):
+    channel_layout: ChannelLayout
     progress: Progress
 
 
 @dataclass(frozen=True)
-class MontageRefused(Result):
+class ChannelsRefused(Result):
     message: str
 
 

@@ -14,15 +14,15 @@ import numpy as np
 
 from bcid.arrays import Floats, Ints
 from bcid.config.plugins import build
-from bcid.engine.baseline import Baseline, fit_baseline
 from bcid.engine.jobs import Model
 from bcid.features.base import Extractor
 from bcid.heads.snapshot import Snapshot, UniformSnapshot
+from bcid.paradigms.baseline import Baseline, fit_baseline
 
 BACKGROUND_ROWS = 1000
 """The head's prior is drawn from at most this many of the latest rows."""
 EARLY_TRIALS = 64
-"""A sitting's first rows were made under a poor alignment, so refreshes up to this count derive them again."""
+"""A session's first rows were made under a poor alignment, so refreshes up to this count derive them again."""
 REFRESH_GROWTH = 4
 """A refresh comes each time the count has grown by one part in this many."""
 LEAST_NEW_SHARE = 0.05
@@ -35,7 +35,7 @@ def early_trials(extractor: Extractor) -> int:
 
 
 def is_refresh(n_trials: int, n_earlier: int) -> bool:
-    """Whether the model is built anew once a sitting has had this many trials, after `n_earlier` in other sittings.
+    """Whether the model is built anew once a session has had this many trials, after `n_earlier` in other sessions.
 
     For a returning person, the first few would change little, and each would refit every label.
     """

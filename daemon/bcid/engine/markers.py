@@ -8,7 +8,7 @@ from bcid.protocol.codec import Refusal, parse_command, parse_object
 from bcid.protocol.commands import AnnounceTrial, Command
 
 MARKER_COMMANDS = ("trial", "selection", "finish", "cancel", "label")
-"""Anyone on the network can send markers, so they cannot change the sitting or its mode."""
+"""Anyone on the network can send markers, so they cannot change the session or its mode."""
 ECHO_SECONDS = 0.05
 
 

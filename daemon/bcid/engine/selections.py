@@ -1,4 +1,4 @@
-"""A sitting's selections: which are open, and when each ends."""
+"""A session's selections: which are open, and when each ends."""
 
 import math
 from collections import OrderedDict
@@ -8,11 +8,11 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.config.schema import Config
-from bcid.engine.agenda import Announced
-from bcid.engine.baseline import TINY
 from bcid.engine.decoder import Decoded
-from bcid.engine.evidence import FIRST_BELIEF, ClassEvidence, FlashEvidence, Scatter, Standing, check_selection
 from bcid.engine.jobs import Model
+from bcid.engine.trial_queue import Announced
+from bcid.paradigms.baseline import TINY
+from bcid.paradigms.evidence import SEPARATION_PRIOR, ClassEvidence, FlashEvidence, Scatter, Standing, check_selection
 from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import SelectionReason
@@ -52,7 +52,7 @@ class Outcome:
 class Selections:
     def __init__(self, config: Config, stored: list[tuple[OpenSelection, bool]]) -> None:
         self._settings, self._classes, self._target = config.selection, tuple(config.classes), flash_target(config)
-        self._window_seconds, self._belief = config.trial.duration, FIRST_BELIEF
+        self._window_seconds, self._belief = config.trial.duration, SEPARATION_PRIOR
         self._rest, self._scatter = config.rest, Scatter()
         self._known = OrderedDict((definition.selection_id, definition) for definition, _ in stored)
         self._open = {each.selection_id: self._start(each) for each, ended in stored if not ended}
@@ -65,7 +65,7 @@ class Selections:
         name = definition.selection_id
         if name in self._known:
             if self._known[name] != definition:
-                raise Refusal("duplicate_id", f"this sitting already has another selection {name!r}")
+                raise Refusal("duplicate_id", f"this session already has another selection {name!r}")
             return False
         check_selection(definition, self._classes, self._target, self._rest)
         if len(self._open) >= MAX_OPEN:
@@ -136,7 +136,7 @@ class Selections:
 
     def _definition(self, selection_id: str) -> OpenSelection:
         if selection_id not in self._known:
-            raise Refusal("unknown_selection", f"this sitting has no selection {selection_id!r}")
+            raise Refusal("unknown_selection", f"this session has no selection {selection_id!r}")
         return self._known[selection_id]
 
     def _start(self, definition: OpenSelection) -> Selection:
@@ -161,7 +161,7 @@ class Selections:
     def _end(self, selection: Selection, choice: str | None, reason: SelectionReason) -> Outcome:
         del self._open[selection.definition.selection_id]
         if isinstance(selection.evidence, FlashEvidence) and selection.n_trials:
-            self._belief = selection.evidence.next_belief()
+            self._belief = selection.evidence.next_separation_prior()
         elif isinstance(selection.evidence, ClassEvidence) and choice is None:
             # A clear response saturates the head's probabilities, and would make the noise look smaller than it is.
             self._scatter = selection.evidence.next_scatter()

@@ -8,7 +8,7 @@ import numpy as np
 
 from bcid.arrays import Floats, Ints, NamedArrays
 from bcid.errors import ConfigError
-from bcid.features.belief import Belief, neutral_belief
+from bcid.features.head_prior import HeadPrior, neutral_prior
 from bcid.features.roles import Role, role_in_name
 
 MAX_HOLD_SECONDS = 180.0
@@ -47,13 +47,13 @@ class TrialLayout:
 class Extractor(ABC):
     """Turns a window into a feature row, in two steps: a summary, then a row relative to the alignment.
 
-    The alignment is what a sitting's trials have taught without labels. An extractor keeps no state of its own and
+    The alignment is what a session's trials have taught without labels. An extractor keeps no state of its own and
     never changes its arguments, so the engine can store, restore and share alignments. Only `summarize` and `row`
     stand between a trial's last sample and its prediction.
     """
 
     revises_early_rows = True
-    """Whether a sitting's first rows may be derived again, under an alignment that has since seen those very trials."""
+    """Whether a session's first rows may be derived again, under an alignment that has since seen those very trials."""
     recentres = True
     """Whether `adapt` would absorb a class that is held. If so, it is not given the windows of one."""
     prior_shapes_rows = True
@@ -67,7 +67,7 @@ class Extractor(ABC):
         """What matters of one filtered window of shape (channels, samples), in microvolts."""
 
     def start(self, previous: NamedArrays | None) -> NamedArrays:
-        """The alignment that a sitting begins with, given the one that the person's last sitting ended with."""
+        """The alignment that a session begins with, given the one that the person's last session ended with."""
         return {}
 
     def adapt(self, alignment: NamedArrays, summary: Floats) -> NamedArrays:
@@ -85,12 +85,12 @@ class Extractor(ABC):
         """The feature row, of shape (features,)."""
         return summary.ravel()
 
-    def belief(self, rows: Floats) -> Belief:
+    def belief(self, rows: Floats) -> HeadPrior:
         """What to believe before any label, given the latest rows, of shape (trials, features). There may be none."""
-        return neutral_belief(rows, len(self.layout.classes))
+        return neutral_prior(rows, len(self.layout.classes))
 
     def rows(self, summaries: Sequence[Floats]) -> tuple[Floats, NamedArrays]:
-        """A whole sitting's rows, each under the alignment that the trials before it left, and the last alignment."""
+        """A whole session's rows, each under the alignment that the trials before it left, and the last alignment."""
         alignment, rows = self.start(None), []
         for summary in summaries:
             rows.append(self.row(alignment, summary))

@@ -5,19 +5,19 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from bcid.adapters.store import Store
-from bcid.adapters.store.database import explained, in_memory
-from bcid.engine.recipe import Recipe
+from bcid.engine.pipeline import Pipeline
 from bcid.errors import ConfigError
 from bcid.offline.coverage import refuse_mistyped
 from bcid.offline.passes import resolves
 from bcid.offline.provenance import Sources
 from bcid.offline.repeats import Repeat, find_repeats, index_files
-from bcid.offline.rig import quiet_rig
+from bcid.offline.runner import quiet_runner
 from bcid.offline.script import Script
-from bcid.profiles.directory import Directory
-from bcid.profiles.recovery import recover
 from bcid.protocol.events import TrialRejected
+from bcid.storage.database import explained, in_memory
+from bcid.storage.directory import Directory
+from bcid.storage.store import Store
+from bcid.worker.recovery import recover
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Calibrated:
     passed_over: list[PassedOver]
 
 
-def calibrate(recipe: Recipe, script: Script) -> Calibrated:
+def calibrate(pipeline: Pipeline, script: Script) -> Calibrated:
     """All or nothing: the profile is taught in memory, and then written in one transaction."""
-    config, name = recipe.config, recipe.config.profile
+    config, name = pipeline.config, pipeline.config.profile
     if name is None:
         raise ConfigError("profile: required, as calibrate teaches it; set it in the file or with --set profile=NAME")
     files = index_files(script, config)
@@ -50,27 +50,27 @@ def calibrate(recipe: Recipe, script: Script) -> Calibrated:
         sources.refuse_signal(script, files)
     with Directory(config.state_dir).open(name) as stored, closing(Store(in_memory(), stored.location)) as store:
         with explained(stored.location):
-            recover(stored, recipe, name)
+            recover(stored, pipeline, name)
             stored.connection.backup(store.connection)
         refuse_mistyped(script, config, known={trial["label"] for trial in store.labelled()})
         repeats, before = find_repeats(files, config, store, labelled_only=True), store.n_labels()
-        rejections = _teach(recipe, store, name, script.without(repeats))
+        rejections = _teach(pipeline, store, name, script.without(repeats))
         if n_added := store.n_labels() - before:
             with explained(stored.location):
                 store.connection.backup(stored.connection)
         return Calibrated(stored.location, n_added, store.n_labels(), rejections, _passed_over(script, repeats))
 
 
-def _teach(recipe: Recipe, store: Store, name: str, script: Script) -> Counter[str]:
+def _teach(pipeline: Pipeline, store: Store, name: str, script: Script) -> Counter[str]:
     rejections: Counter[str] = Counter()
-    rig = quiet_rig(recipe, store, name, lasting=True)
-    for event in rig.play(script.only(sorted({trial.file for trial in script.trials if trial.label}))):
+    runner = quiet_runner(pipeline, store, name, lasting=True)
+    for event in runner.play(script.only(sorted({trial.file for trial in script.trials if trial.label}))):
         if isinstance(event, TrialRejected):
             rejections[event.reason] += 1
         elif answer := script.answers.get(resolves(event)):
-            rig.command(answer)
+            runner.command(answer)
     with store.transaction():
-        store.update_sitting(rig.profile.sitting_key, ended=True)
+        store.update_session(runner.profile.session_key, ended=True)
     return rejections
 
 

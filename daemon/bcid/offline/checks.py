@@ -1,7 +1,7 @@
 """What must hold of recordings before they are scored."""
 
 from bcid.config.schema import Config
-from bcid.engine.recipe import Recipe
+from bcid.engine.pipeline import Pipeline
 from bcid.errors import InputError
 from bcid.offline.coverage import refuse_mistyped
 from bcid.offline.prior import is_in_prior
@@ -15,13 +15,13 @@ OLD_PRIOR = (
 )
 
 
-def require_unseen(recipe: Recipe, script: Script) -> str | None:
+def require_unseen(pipeline: Pipeline, script: Script) -> str | None:
     """Refuses a trial that comes twice, and a prior made from this person. Says what could not be checked."""
-    files = index_files(script, recipe.config)
-    refuse_repeats(script, files, recipe.config)
-    if _refuse_own_prior(script, files, recipe.config):
+    files = index_files(script, pipeline.config)
+    refuse_repeats(script, files, pipeline.config)
+    if _refuse_own_prior(script, files, pipeline.config):
         return None
-    if is_in_prior(recipe, script):
+    if is_in_prior(pipeline, script):
         raise InputError(
             f"{', '.join(map(str, script.paths))}: the prior (model.prior) was made from this person's recordings."
             " Make a prior without their folder"

@@ -6,44 +6,44 @@ from pathlib import Path
 import mne
 import numpy as np
 
-from bcid.adapters.store import Store
-from bcid.engine.recipe import Recipe
+from bcid.engine.pipeline import Pipeline
 from bcid.offline.passes import resolves
-from bcid.offline.rig import quiet_rig
+from bcid.offline.runner import quiet_runner
 from bcid.offline.script import Script
 from bcid.preprocessing.electrodes import montage, placed
-from bcid.profiles.rebuild import stored_windows
 from bcid.protocol.commands import SetMode
+from bcid.storage.store import Store
+from bcid.worker.rebuild import stored_windows
 
 
-def epochs_of_store(store: Store, recipe: Recipe) -> mne.EpochsArray | None:
+def epochs_of_store(store: Store, pipeline: Pipeline) -> mne.EpochsArray | None:
     """Event codes count the classes from 1. Trials whose signal is gone are left out."""
-    if (stored := store.montage()) is None:
+    if (stored := store.channel_layout()) is None:
         return None
-    path, start = recipe.stored_signal_path(stored), recipe.config.trial.start
+    path, start = pipeline.stored_signal_path(stored), pipeline.config.trial.start
     windows, codes = [], []
-    for sitting in store.sittings():
-        for trial, window in stored_windows(store, path, recipe.config, sitting["key"]):
+    for session in store.sessions():
+        for trial, window in stored_windows(store, path, pipeline.config, session["key"]):
             if trial["step"] is not None:
                 windows.append(window * 1e-6)
-                codes.append(recipe.classes.index(trial["label"]) + 1)
+                codes.append(pipeline.classes.index(trial["label"]) + 1)
     if not windows:
         return None
     info = mne.create_info(list(path.channels), path.rate, "eeg")
     if placed(path.channels):
         info.set_montage(montage(), on_missing="ignore", verbose="error")
     events = np.column_stack([np.arange(len(codes)) * path.n_samples, np.zeros(len(codes), int), codes])
-    event_id = {recipe.classes[code - 1]: code for code in sorted(set(codes))}
+    event_id = {pipeline.classes[code - 1]: code for code in sorted(set(codes))}
     return mne.EpochsArray(np.array(windows), info, events, start, event_id, verbose="error")
 
 
-def epochs_of_recordings(recipe: Recipe, script: Script) -> mne.EpochsArray | None:
-    with closing(quiet_rig(recipe, lasting=True)) as rig:
-        rig.command(SetMode(mode="frozen"))  # The labels are only to be stored.
-        for event in rig.play(script):
+def epochs_of_recordings(pipeline: Pipeline, script: Script) -> mne.EpochsArray | None:
+    with closing(quiet_runner(pipeline, lasting=True)) as runner:
+        runner.command(SetMode(mode="frozen"))  # The labels are only to be stored.
+        for event in runner.play(script):
             if answer := script.answers.get(resolves(event)):
-                rig.command(answer)
-        return epochs_of_store(rig.profile.store, recipe)
+                runner.command(answer)
+        return epochs_of_store(runner.profile.store, pipeline)
 
 
 def write_epochs(epochs: mne.EpochsArray, path: Path) -> None:

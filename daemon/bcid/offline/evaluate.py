@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bcid.arrays import Floats, Ints
-from bcid.engine.recipe import Recipe
+from bcid.engine.pipeline import Pipeline
 from bcid.errors import InputError
 from bcid.offline.checks import require_unseen
 from bcid.offline.coverage import require_every_class
@@ -74,7 +74,7 @@ def stretches(labels: Sequence[str | None], classes: Sequence[str]) -> list[tupl
 
 
 def evaluate(
-    recipe: Recipe,
+    pipeline: Pipeline,
     script: Script,
     budgets: Sequence[Budget],
     holdout: float,
@@ -82,15 +82,17 @@ def evaluate(
     advance: Callable[[float], None] = lambda share: None,
 ) -> Evaluation:
     """`advance` hears of each share of the work as it is done."""
-    require_every_class(script, recipe.config)
+    require_every_class(script, pipeline.config)
     if holdout and not held_out(script, holdout):
         raise InputError(f"--holdout {holdout:g} holds out none of these trials; give a larger share")
-    doubt = require_unseen(recipe, script)
+    doubt = require_unseen(pipeline, script)
     controlled = [budget for budget in budgets if controls and budget not in ("all", 0)]
     n_passes = len(budgets) + len(CONTROLS) * len(controlled)
 
     def run(budget: Budget, chooser: Chooser) -> Pass:
-        return run_pass(recipe, script, holdout, budget, chooser, lambda: advance(1 / (n_passes * len(script.trials))))
+        return run_pass(
+            pipeline, script, holdout, budget, chooser, lambda: advance(1 / (n_passes * len(script.trials)))
+        )
 
     passes = []
     for budget in budgets:
@@ -98,4 +100,4 @@ def evaluate(
         if budget in controlled and (n_labels := group["gate"].n_labels):
             group |= {chooser: run(n_labels, chooser) for chooser in CONTROLS}
         passes.append(group)
-    return Evaluation(recipe.classes, script, holdout, passes, doubt)
+    return Evaluation(pipeline.classes, script, holdout, passes, doubt)

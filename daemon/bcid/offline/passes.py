@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from bcid.active_learning.gate import Plan
-from bcid.engine.recipe import Recipe
-from bcid.offline.rig import Rig
+from bcid.engine.pipeline import Pipeline
+from bcid.offline.runner import OfflineRunner
 from bcid.offline.script import Script, Trial
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import Event, LabelRequest, Prediction, SelectionEnded, TrialRejected
@@ -70,7 +70,7 @@ def answerable(script: Script, holdout: float) -> list[str]:
 
 
 def run_pass(
-    recipe: Recipe,
+    pipeline: Pipeline,
     script: Script,
     holdout: float,
     budget: Budget,
@@ -89,8 +89,10 @@ def run_pass(
     answered: set[str] = set()
     # Live, a selection's flashes stop at its decision, unless it is being labelled.
     decided: set[str] = set()
-    with closing(Rig(recipe if budget == "gate" else replace(recipe, stopping_rule=None), plan=plan)) as rig:
-        for event in rig.play(script, skipped=decided):
+    with closing(
+        OfflineRunner(pipeline if budget == "gate" else replace(pipeline, stopping_rule=None), plan=plan)
+    ) as runner:
+        for event in runner.play(script, skipped=decided):
             if isinstance(event, Prediction) and event.trial_id in outcomes:
                 outcomes[event.trial_id].proba, outcomes[event.trial_id].n_labels = event.proba, len(answered)
             elif isinstance(event, TrialRejected) and event.trial_id in outcomes:
@@ -105,7 +107,7 @@ def run_pass(
                 if (own := choices.get(outcomes[event.trial_id].trial.selection_id or "")) and not own.has_ended:
                     own.n_flashes += 1
             name = asks_about(event) if by_gate else resolves(event)
-            if name in may_answer and len(answered) < limit and rig.command(script.answers[name])["ok"]:
+            if name in may_answer and len(answered) < limit and runner.command(script.answers[name])["ok"]:
                 answered.add(name)
                 decided.discard(name)
     for outcome in result.outcomes:

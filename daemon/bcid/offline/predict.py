@@ -8,24 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bcid.adapters.store import Store
 from bcid.config.schema import Config
-from bcid.engine.recipe import Recipe
+from bcid.engine.pipeline import Pipeline
 from bcid.offline.borrowing import borrow_profile
 from bcid.offline.provenance import Sources
 from bcid.offline.repeats import find_overlaps, find_repeats, index_files
-from bcid.offline.rig import Rig, quiet_rig
+from bcid.offline.runner import OfflineRunner, quiet_runner
 from bcid.offline.script import Script, Trial
 from bcid.protocol.events import Prediction, TrialRejected
+from bcid.storage.store import Store
 
 
-def predict(recipe: Recipe, script: Script, out: Path) -> tuple[str, int, Counter[str]]:
+def predict(pipeline: Pipeline, script: Script, out: Path) -> tuple[str, int, Counter[str]]:
     """Writes a row a trial. Gives the store that was read, the number of rows, and how many were seen where."""
-    name, store = borrow_profile(recipe, with_signal=True)
+    name, store = borrow_profile(pipeline, with_signal=True)
     with closing(store):
-        results = list(_predictions(quiet_rig(recipe, store, name), script))
-        seen = _seen(recipe.config, script, [trial for trial, _ in results], store)
-    probabilities = (f"p_{name}" for name in recipe.classes)
+        results = list(_predictions(quiet_runner(pipeline, store, name), script))
+        seen = _seen(pipeline.config, script, [trial for trial, _ in results], store)
+    probabilities = (f"p_{name}" for name in pipeline.classes)
     table: list[list[Any]] = [["file", "onset", "class", "label", *probabilities, "entropy", "rejected", "seen"]]
     for trial, cells in results:
         table.append([str(script.paths[trial.file]), trial.onset, trial.label, *cells, seen.get(trial.trial_id)])
@@ -34,18 +34,18 @@ def predict(recipe: Recipe, script: Script, out: Path) -> tuple[str, int, Counte
     return store.location, len(results), Counter(seen.values())
 
 
-def _predictions(rig: Rig, script: Script) -> Iterator[tuple[Trial, list[object]]]:
+def _predictions(runner: OfflineRunner, script: Script) -> Iterator[tuple[Trial, list[object]]]:
     # On the slow side alone: the head stays as it is, while the engine still recentres on the recordings.
-    rig.profile.set_mode("frozen")
+    runner.profile.set_mode("frozen")
     known = {trial.trial_id: trial.label for trial in script.trials}
-    for event in rig.play(script):
+    for event in runner.play(script):
         if isinstance(event, Prediction | TrialRejected):
-            onset = round(event.onset - rig.file_start, 6)
-            trial = Trial(event.trial_id, rig.file, onset, known.get(event.trial_id), None)
+            onset = round(event.onset - runner.file_start, 6)
+            trial = Trial(event.trial_id, runner.file, onset, known.get(event.trial_id), None)
             if isinstance(event, Prediction):
                 yield trial, [event.label, *event.proba.values(), event.entropy, None]
             else:
-                yield trial, [None, *(None for _ in rig.engine.recipe.classes), None, event.reason]
+                yield trial, [None, *(None for _ in runner.engine.pipeline.classes), None, event.reason]
 
 
 def _seen(config: Config, script: Script, predicted: list[Trial], store: Store) -> dict[str, str]:

@@ -9,13 +9,13 @@ import numpy as np
 
 from bcid.arrays import Floats, Ints
 from bcid.engine import jobs
-from bcid.engine.recipe import Prior, Recipe
+from bcid.engine.pipeline import GroupPrior, Pipeline
 from bcid.errors import ConfigError, InputError
 from bcid.features.base import Extractor
 from bcid.offline.coverage import require_every_class
 from bcid.offline.provenance import Sources
 from bcid.offline.repeats import index_files, refuse_repeats
-from bcid.offline.rig import quiet_rig
+from bcid.offline.runner import quiet_runner
 from bcid.offline.script import Script, read_script, recordings_in
 
 SAME_PERSON = 0.9999
@@ -24,10 +24,10 @@ MAX_RUNS = 32
 """A folder with more recordings is not read through in search of a prior's person."""
 
 
-def learn_prior(recipe: Recipe, folders: Iterable[Path]) -> tuple[Prior, Sources, int]:
+def learn_prior(pipeline: Pipeline, folders: Iterable[Path]) -> tuple[GroupPrior, Sources, int]:
     """The prior, what it was made from, and how many trials that was."""
-    recipe = replace(recipe, prior=None)
-    config, people, sources = recipe.config, [], Sources()
+    pipeline = replace(pipeline, prior=None)
+    config, people, sources = pipeline.config, [], Sources()
     first: Extractor | None = None
     for folder in folders:
         script = read_script(config, _recordings_of(folder))
@@ -35,11 +35,11 @@ def learn_prior(recipe: Recipe, folders: Iterable[Path]) -> tuple[Prior, Sources
         files = index_files(script, config)
         refuse_repeats(script, files, config)
         sources.add_person(script.paths, files)
-        extractor, summaries, y = _summarize(recipe, script)
+        extractor, summaries, y = _summarize(pipeline, script)
         first = first or extractor
         if (extractor.layout.channels, extractor.layout.rate) != (first.layout.channels, first.layout.rate):
             raise InputError(f"{folder}: its channels or rate differ from the first folder's; see stream.channels")
-        if missing := [name for index, name in enumerate(recipe.classes) if index not in y]:
+        if missing := [name for index, name in enumerate(pipeline.classes) if index not in y]:
             raise InputError(f"{folder}: it has no usable trial of the class {missing[0]!r}")
         people.append((summaries, y))
     assert first
@@ -48,29 +48,29 @@ def learn_prior(recipe: Recipe, folders: Iterable[Path]) -> tuple[Prior, Sources
     except NotImplementedError:
         raise ConfigError(f"features.extractor: {config.features.extractor!r} cannot learn a prior") from None
     window, frequencies = (config.trial.start, config.trial.stop), config.ssvep.frequencies
-    prior = Prior(config.features.extractor, recipe.classes, frequencies, first.layout.channels, window, arrays)
+    prior = GroupPrior(config.features.extractor, pipeline.classes, frequencies, first.layout.channels, window, arrays)
     return prior, sources, sum(len(y) for _, y in people)
 
 
-def is_in_prior(recipe: Recipe, script: Script) -> bool:
+def is_in_prior(pipeline: Pipeline, script: Script) -> bool:
     """For a prior without sources: whether these recordings, or all in their folder, give one of its entries."""
-    if _gives_entry(recipe, script):
+    if _gives_entry(pipeline, script):
         return True
     for folder in {path.parent for path in script.paths}:
         if (paths := recordings_in(folder)) != script.paths and len(paths) <= MAX_RUNS:
             with suppress(InputError, ConfigError):  # Then no prior was made from this folder.
-                if _gives_entry(recipe, read_script(recipe.config, paths)):
+                if _gives_entry(pipeline, read_script(pipeline.config, paths)):
                     return True
     return False
 
 
-def _gives_entry(recipe: Recipe, script: Script) -> bool:
-    assert recipe.prior
-    extractor, summaries, y = _summarize(replace(recipe, prior=None), script)
-    if len(set(y)) < len(recipe.classes):
+def _gives_entry(pipeline: Pipeline, script: Script) -> bool:
+    assert pipeline.prior
+    extractor, summaries, y = _summarize(replace(pipeline, prior=None), script)
+    if len(set(y)) < len(pipeline.classes):
         return False
     for name, ours in extractor.learn_prior([(summaries, y)]).items():
-        theirs = recipe.prior.arrays.get(name)
+        theirs = pipeline.prior.arrays.get(name)
         if theirs is not None and ours.shape[:1] == (1,) and ours.size > 1 and theirs.shape[1:] == ours.shape[1:]:
             entries = np.concatenate([ours, theirs]).reshape(1 + len(theirs), -1)
             sizes = np.linalg.norm(entries, axis=1)
@@ -87,14 +87,14 @@ def _recordings_of(folder: Path) -> list[Path]:
     return files
 
 
-def _summarize(recipe: Recipe, script: Script) -> tuple[Extractor, list[Floats], Ints]:
-    known = {trial.trial_id: recipe.classes.index(trial.label) for trial in script.trials if trial.label}
+def _summarize(pipeline: Pipeline, script: Script) -> tuple[Extractor, list[Floats], Ints]:
+    known = {trial.trial_id: pipeline.classes.index(trial.label) for trial in script.trials if trial.label}
     seen: list[jobs.Job] = []
-    with closing(quiet_rig(recipe)) as rig:
-        rig.on_job = seen.append
-        for _ in rig.play(script):
+    with closing(quiet_runner(pipeline)) as runner:
+        runner.on_job = seen.append
+        for _ in runner.play(script):
             pass
-        assert rig.engine.sitting.decoder
+        assert runner.engine.session.decoder
     trials = [job.trial for job in seen if isinstance(job, jobs.StoreTrial) and job.trial.trial_id in known]
     y = np.array([known[trial.trial_id] for trial in trials], dtype=np.intp)
-    return rig.engine.sitting.decoder.extractor, [trial.summary for trial in trials], y
+    return runner.engine.session.decoder.extractor, [trial.summary for trial in trials], y

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bcid.adapters.priors import read_sources
-from bcid.adapters.recorder.journal import JOURNAL
 from bcid.arrays import NamedArrays
 from bcid.config.schema import Config
 from bcid.errors import InputError
+from bcid.io.priors import read_sources
+from bcid.io.recorder.journal import JOURNAL
 from bcid.offline.fingerprints import Fingerprint, shared
 from bcid.offline.repeats import Indexed
 from bcid.offline.script import Script, recordings_in

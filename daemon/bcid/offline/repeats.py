@@ -7,17 +7,17 @@ from itertools import compress, groupby, product
 
 import numpy as np
 
-from bcid.adapters.recordings import Recording
-from bcid.adapters.store import Record, Store, window_offset
 from bcid.arrays import Floats, Ints
 from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
+from bcid.io.recordings import Recording
 from bcid.offline.fingerprints import Fingerprint, fingerprint, shared
 from bcid.offline.script import Script, Trial
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.path import stream_rate
 from bcid.preprocessing.window import Rejection
+from bcid.storage.store import Record, Store, window_offset
 
 REACH_SECONDS = 1.0
 """A trial lies in shared signal if a landmark of it is this near its window."""
@@ -162,20 +162,20 @@ def _first_samples(recording: Recording, starts: list[float], duration: float, r
 
 def _index_store(store: Store) -> Iterator[Indexed]:
     """One for each unbroken segment of signal in which the profile has learned a label."""
-    if (montage := store.montage()) is None:
+    if (channel_layout := store.channel_layout()) is None:
         return
-    for session in store.sittings():
+    for session in store.sessions():
         cut = [trial for trial in store.trials(session["key"]) if trial["segment"] is not None]
         cut.sort(key=lambda trial: (trial["segment"], trial["first"]))
         for _, group in groupby(cut, lambda trial: trial["segment"]):
             trials = list(group)
             if learned := [trial for trial in trials if trial["step"] is not None]:
-                stretches = _stored_stretches(store, trials, len(montage.electrodes))
+                stretches = _stored_stretches(store, trials, len(channel_layout.electrodes))
                 yield Indexed(
-                    fingerprint(((first, row) for first, data in stretches for row in data.T), montage.rate),
-                    np.array([trial["first"] - window_offset(trial) * montage.rate for trial in learned]),
+                    fingerprint(((first, row) for first, data in stretches for row in data.T), channel_layout.rate),
+                    np.array([trial["first"] - window_offset(trial) * channel_layout.rate for trial in learned]),
                     [Repeat(None, trial["label"]) for trial in learned],
-                    montage.rate,
+                    channel_layout.rate,
                     trials[-1]["stop"],
                 )
 

@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bcid.adapters.recorder.journal import JOURNAL
-from bcid.adapters.recordings import Recording, read_recording
 from bcid.config.schema import Config
-from bcid.engine.evidence import check_selection, trial_class
 from bcid.engine.markers import marker_command
 from bcid.engine.selections import flash_target
 from bcid.errors import InputError
+from bcid.io.recorder.journal import JOURNAL
+from bcid.io.recordings import Recording, read_recording
+from bcid.paradigms.evidence import check_selection, trial_class
 from bcid.preprocessing.triggers import mask_advice
 from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import AnnounceTrial, Command, Label, OpenSelection

@@ -9,9 +9,9 @@ from typing import Any
 
 import tomli_w
 
-from bcid.adapters.recordings import Recording
 from bcid.config.loading import preset_defaults
 from bcid.config.roles import resolve_roles
+from bcid.io.recordings import Recording
 from bcid.offline.survey import WINDOW_SECONDS, Survey, survey
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.electrodes import placed
@@ -26,7 +26,7 @@ LISTED_MARKERS = 30
 
 
 @dataclass(frozen=True)
-class Sighting:
+class StreamInfo:
     """What was seen of the amplifier and the stimulus software."""
 
     recording: Recording
@@ -53,7 +53,7 @@ class Starter:
     def text(self) -> str:
         return "\n\n".join(self.tables.values()) + "\n"
 
-    def fill(self, seen: Sighting, classes: dict[str, list[str]]) -> None:
+    def fill(self, seen: StreamInfo, classes: dict[str, list[str]]) -> None:
         band = PreprocessingSettings.model_validate(preset_defaults(self.paradigm)["preprocessing"])
         found = survey(seen.recording, SignalPath(seen.recording.description, seen.stream, band, WINDOW_SECONDS))
         self._set_stream(seen, found)
@@ -89,7 +89,7 @@ class Starter:
             self._set("[ssvep.frequencies]", *(f"# {_key(name)} = ?" for name in flickering))
             self.notes.append("Fill in each stimulus's frequency under [ssvep.frequencies].")
 
-    def _set_stream(self, seen: Sighting, found: Survey) -> None:
+    def _set_stream(self, seen: StreamInfo, found: Survey) -> None:
         description = seen.recording.description
         given = seen.stream.model_dump(mode="json", exclude_defaults=True)
         lines = [_setting(key, value) for key, value in given.items()]

@@ -7,8 +7,8 @@ from statistics import median
 import numpy as np
 from scipy.signal import welch
 
-from bcid.adapters.recordings import Recording
 from bcid.errors import InputError
+from bcid.io.recordings import Recording
 from bcid.preprocessing import faults
 from bcid.preprocessing.faults import MAINS_FREQUENCIES
 from bcid.preprocessing.path import SignalPath

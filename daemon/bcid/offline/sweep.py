@@ -10,10 +10,10 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from scipy.stats import studentized_range
 
-from bcid.adapters.logs import configure_logging
-from bcid.adapters.recipes import load_recipe
 from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
+from bcid.io.logs import configure_logging
+from bcid.io.pipelines import load_pipeline
 from bcid.offline.coverage import AbsentClass
 from bcid.offline.evaluate import evaluate
 from bcid.offline.passes import Budget
@@ -95,13 +95,13 @@ def _attempt(
 ) -> Tried | ConfigError | InputError:
     configure_logging(variant.config.log.level)
     try:
-        recipe = load_recipe(variant.config, folder)
-        evaluation = evaluate(recipe, read_script(variant.config, files), budgets, holdout, controls=False)
+        pipeline = load_pipeline(variant.config, folder)
+        evaluation = evaluate(pipeline, read_script(variant.config, files), budgets, holdout, controls=False)
     except (ConfigError, InputError) as error:
         return error
     passes = [group["gate"] for group in evaluation.passes]
     tables = [evaluation.scored(one) for one in passes]
-    gaps = describe_gaps(tables[0][1], recipe.classes)
+    gaps = describe_gaps(tables[0][1], pipeline.classes)
     if not (scores := [result for table in tables if (result := score(*table))]):
         return InputError(f"{gaps} Give more recordings, or a larger --holdout")
     return Tried(

@@ -1,4 +1,4 @@
-"""`bcid verify`: a recorded sitting's inputs go through a new engine, which learns again and must predict the same."""
+"""`bcid verify`: a recorded session's inputs go through a new engine, which learns again and must predict the same."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -7,25 +7,25 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from bcid.adapters.recipes import load_recipe, retune
-from bcid.adapters.recorder import journal
-from bcid.adapters.recorder.journal import Entry, Header, Outcome
-from bcid.adapters.recorder.ledger import Ledger
-from bcid.adapters.recordings.sitting import read_ledger, read_part
-from bcid.adapters.store import Store
-from bcid.adapters.store.database import copy_to_memory
 from bcid.config.loading import load_config
 from bcid.config.schema import Config
 from bcid.engine import jobs
-from bcid.engine.core import Engine
-from bcid.engine.recipe import Recipe
+from bcid.engine.engine import Engine
+from bcid.engine.pipeline import Pipeline
 from bcid.errors import BcidError, InputError
-from bcid.profiles.clerk import Clerk
-from bcid.profiles.labelling import Labeller, unknown_target
-from bcid.profiles.profile import Profile
+from bcid.io.pipelines import load_pipeline, retune
+from bcid.io.recorder import journal
+from bcid.io.recorder.annotations import Annotations
+from bcid.io.recorder.journal import Entry, Header, Outcome
+from bcid.io.recordings.session import read_annotations, read_part
 from bcid.protocol.codec import Refusal, Reply, parse_command
 from bcid.protocol.commands import Targeted
 from bcid.protocol.events import Envelope, Event, Prediction
+from bcid.storage.database import copy_to_memory
+from bcid.storage.store import Store
+from bcid.worker.job_handler import JobHandler
+from bcid.worker.labels import LabelWriter, unknown_target
+from bcid.worker.profile import Profile
 
 TOLERANCE = 1e-9
 """Another processor or BLAS rounds otherwise."""
@@ -46,13 +46,13 @@ def verify(folder: Path) -> Verified:
     """Raises `Diverged` at the first difference."""
     try:
         header = journal.read_header(folder)
-        recipe = load_recipe(load_config(folder / journal.CONFIG), Path(header.plugin_folder))
-        if recipe.signature != header.signature:
+        pipeline = load_pipeline(load_config(folder / journal.CONFIG), Path(header.plugin_folder))
+        if pipeline.signature != header.signature:
             raise InputError(
                 f"its settings, plugins, prior or features are no longer those that bcid {header.bcid} recorded with"
             )
         with closing(Store(copy_to_memory(folder / journal.STATE, with_signal=False), str(folder))) as store:
-            return Replay(folder, header, recipe, store).run()
+            return Replay(folder, header, pipeline, store).run()
     except (InputError, Diverged) as error:
         raise type(error)(f"{folder}: {error}") from None
 
@@ -60,15 +60,15 @@ def verify(folder: Path) -> Verified:
 class Replay:
     """The worker's part is done at once, and its results wait until the journal says that the engine took them."""
 
-    def __init__(self, folder: Path, header: Header, recipe: Recipe, store: Store) -> None:
+    def __init__(self, folder: Path, header: Header, pipeline: Pipeline, store: Store) -> None:
         self._folder, self._result = folder, Verified()
         self._void = {entry[1] for entry in journal.read_entries(folder) if entry[0] == "void"}
         self._requests = count()
         self._updates: deque[jobs.Result] = deque()
         self._predictions: deque[Prediction] = deque()
-        self._profile = Profile(header.profile, store, recipe, store.sittings()[-1], self._keep, checkpoints=False)
-        self._clerk = Clerk(self._profile, self._keep, self)
-        self._engine = Engine(recipe, self, header.run, self._profile.opened(), header.now, keeps_signal=False)
+        self._profile = Profile(header.profile, store, pipeline, store.sessions()[-1], self._keep, checkpoints=False)
+        self._handler = JobHandler(self._profile, self._keep, self)
+        self._engine = Engine(pipeline, self, header.run, self._profile.opened(), header.now, keeps_signal=False)
         self._engine.n_ids = header.n_ids
         if header.switched_at is not None:
             self._engine.admission.session_start = header.switched_at
@@ -82,7 +82,7 @@ class Replay:
 
     def submit(self, job: jobs.Job) -> None:
         if not (isinstance(job, jobs.Perform) and next(self._requests) in self._void):
-            self._clerk.handle(job)
+            self._handler.handle(job)
 
     def run(self) -> Verified:
         engine = self._engine
@@ -111,16 +111,16 @@ class Replay:
                 case ("pause", now, since):
                     engine.paused(since, now)
                 case ("reconfigure", tables):
-                    recipe = retune(engine.recipe, Config.model_validate(dict(engine.recipe.config) | tables))
-                    engine.reconfigure(recipe)
-                    self._profile.reconfigure(recipe)
+                    pipeline = retune(engine.pipeline, Config.model_validate(dict(engine.pipeline.config) | tables))
+                    engine.reconfigure(pipeline)
+                    self._profile.reconfigure(pipeline)
                 case ("outcome", fields) if fields["proba"]:
                     self._compare(Outcome(**fields))
         return self._result
 
     def _entries(self) -> Iterator[Entry]:
         """With their samples. It ends where the journal did at first, as the daemon may still be writing."""
-        whole, so_far = read_ledger(self._folder), Ledger()
+        whole, so_far = read_annotations(self._folder), Annotations()
         signals = [read_part(self._folder, whole, index) for index in range(len(whole.parts))]
         for entry in journal.read_entries(self._folder):
             if entry[0] == "connect":
@@ -138,12 +138,12 @@ class Replay:
             yield entry
 
     def _keep(self, result: jobs.Result) -> None:
-        if isinstance(result, jobs.Progress | jobs.MontageBound | jobs.MontageRefused):
+        if isinstance(result, jobs.Progress | jobs.ChannelsBound | jobs.ChannelsRefused):
             self._updates.append(result)
 
     def _update(self, version: int | None, now: float) -> None:
         update = self._updates.popleft() if self._updates else None
-        progress = update.progress if isinstance(update, jobs.MontageBound) else update
+        progress = update.progress if isinstance(update, jobs.ChannelsBound) else update
         if update is None or getattr(progress, "model_version", None) != version:
             raise Diverged(f"after {self._result.n_predictions} predictions, the replay lacks the model {version}")
         self._engine.apply(update, now)
@@ -167,11 +167,11 @@ class Replay:
         """The journal says which commands were refused."""
 
     def perform(self, job: jobs.Perform, command: Targeted) -> Reply:
-        """A late label for an earlier sitting of this profile."""
+        """A late label for an earlier session of this profile."""
         profile = self._profile
-        for sitting in reversed(profile.store.sittings()[:-1]):
-            labeller = Labeller(profile.store, sitting["key"], profile.recipe.config)
-            if command.session in (None, sitting["name"]) and labeller.has_target(command, command.session is None):
-                profile.perform(job, command, sitting["key"])
+        for session in reversed(profile.store.sessions()[:-1]):
+            labels = LabelWriter(profile.store, session["key"], profile.pipeline.config)
+            if command.session in (None, session["name"]) and labels.has_target(command, command.session is None):
+                profile.perform(job, command, session["key"])
                 return {}
         raise unknown_target(command)

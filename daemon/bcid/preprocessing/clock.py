@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.preprocessing.rhythm import Line, LineFit, Rhythm, unbunched
+from bcid.preprocessing.dejitter import Line, LineFit, StampStatistics, unbunched
 from bcid.preprocessing.ring import Ring
 from bcid.preprocessing.segments import Segment, gap, wrong_rate
 from bcid.preprocessing.window import Rejection
@@ -35,7 +35,7 @@ class SampleClock:
         self.settled = 0
         self.settled_time = -math.inf
         self.segments: deque[Segment] = deque()
-        self.rhythm = Rhythm(rate)
+        self.statistics = StampStatistics(rate)
         self._rate, self._rate_tolerance = rate, rate_tolerance
         self._block = round(BLOCK_SECONDS * rate)
         self._stamps = Ring(capacity, dtype=np.float64)
@@ -57,7 +57,7 @@ class SampleClock:
     def measured_rate(self) -> float | None:
         if self._open and self.settled - self._open.start > 2 * MAX_UNSETTLED_SECONDS * self._rate:
             return 1 / self._line.period
-        period = self.rhythm.typical_period()
+        period = self.statistics.typical_period()
         return 1 / period if period else None
 
     def extend(self, stamps: Floats) -> None:
@@ -70,7 +70,7 @@ class SampleClock:
         if self._open is None:
             self._resume(first)
         due = self._line.at(count - 1)
-        if abs(stamps.item(-1) - due) <= self.rhythm.tolerance:
+        if abs(stamps.item(-1) - due) <= self.statistics.tolerance:
             self.settled, self.settled_time = count, due
         else:
             self._settle(first)
@@ -93,8 +93,8 @@ class SampleClock:
 
     def locate(self, start_time: float, n_samples: int) -> tuple[Segment, int, float] | Rejection | None:
         """A window's segment, first sample and end time, or None while it may yet come. It may be unsettled."""
-        half = self.rhythm.nominal / 2
-        end_time = start_time + (n_samples - 1) * self.rhythm.nominal
+        half = self.statistics.nominal / 2
+        end_time = start_time + (n_samples - 1) * self.statistics.nominal
         found = None
         for segment in reversed(self.segments):
             if segment.begins - half <= end_time and start_time <= segment.ends + half:
@@ -118,20 +118,20 @@ class SampleClock:
     def _time_on(self, line: Line, index: int) -> float:
         """A clean stream's own stamps are better than any fit."""
         time = line.at(index)
-        if self.rhythm.jitter < line.period / 4 and self.count - self._stamps.capacity <= index < self.count:
+        if self.statistics.jitter < line.period / 4 and self.count - self._stamps.capacity <= index < self.count:
             stamp = self._stamps.value(index)
-            if abs(stamp - time) <= self.rhythm.tolerance:
+            if abs(stamp - time) <= self.statistics.tolerance:
                 return stamp
         return time
 
     def _broken(self, what: str) -> Rejection:
-        period = self.rhythm.other_period()
+        period = self.statistics.other_period()
         return (period and wrong_rate(1 / period, self._rate, self._rate_tolerance)) or gap(what)
 
     def _resume(self, first: int) -> None:
         """After an interruption the clock may be another, so segments that lie in its future are dropped."""
         self._resumed = first
-        self.rhythm.forget_times()
+        self.statistics.forget_times()
         self._begin(first, self._line.period)
         begun = self.segments.pop()
         self.segments = deque([*(old for old in self.segments if old.ends < begun.begins), begun])
@@ -158,7 +158,7 @@ class SampleClock:
 
     def _settle(self, first: int) -> None:
         lateness = self._line.lateness(first, self._stamps.read(first, self.count))
-        on_time = np.flatnonzero(np.abs(lateness) <= self.rhythm.tolerance)
+        on_time = np.flatnonzero(np.abs(lateness) <= self.statistics.tolerance)
         if len(on_time):
             self.settled = first + on_time.item(-1) + 1
             self.settled_time = self._line.at(self.settled - 1)
@@ -170,8 +170,8 @@ class SampleClock:
         stamps = self._read(first, self.count)
         lateness = self._line.lateness(first, stamps)
         lowest = lateness.min().item()
-        if lateness.max() - lowest < self._line.period / 20 and abs(lowest) < self.rhythm.tolerance:
-            self.rhythm.observe(0.0, self.count - 1, stamps.item(-1))
+        if lateness.max() - lowest < self._line.period / 20 and abs(lowest) < self.statistics.tolerance:
+            self.statistics.observe(0.0, self.count - 1, stamps.item(-1))
             self._levelled = True
             self._refit(self.count - 1, lateness.item(-1))
         elif self.settled == self.count or not self._follow_smooth_stamps():
@@ -184,7 +184,7 @@ class SampleClock:
         """Stamps that leave the line in even steps have lost no sample. Their rate is not the line's."""
         assert self._open
         stamps = self._read(self.settled - 1, self.count)
-        steps, nominal = np.diff(stamps), self.rhythm.nominal
+        steps, nominal = np.diff(stamps), self.statistics.nominal
         if len(steps) < 3 or np.abs(steps / nominal - 1).max() > MAX_SMOOTH_CHANGE:
             return False
         if np.median(np.abs(np.diff(steps))) > SMOOTH * nominal:
@@ -193,7 +193,7 @@ class SampleClock:
         self._line = Line(self.count - 1, stamps.item(-1), period)
         self._open.lines.append(self._line)
         self._fit, self._levelled = LineFit(period), True
-        self.rhythm.observe(0.0, self.count - 1, self._line.time)
+        self.statistics.observe(0.0, self.count - 1, self._line.time)
         self.settled, self.settled_time = self.count, self._line.time
         return True
 
@@ -206,18 +206,18 @@ class SampleClock:
         late = lateness[telling]
         fall = (np.maximum.accumulate(late) - late).max().item()
         middle = first + _middle(fresh)
-        self.rhythm.observe(fall, middle, self._line.at(middle) + _middle(np.sort(lateness[fresh])))
+        self.statistics.observe(fall, middle, self._line.at(middle) + _middle(np.sort(lateness[fresh])))
         if not self._levelled:
             self._level()
         else:
-            usable = fresh[(np.abs(lateness[fresh]) <= self.rhythm.tolerance) & (fresh >= self._open.start - first)]
+            usable = fresh[(np.abs(lateness[fresh]) <= self.statistics.tolerance) & (fresh >= self._open.start - first)]
             if len(usable):
                 self._refit(first + _middle(usable), _middle(np.sort(lateness[usable])))
         self._settle(self.settled)
 
     def _refit(self, index: int, lateness: float) -> None:
         assert self._open
-        self._line = self._fit.update(self._line, index, lateness, self.rhythm.jitter)
+        self._line = self._fit.update(self._line, index, lateness, self.statistics.jitter)
         self._open.lines.append(self._line)
 
     def _level(self) -> None:
@@ -230,13 +230,13 @@ class SampleClock:
             return
         early = telling[telling < telling[0] + self._block]
         late = np.sort(line.lateness(start, stamps)[early])
-        shift = min(_middle(late), late.item(0) + self.rhythm.jitter / 2)
-        if -MAX_SLOW_BACKLOG < shift <= self.rhythm.tolerance:
+        shift = min(_middle(late), late.item(0) + self.statistics.jitter / 2)
+        if -MAX_SLOW_BACKLOG < shift <= self.statistics.tolerance:
             self._line = self._open.lines[0] = line._replace(time=line.time + shift)
             self._open.begins = self._line.at(start)
             self.settled_time = self._line.at(self.settled - 1)
         self._levelled = True
-        self._fit.restart(self.rhythm.jitter)
+        self._fit.restart(self.statistics.jitter)
 
     def _may_catch_up(self) -> bool:
         if self.count - self.settled > MAX_UNSETTLED_SECONDS * self._rate:
@@ -244,11 +244,11 @@ class SampleClock:
         stamps = self._read(self.settled, self.count)
         lateness = self._line.lateness(self.settled, stamps)
         now, before = lateness.item(-1), lateness.item(max(0, len(stamps) - self._block))
-        if 0 < now < before - 2 * self.rhythm.tolerance:
+        if 0 < now < before - 2 * self.statistics.tolerance:
             return True
         patience = MIN_PATIENCE
         if 0 < now < MAX_SLOW_BACKLOG:
-            patience = min(max(patience, PATIENCE_PER_JITTER * self.rhythm.jitter), MAX_PATIENCE)
+            patience = min(max(patience, PATIENCE_PER_JITTER * self.statistics.jitter), MAX_PATIENCE)
         return abs(stamps.item(-1) - stamps.item(0)) < patience
 
     def _break_while(self, waiting: bool) -> None:
@@ -263,10 +263,10 @@ class SampleClock:
             self._settle(self.settled)
 
     def _next_period(self) -> float:
-        other = self.rhythm.other_period()
+        other = self.statistics.other_period()
         if other is None and not self._follows_other_rate:
             return self._line.period
-        period = other or self.rhythm.nominal
+        period = other or self.statistics.nominal
         self._follows_other_rate = other is not None
         self._fit = LineFit(period)
         return period

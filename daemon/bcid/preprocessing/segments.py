@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from bcid.preprocessing.rhythm import Line
+from bcid.preprocessing.dejitter import Line
 from bcid.preprocessing.window import Rejection
 
 

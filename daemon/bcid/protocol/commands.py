@@ -54,7 +54,7 @@ class StartSession(Command):
     create: Annotated[bool, Field(strict=True)] | None = None
     """Whether the profile must be new, or must exist. Left out, either will do."""
     token: Name | None = None
-    """Makes a retry safe: the token that started the current sitting starts no other."""
+    """Makes a retry safe: the token that started the current session starts no other."""
 
 
 class MalformedSession(Command):
@@ -64,7 +64,7 @@ class MalformedSession(Command):
 
 
 class SetMode(Command):
-    """Sets what the sitting's trials do to the model."""
+    """Sets what the session's trials do to the model."""
 
     type: Literal["mode"] = "mode"
     mode: Mode
@@ -117,7 +117,7 @@ class Targeted(Command):
     start: Seconds | None = None
     stop: Seconds | None = None
     session: Name | None = None
-    """The sitting that the id counts in. Left out, the current one."""
+    """The session that the id counts in. Left out, the current one."""
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
@@ -157,7 +157,7 @@ class GetPending(Command):
 
 
 class Suggest(Command):
-    """The sitting's unlabelled trials most worth labelling."""
+    """The session's unlabelled trials most worth labelling."""
 
     type: Literal["suggest"] = "suggest"
     n: Annotated[int, Field(ge=1, le=1000)] = 1

@@ -139,7 +139,7 @@ class PreviousSession:
 
 @dataclass
 class Tally:
-    """Counts for the current sitting."""
+    """Counts for the current session."""
 
     n_trials: int = 0
     n_rejected: int = 0
@@ -189,7 +189,7 @@ class Status(Event):
     previous: PreviousSession | None
     notices: list[str]
     recording: str | None = None
-    """The folder in which this sitting is being recorded."""
+    """The folder in which this session is being recorded."""
 
 
 EVENTS = (

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import structlog
 
-from bcid.adapters.logs import configure_logging
-from bcid.adapters.lsl import EegSource, MarkerSource, configure_lsl
-from bcid.adapters.recipes import TUNABLE, load_recipe, retune
-from bcid.adapters.sockets import bound_sockets, read_keys
-from bcid.adapters.systemd.notify import Notifier
 from bcid.config.schema import Config
 from bcid.errors import BcidError
+from bcid.io.logs import configure_logging
+from bcid.io.lsl import EegSource, MarkerSource, configure_lsl
+from bcid.io.pipelines import TUNABLE, load_pipeline, retune
+from bcid.io.sockets import bound_sockets, read_keys
+from bcid.io.systemd.notify import Notifier
 from bcid.preprocessing.path import warm_up
 from bcid.service.loop import Loop
 from bcid.service.worker import Worker
@@ -44,7 +44,7 @@ class Daemon:
         signal.signal(signal.SIGHUP, lambda *_: self._hangups.put(True))
         config = self._read_config()
         configure_logging(config.log.level)
-        recipe = load_recipe(config, self._folder)
+        pipeline = load_pipeline(config, self._folder)
         read_keys(config.zmq)
         configure_lsl(config.stream)
         with ExitStack() as stack:
@@ -60,7 +60,7 @@ class Daemon:
                     return
                 self._notifier.still_starting(30)
             sockets = stack.enter_context(bound_sockets(config.zmq))
-            self._serve(Loop(recipe, opened, worker, sockets, eeg, markers, self._notifier, self._stopping), worker)
+            self._serve(Loop(pipeline, opened, worker, sockets, eeg, markers, self._notifier, self._stopping), worker)
         if self._failure:
             raise self._failure
         if worker.left_unwritten:
@@ -70,11 +70,11 @@ class Daemon:
     def _serve(self, loop: Loop, worker: Worker) -> None:
         gc.freeze()
         sys.setswitchinterval(SWITCH_INTERVAL)
-        inputs = [self._thread(lambda: loop.reception.serve(self._stopping)), self._thread(loop.read_markers)]
+        inputs = [self._thread(lambda: loop.command_server.serve(self._stopping)), self._thread(loop.read_markers)]
         results = self._thread(loop.read_results)
         self._thread(lambda: self._reload_on_hangup(loop, worker))
-        addresses = loop.engine.recipe.config.zmq
-        log.info("ready", commands=addresses.commands, events=addresses.events, roles=loop.engine.recipe.roles)
+        addresses = loop.engine.pipeline.config.zmq
+        log.info("ready", commands=addresses.commands, events=addresses.events, roles=loop.engine.pipeline.roles)
         self._notifier.ready(loop.summary())
         on_purpose = False
         try:
@@ -88,7 +88,7 @@ class Daemon:
             loop.part()
             worker.close(on_purpose)
             results.join()
-            loop.reception.send_replies()
+            loop.command_server.send_replies()
 
     def _thread(self, work: Callable[[], None]) -> threading.Thread:
         """A thread that fails stops the daemon, so that systemd can start it again."""
@@ -109,17 +109,17 @@ class Daemon:
             self._notifier.reloading()
             try:
                 config = self._read_config()
-                load_recipe(config, self._folder)
-                recipe = retune(loop.engine.recipe, config)
+                load_pipeline(config, self._folder)
+                pipeline = retune(loop.engine.pipeline, config)
             except Exception as error:  # A plugin may raise anything.
                 log.error("the configuration is invalid, so the old settings stay in force", error=str(error))
                 self._notifier.ready(f"The old settings stay in force: {error}")
                 continue
             configure_logging(config.log.level)
             with loop.turn():
-                loop.engine.reconfigure(recipe)
+                loop.engine.reconfigure(pipeline)
                 worker.submit(config)
             log.info("reloaded", applied=TUNABLE)
-            if waiting := [name for name, value in config if value != getattr(recipe.config, name)]:
+            if waiting := [name for name, value in config if value != getattr(pipeline.config, name)]:
                 log.warning("these changes take a restart", settings=waiting)
             self._notifier.ready(loop.summary())

@@ -6,20 +6,20 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bcid.adapters.lsl import Chunk, Connected, EegSource, MarkerSource, local_clock
-from bcid.adapters.lsl.outlets import Outlets
-from bcid.adapters.sockets import Sockets
-from bcid.adapters.systemd.notify import Notifier
 from bcid.engine import jobs
-from bcid.engine.core import Engine
+from bcid.engine.engine import Engine
 from bcid.engine.markers import starts_trial
-from bcid.engine.recipe import Recipe
+from bcid.engine.pipeline import Pipeline
 from bcid.errors import BcidError
+from bcid.io.lsl import Chunk, Connected, EegSource, MarkerSource, local_clock
+from bcid.io.lsl.outlets import Outlets
+from bcid.io.sockets import Sockets
+from bcid.io.systemd.notify import Notifier
 from bcid.protocol.codec import Refusal, event_body
 from bcid.protocol.commands import AnnounceTrial, Command, GetSignal, GetStatus
-from bcid.service.chores import CHORES_EVERY, Chores
+from bcid.service.command_server import CommandServer, Ticket
+from bcid.service.housekeeping import HOUSEKEEPING_EVERY, Housekeeping
 from bcid.service.publisher import LiveOutputs
-from bcid.service.reception import Reception, Ticket
 from bcid.service.recording import RecordingEngine
 from bcid.service.status import diagnose, signal_of
 from bcid.service.worker import Worker
@@ -32,8 +32,8 @@ PAUSE_SECONDS = 1.0
 class Loop:
     def __init__(
         self,
-        recipe: Recipe,
-        opened: jobs.SittingOpened,
+        pipeline: Pipeline,
+        opened: jobs.SessionOpened,
         worker: Worker,
         sockets: Sockets,
         eeg: EegSource,
@@ -41,25 +41,25 @@ class Loop:
         notifier: Notifier,
         stopping: threading.Event,
     ) -> None:
-        config = recipe.config
+        config = pipeline.config
         self._worker, self._eeg, self._markers, self._stopping = worker, eeg, markers, stopping
         self._lock = threading.Lock()
-        self.reception = Reception(sockets, local_clock, self._on_command)
-        outlets = Outlets(recipe.classes, f"bcid {config.zmq.events}") if config.output.lsl else None
-        self._outputs = LiveOutputs(sockets.events, outlets, local_clock, worker.submit, self.reception.reply)
+        self.command_server = CommandServer(sockets, local_clock, self._on_command)
+        outlets = Outlets(pipeline.classes, f"bcid {config.zmq.events}") if config.output.lsl else None
+        self._outputs = LiveOutputs(sockets.events, outlets, local_clock, worker.submit, self.command_server.reply)
         make_engine = RecordingEngine if config.output.record else Engine
-        self.engine = make_engine(recipe, self._outputs, secrets.token_hex(4), opened, local_clock())
-        self._chores = Chores(self.engine, self._outputs, eeg, markers, notifier)
-        self._chores.keep_to_the_sessions_streams()
+        self.engine = make_engine(pipeline, self._outputs, secrets.token_hex(4), opened, local_clock())
+        self._housekeeping = Housekeeping(self.engine, self._outputs, eeg, markers, notifier)
+        self._housekeeping.keep_to_the_sessions_streams()
         self._last_turn = local_clock()
         worker.follow(opened)
         self._onlookers: deque[tuple[Ticket, GetSignal]] = deque()
 
     def read_eeg(self) -> None:
         """The working loop: it alone feeds the watchdog."""
-        engine, outputs, next_chores = self.engine, self._outputs, 0.0
+        engine, outputs, next_housekeeping = self.engine, self._outputs, 0.0
         while not self._stopping.is_set():
-            item = self._eeg.pull(CHORES_EVERY)
+            item = self._eeg.pull(HOUSEKEEPING_EVERY)
             now = local_clock()
             with self._lock:
                 self._notice_pause(now)
@@ -73,16 +73,16 @@ class Loop:
                 while engine.step(now):
                     pass
                 outputs.chunk_arrival = None
-                if now >= next_chores:
-                    next_chores = now + CHORES_EVERY
-                    self._chores.do(now)
+                if now >= next_housekeeping:
+                    next_housekeeping = now + HOUSEKEEPING_EVERY
+                    self._housekeeping.do(now)
                 if self._onlookers:
                     self._show_signal(now)
 
     def read_markers(self) -> None:
-        classes = self.engine.recipe.config.marker_classes
+        classes = self.engine.pipeline.config.marker_classes
         while self._markers and not self._stopping.is_set():
-            if found := self._markers.pull(2 * CHORES_EVERY):
+            if found := self._markers.pull(2 * HOUSEKEEPING_EVERY):
                 with self.turn() as now:
                     for onset, text in found:
                         if starts_trial(text, classes):
@@ -95,7 +95,7 @@ class Loop:
         for results in self._worker.results():
             with self.turn() as now:
                 for result in results:
-                    if isinstance(result, jobs.SittingOpened):
+                    if isinstance(result, jobs.SessionOpened):
                         self._worker.follow(result)
                     self.engine.apply(result, now)
         if isinstance(self.engine, RecordingEngine):
@@ -136,8 +136,8 @@ class Loop:
             if not isinstance(command, GetStatus):
                 self.engine.command(ticket, command, now)
                 return
-            status = event_body(self._chores.status(), self.engine.envelope(now))
-        self.reception.reply(ticket, {"ok": True, **status})
+            status = event_body(self._housekeeping.status(), self.engine.envelope(now))
+        self.command_server.reply(ticket, {"ok": True, **status})
 
     def _note_onset(self, onset: float, now: float) -> None:
         if self._eeg.note_onset(onset, now) and self.engine.is_attached and (description := self._eeg.description):
@@ -145,7 +145,7 @@ class Loop:
 
     def _show_signal(self, now: float) -> None:
         """In the pause after a chunk, and not just before a window ends, so that a display delays no prediction."""
-        trial, duration = self.engine.sitting.agenda.first(), self.engine.recipe.config.trial.duration
+        trial, duration = self.engine.session.trials.first(), self.engine.pipeline.config.trial.duration
         if trial and 0 < trial.start + duration - now < CLEARANCE:
             return
         ticket, command = self._onlookers.popleft()
@@ -153,4 +153,4 @@ class Loop:
             reply = {"ok": True, **signal_of(self.engine, command.seconds)}
         except Refusal as refusal:
             reply = refusal.reply()
-        self.reception.reply(ticket, reply)
+        self.command_server.reply(ticket, reply)

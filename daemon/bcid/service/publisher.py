@@ -6,8 +6,8 @@ from collections.abc import Callable
 import structlog
 import zmq
 
-from bcid.adapters.lsl.outlets import Outlets
 from bcid.engine import jobs
+from bcid.io.lsl.outlets import Outlets
 from bcid.protocol import events
 from bcid.protocol.codec import Reply, encode, event_body
 

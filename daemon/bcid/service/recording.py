@@ -1,4 +1,4 @@
-"""An engine that notes its inputs and what came of them, in one recording for each sitting."""
+"""An engine that notes its inputs and what came of them, in one recording for each session."""
 
 import time
 from collections import deque
@@ -9,24 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from bcid.adapters.recipes import TUNABLE
-from bcid.adapters.recorder.journal import Entry, Header, Outcome
-from bcid.adapters.recorder.writer import Recorder, prepare_folder
 from bcid.arrays import Floats
 from bcid.config.sections import OutputSettings
 from bcid.engine import jobs
-from bcid.engine.agenda import Announced
-from bcid.engine.core import Engine, Outputs
-from bcid.engine.recipe import Recipe
+from bcid.engine.engine import Engine, Outputs
+from bcid.engine.pipeline import Pipeline
+from bcid.engine.trial_queue import Announced
+from bcid.io.pipelines import TUNABLE
+from bcid.io.recorder.journal import Entry, Header, Outcome
+from bcid.io.recorder.writer import Recorder, prepare_folder
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.electrodes import find, unique_names
 from bcid.preprocessing.settings import MIN_RATE
-from bcid.profiles.directory import dated_name
 from bcid.protocol import commands
 from bcid.protocol.codec import Reply
 from bcid.protocol.events import Envelope, Event, Prediction, TrialRejected
-from bcid.service.witness import LabelsChanged, OpenedForRecording
+from bcid.service.label_changes import LabelsChanged, OpenedForRecording
+from bcid.storage.directory import dated_name
 
 PARTING_SECONDS = 5.0
 QUERIES = commands.GetPending | commands.Suggest | commands.GetReview | commands.GetProfiles
@@ -51,16 +51,16 @@ class Tap:
 
 
 class RecordingEngine(Engine):
-    def __init__(self, recipe: Recipe, outputs: Outputs, run: str, opened: jobs.SittingOpened, now: float) -> None:
-        assert recipe.config.output.record
-        prepare_folder(recipe.config.output.record)
+    def __init__(self, pipeline: Pipeline, outputs: Outputs, run: str, opened: jobs.SessionOpened, now: float) -> None:
+        assert pipeline.config.output.record
+        prepare_folder(pipeline.config.output.record)
         self._recorders: list[Recorder] = []
         self._within_input = self._is_stepping = False
         self._due: Announced | None = None
         self._unanswered: deque[int | None] = deque()
         """The number of each request to the store, if the journal has the input that made it."""
         self._scale: tuple[object, float] | None = None
-        super().__init__(recipe, Tap(outputs, self._note_event, self._note_job), run, opened, now)
+        super().__init__(pipeline, Tap(outputs, self._note_event, self._note_job), run, opened, now)
 
     @property
     def recorder(self) -> Recorder:
@@ -76,9 +76,9 @@ class RecordingEngine(Engine):
 
     def apply(self, result: jobs.Result, now: float) -> None:
         match result:
-            case jobs.Progress(model_version=number) | jobs.MontageBound(progress=jobs.Progress(model_version=number)):
+            case jobs.Progress(model_version=number) | jobs.ChannelsBound(progress=jobs.Progress(model_version=number)):
                 self.recorder.note(("update", now, number))
-            case jobs.MontageRefused():
+            case jobs.ChannelsRefused():
                 self.recorder.note(("update", now, None))
             case jobs.SessionKept():
                 self.recorder.note(("refused", now))
@@ -90,15 +90,15 @@ class RecordingEngine(Engine):
                 self.recorder.note(("labels", result.changes))
             case jobs.Answer() if self._unanswered:
                 request, reply = self._unanswered.popleft(), result.reply
-                is_ours = reply["ok"] and reply.get("profile") in (None, self.sitting.profile)
+                is_ours = reply["ok"] and reply.get("profile") in (None, self.session.profile)
                 if request is not None and not is_ours:
                     self.recorder.note(("void", request))
         super().apply(result, now)
 
     def step(self, now: float) -> bool:
-        self._due = self.sitting.agenda.first()
+        self._due = self.session.trials.first()
         # Looking for a window moves the path on even when there is none yet. Otherwise an idle step does nothing.
-        if looks := not self.is_opening and bool(self._due or self.recipe.config.trial.every):
+        if looks := not self.is_opening and bool(self._due or self.pipeline.config.trial.every):
             self.recorder.note(("step", now))
         self._is_stepping = True
         resolved = super().step(now)
@@ -123,9 +123,9 @@ class RecordingEngine(Engine):
     def _marker(self, text: str, onset: float, now: float) -> None:
         self._take(("marker", now, text, onset), super()._marker, text, onset, now, n_bytes=len(text))
 
-    def _reconfigure(self, recipe: Recipe) -> None:
-        tables = {name: getattr(recipe.config, name) for name in TUNABLE}
-        self._take(("reconfigure", tables), super()._reconfigure, recipe)
+    def _reconfigure(self, pipeline: Pipeline) -> None:
+        tables = {name: getattr(pipeline.config, name) for name in TUNABLE}
+        self._take(("reconfigure", tables), super()._reconfigure, pipeline)
 
     def _command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
         is_foreign = isinstance(command, commands.Targeted) and command.session not in self._own_sessions
@@ -141,8 +141,8 @@ class RecordingEngine(Engine):
             noted = command.model_copy(update={"profile": None})
         self._take(("command", now, noted), super()._command, ticket, command, now)
 
-    def _begin(self, opened: jobs.SittingOpened) -> None:
-        assert isinstance(opened, OpenedForRecording) and self.recipe.config.output.record
+    def _begin(self, opened: jobs.SessionOpened) -> None:
+        assert isinstance(opened, OpenedForRecording) and self.pipeline.config.output.record
         self._scale, start = None, self.admission.session_start
         super()._begin(opened)
         self._own_sessions, self._requests = {None, *opened.own_sessions}, count()
@@ -154,12 +154,12 @@ class RecordingEngine(Engine):
             now=self._now,
             switched_at=start if np.isfinite(start) else None,
             unix_time=time.time(),
-            plugin_folder=str(self.recipe.folder),
-            signature=self.recipe.signature,
+            plugin_folder=str(self.pipeline.folder),
+            signature=self.pipeline.signature,
             bcid=version("bcid"),
         )
-        folder = self.recipe.config.output.record / opened.profile / dated_name()
-        config = self.recipe.config.model_copy(update={"profile": opened.profile, "output": OutputSettings()})
+        folder = self.pipeline.config.output.record / opened.profile / dated_name()
+        config = self.pipeline.config.model_copy(update={"profile": opened.profile, "output": OutputSettings()})
         unfinished = [recorder for recorder in self._recorders if not recorder.close()]
         self._recorders = [*unfinished, Recorder(folder, header, config, opened.copy)]
         if self._description:
@@ -181,9 +181,9 @@ class RecordingEngine(Engine):
         if not isinstance(event, Prediction | TrialRejected):
             return
         trial = self._due if self._due and self._due.trial_id == event.trial_id else None
-        onset = event.onset + (self.recipe.config.markers.delay if trial else 0.0)
+        onset = event.onset + (self.pipeline.config.markers.delay if trial else 0.0)
         samples_ago = self.intake.path.samples_since(onset) if self.intake else None
-        practice = trial.practice if trial else self.sitting.mode == "practice"
+        practice = trial.practice if trial else self.session.mode == "practice"
         known = (event.trial_id, event.onset, samples_ago, trial is not None, practice, trial.label if trial else None)
         if isinstance(event, Prediction):
             self.recorder.note(("outcome", Outcome(*known, event.proba, event.should_query, event.model_version)))
@@ -197,7 +197,9 @@ class RecordingEngine(Engine):
             return
         self._scale = scale
         microvolts: list[float | None] = [None] * len(description.labels)
-        names = ChannelTable(description, self.recipe.config.stream).names if path else unique_names(description.labels)
+        names = (
+            ChannelTable(description, self.pipeline.config.stream).names if path else unique_names(description.labels)
+        )
         for name, factor in zip(path.electrodes, path.microvolts_per_unit, strict=True) if path else ():
             microvolts[find(name, names) or 0] = factor
         self.recorder.note(("layout", path.rate if path else max(description.rate, MIN_RATE), names, microvolts))

@@ -6,12 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from bcid.adapters.lsl import EegSource, MarkerSource, local_clock
-from bcid.engine.agenda import PATIENCE
 from bcid.engine.continuous import MAX_COMMAND_AGE
-from bcid.engine.core import Engine
+from bcid.engine.engine import Engine
 from bcid.engine.jobs import Notice
 from bcid.engine.lifecycle import State
+from bcid.engine.trial_queue import PATIENCE
+from bcid.io.lsl import EegSource, MarkerSource, local_clock
 from bcid.preprocessing.triggers import mask_advice
 from bcid.preprocessing.window import Rejection
 from bcid.protocol import PROTOCOL_VERSION
@@ -37,8 +37,8 @@ def diagnose(engine: Engine, eeg: EegSource, markers: MarkerSource | None) -> tu
 
 
 def notices_of(engine: Engine) -> list[Notice]:
-    notices = list(engine.sitting.notices)
-    if n_labels := engine.sitting.progress.n_set_aside:
+    notices = list(engine.session.notices)
+    if n_labels := engine.session.progress.n_set_aside:
         text = f"Labels that are set aside, as their stored signal cannot serve the present settings: {n_labels}."
         notices.append(Notice(text))
     return notices
@@ -54,7 +54,7 @@ def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None)
             return source.fault, source.message
     if is_lagging(engine, eeg):
         return LAG
-    if engine.recipe.config.trial.every and is_lagging(engine, eeg, MAX_COMMAND_AGE):
+    if engine.pipeline.config.trial.every and is_lagging(engine, eeg, MAX_COMMAND_AGE):
         return "lag", "The EEG arrives too late to give commands. Check the sender's load and link."
     if advice := _trigger_advice(engine):
         return "trigger", advice
@@ -69,14 +69,14 @@ def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None)
 
 def _trigger_advice(engine: Engine) -> str | None:
     trigger = engine.intake.path.trigger if engine.intake else None
-    return mask_advice(trigger.codes_above_idle, engine.recipe.config.marker_classes) if trigger else None
+    return mask_advice(trigger.codes_above_idle, engine.pipeline.config.marker_classes) if trigger else None
 
 
 def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, latencies: Sequence[float]) -> Status:
-    sitting, config, path = engine.sitting, engine.recipe.config, engine.intake.path if engine.intake else None
+    session, config, path = engine.session, engine.pipeline.config, engine.intake.path if engine.intake else None
     fault, message = diagnose(engine, eeg, markers)
     ranked = sorted(latencies)
-    is_closed = sitting.state is State.CLOSED
+    is_closed = session.state is State.CLOSED
     recorder = engine.recorder if isinstance(engine, RecordingEngine) and not is_closed else None
     return Status(
         protocol=PROTOCOL_VERSION,
@@ -87,23 +87,23 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
         paradigm=config.paradigm,
         classes=list(config.classes),
         window=(config.trial.start, config.trial.stop),
-        mode=sitting.mode,
-        n_trials=sitting.n_trials,
-        n_labels=sitting.progress.n_labels,
-        model_version=sitting.progress.model_version,
-        sitting=replace(sitting.tally),
-        calibration=sitting.progress.calibration,
-        strategy=engine.recipe.gate_strategy.name,
+        mode=session.mode,
+        n_trials=session.n_trials,
+        n_labels=session.progress.n_labels,
+        model_version=session.progress.model_version,
+        sitting=replace(session.tally),
+        calibration=session.progress.calibration,
+        strategy=engine.pipeline.gate_strategy.name,
         budget=config.gate.budget,
         channels=list(path.channels) if path else [],
         rate=path.rate if path else None,
         measured_rate=path.measured_rate if path else None,
         latency=Latency(*(1e3 * ranked[int(share * len(ranked))] for share in (0.5, 0.99))) if ranked else None,
-        store=sitting.store,
-        roles=dict(engine.recipe.roles),
-        session_state="opening" if engine.is_opening and not is_closed else cast(SessionState, sitting.state.value),
-        resumed=sitting.resumed,
-        previous=sitting.previous,
+        store=session.store,
+        roles=dict(engine.pipeline.roles),
+        session_state="opening" if engine.is_opening and not is_closed else cast(SessionState, session.state.value),
+        resumed=session.resumed,
+        previous=session.previous,
         notices=[notice.text for notice in notices_of(engine)],
         recording=str(recorder.folder) if recorder and not recorder.fault else None,
     )

@@ -18,16 +18,16 @@ from typing import Any
 
 import structlog
 
-from bcid.adapters.logs import configure_logging
-from bcid.adapters.recipes import load_recipe, retune
-from bcid.adapters.store.spool import Position, Spool
 from bcid.config.schema import Config
 from bcid.engine import jobs
-from bcid.engine.recipe import Recipe
+from bcid.engine.pipeline import Pipeline
 from bcid.errors import BcidError
-from bcid.profiles.directory import Directory
-from bcid.profiles.keeper import LOCK_PATIENCE, Keeper
-from bcid.service.witness import Witness
+from bcid.io.logs import configure_logging
+from bcid.io.pipelines import load_pipeline, retune
+from bcid.service.label_changes import LabelChangeTracker
+from bcid.storage.directory import Directory
+from bcid.storage.spool import Position, Spool
+from bcid.worker.sessions import LOCK_PATIENCE, SessionManager
 
 MAX_QUEUED_TRIALS = 2000
 """Past this, while the disk hangs, uncued trials are still predicted but no longer stored."""
@@ -71,8 +71,8 @@ class Worker:
         threading.Thread(target=self._write_spool, name="spool", daemon=True).start()
         threading.Thread(target=self._feed, name="jobs", daemon=True).start()
 
-    def opened(self, timeout: float) -> jobs.SittingOpened | None:
-        """The first sitting, or `None` if it is still being opened."""
+    def opened(self, timeout: float) -> jobs.SessionOpened | None:
+        """The first session, or `None` if it is still being opened."""
         if not self._pipe.poll(timeout):
             return None
         try:
@@ -83,7 +83,7 @@ class Worker:
             raise first
         return first[0]
 
-    def follow(self, opened: jobs.SittingOpened) -> None:
+    def follow(self, opened: jobs.SessionOpened) -> None:
         """The jobs from here on are this session's."""
         self._submitted.put(Spool(opened.store, opened.session))
 
@@ -163,31 +163,31 @@ def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Pa
     results: list[jobs.Result] = []
     with contextlib.ExitStack() as stack:
         try:
-            recipe = load_recipe(config, folder)
+            pipeline = load_pipeline(config, folder)
             stack.enter_context(Directory(config.state_dir).claimed(config, LOCK_PATIENCE))
-            keeper = Keeper(recipe, results.append)
+            sessions = SessionManager(pipeline, results.append)
         except BcidError as error:
             _send(pipe, error)
             return
         os.nice(NICENESS)
-        witness = Witness() if config.output.record else None
+        tracker = LabelChangeTracker() if config.output.record else None
         while True:
             if results:
-                if witness:
-                    witness.amend(results, keeper.profile)
+                if tracker:
+                    tracker.amend(results, sessions.profile)
                 _send(pipe, results)
                 results.clear()
             match _receive(pipe) if pipe.poll(RETRY_SECONDS) else None:
                 case None:
-                    keeper.retry_writes()
+                    sessions.retry_writes()
                 case Config() as changed:
-                    _reconfigure(keeper, recipe, changed)
+                    _reconfigure(sessions, pipeline, changed)
                 case Stop(on_purpose):
-                    keeper.close(on_purpose)
-                    sys.exit(UNWRITTEN if keeper.n_unwritten else 0)
+                    sessions.close(on_purpose)
+                    sys.exit(UNWRITTEN if sessions.n_unwritten else 0)
                 case (Position() as position, job):
-                    keeper.handle(job, position)
-                    if not keeper.n_unwritten:
+                    sessions.handle(job, position)
+                    if not sessions.n_unwritten:
                         n_done.value = position.number
 
 
@@ -204,10 +204,10 @@ def _receive(pipe: Connection) -> Message:
         return Stop(on_purpose=False)
 
 
-def _reconfigure(keeper: Keeper, recipe: Recipe, config: Config) -> None:
+def _reconfigure(sessions: SessionManager, pipeline: Pipeline, config: Config) -> None:
     configure_logging(config.log.level)
     try:
-        keeper.reconfigure(retune(recipe, config))
+        sessions.reconfigure(retune(pipeline, config))
     except Exception as error:
         # The files that the configuration names may have changed again since the daemon read them.
         log.error("the old stopping and review settings stay in force", error=str(error))

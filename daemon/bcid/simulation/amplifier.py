@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from bcid.adapters.lsl import configure_lsl, load_pylsl, local_clock
-from bcid.adapters.recordings import Recording
 from bcid.arrays import Floats
+from bcid.io.lsl import configure_lsl, load_pylsl, local_clock
+from bcid.io.recordings import Recording
 from bcid.preprocessing.settings import StreamSettings
 from bcid.simulation.faults import Faults
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bcid.adapters.lsl import local_clock
+from bcid.io.lsl import local_clock
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.eeg import SimulatedEeg
 from bcid.simulation.sandbox import await_stream, sandbox

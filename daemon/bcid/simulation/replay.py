@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bcid.adapters.recordings import Recording
 from bcid.client import Client
 from bcid.errors import InputError
+from bcid.io.recordings import Recording
 from bcid.offline.script import Script
 from bcid.preprocessing.channels import SPENT_TRIGGER
 from bcid.protocol.commands import AnnounceTrial, OpenSelection
@@ -52,7 +52,7 @@ def play_as_stimulus_app(
     _check_alike(script.paths, script.recordings)
     card, truth = Scorecard(client, say), {trial.trial_id: trial.label for trial in script.trials}
     truth |= dict.fromkeys(repeats)
-    # The same recording can be played twice in one sitting.
+    # The same recording can be played twice in one session.
     prefix = secrets.token_hex(3)
     with Amplifier(script.recordings[0], name, marker_name=marker_name, autostart=False) as amplifier:
         await_stream(client)

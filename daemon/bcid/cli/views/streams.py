@@ -6,7 +6,7 @@ from collections import Counter
 from rich.console import Console
 from rich.table import Table
 
-from bcid.adapters.lsl import StreamReport, configure_lsl, list_streams
+from bcid.io.lsl import StreamReport, configure_lsl, list_streams
 from bcid.offline.starter import marker_listing
 from bcid.preprocessing.settings import StreamSettings
 

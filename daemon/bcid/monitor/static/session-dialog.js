@@ -3,7 +3,7 @@ import { byId, capital, count, html, show } from "./dom.js";
 import { tell } from "./notice.js";
 import { act, state } from "./socket.js";
 
-const dialog = byId("sitting-dialog");
+const dialog = byId("session-dialog");
 const date = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
 let sessionToEnd = null;
 let isBusy = false;
@@ -20,7 +20,7 @@ export async function startSession(choice, session) {
   return null;
 }
 
-const showError = (error) => show(byId("sitting-error"), error ? capital(error) : "");
+const showError = (error) => show(byId("session-error"), error ? capital(error) : "");
 
 export async function chooseProfile({ currentTarget }) {
   // Focus would return to the button, and a second Enter would open the dialog again.
@@ -45,8 +45,8 @@ async function start(event, choice) {
   if (error) sessionToEnd = null;
 }
 
-byId("new-sitting").onclick = chooseProfile;
-byId("sitting-cancel").onclick = () => dialog.close();
+byId("new-session").onclick = chooseProfile;
+byId("session-cancel").onclick = () => dialog.close();
 byId("open-form").onsubmit = (event) => start(event, { profile: byId("profiles").value });
 byId("create-form").onsubmit = (event) => start(event, { profile: byId("new-profile").value.trim(), create: true });
 byId("anonymous").onclick = (event) => start(event, { profile: null });

@@ -1,1 +1,0 @@
-"""A sitting's recording: its files, and the thread that writes them."""

@@ -1,6 +1,0 @@
-"""Recordings from files: all that MNE reads, XDF, muse-lsl's CSV, and the daemon's own."""
-
-from bcid.adapters.recordings.reading import read_recording
-from bcid.adapters.recordings.recording import Recording
-
-__all__ = ["Recording", "read_recording"]

@@ -1,0 +1,58 @@
+"""What is to be seen of an amplifier, on the network or in a recording."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import click
+from pydantic import ValidationError
+
+from bcid.errors import BcidError
+from bcid.io.lsl import configure_lsl, list_streams
+from bcid.io.lsl.capture import capture
+from bcid.io.recordings import read_recording
+from bcid.offline.starter import StreamInfo
+from bcid.preprocessing.settings import StreamSettings
+
+
+def reach(configured: StreamSettings | None, scope: str | None, peers: tuple[str, ...]) -> StreamSettings:
+    """Looking takes no stream up, so a wide scope needs no name here."""
+    base = configured or StreamSettings()
+    try:
+        peers = StreamSettings(peers=(*base.peers, *peers)).peers
+    except ValidationError:
+        raise click.BadParameter("expected a computer's name or address", param_hint="--peer") from None
+    return base.model_copy(update={"scope": scope or base.scope, "peers": peers})
+
+
+def live(
+    settings: StreamSettings, name: str | None, markers: str | None, wanted: set[str], seconds: float
+) -> StreamInfo:
+    if settings.scope != "machine" and not name:
+        raise click.UsageError("--scope needs --stream NAME, so that another room's amplifier is not taken by mistake")
+    settings = settings.model_copy(update={"name": name})
+    configure_lsl(settings)
+    with ThreadPoolExecutor(1) as pool:
+        listening = pool.submit(list_streams, seconds)
+        try:
+            recording = capture(settings, seconds)
+        except BcidError as error:
+            raise BcidError(f"{error} Here, use --stream, --peer and --scope for these settings.") from None
+    sources = [each for each in listening.result() if each.carries_markers or each.description.name == markers]
+    if markers:
+        sources = [each for each in sources if each.description.name == markers]
+    sources = [each for each in sources if wanted & each.markers.keys()] or sources
+    return StreamInfo(
+        recording,
+        settings.model_copy(update={"name": recording.description.name}),
+        [markers] if markers else sorted({each.description.name for each in sources}),
+        sum((Counter(each.markers) for each in sources), Counter()),
+    )
+
+
+def in_recording(path: Path, name: str | None, markers: str | None, wanted: set[str]) -> StreamInfo:
+    recording = read_recording(path, StreamSettings(name=name), markers, wanted.__contains__ if wanted else None)
+    # Only a recording of LSL knows its stream's name, and it knows the host too.
+    name = name or (recording.description.name if recording.description.host else None)
+    seen = Counter(text for _, text in recording.markers)
+    return StreamInfo(recording, StreamSettings(name=name), [markers] if markers else [*recording.marker_streams], seen)

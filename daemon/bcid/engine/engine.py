@@ -1,0 +1,354 @@
+"""The engine. Its inputs are its methods, each with the time; the same inputs in order give the same outputs."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from bcid.active_learning.gate import Plan
+from bcid.arrays import Floats
+from bcid.engine import jobs
+from bcid.engine.admission import Admission
+from bcid.engine.continuous import ContinuousControl
+from bcid.engine.decoder import Decoder
+from bcid.engine.desk import Desk
+from bcid.engine.lifecycle import Change, IdleTimer, State
+from bcid.engine.markers import Echoes, marker_command
+from bcid.engine.pauses import Pause
+from bcid.engine.pipeline import Pipeline
+from bcid.engine.session import Session
+from bcid.engine.stream import Stream, open_path
+from bcid.errors import ConfigError
+from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.window import Rejection
+from bcid.protocol import commands
+from bcid.protocol.codec import Refusal, Reply
+from bcid.protocol.events import Envelope, Event, SessionEnded, TrialRejected
+
+MAX_HELD = 32_768
+"""Past this many inputs that wait for a session to open, commands are refused and samples dropped."""
+NO_SIGNAL = Rejection("no_signal", "no EEG came for this window; check the amplifier")
+
+
+class Outputs(Protocol):
+    def publish(self, event: Event, envelope: Envelope) -> None: ...
+    def reply(self, ticket: jobs.Ticket, reply: Reply) -> None: ...
+    def submit(self, job: jobs.Job) -> None: ...
+
+
+class Engine:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        outputs: Outputs,
+        run: str,
+        opened: jobs.SessionOpened,
+        now: float,
+        plan: Plan | None = None,
+        keeps_signal: bool = True,
+    ) -> None:
+        self.pipeline, self._outputs, self.run, self._plan, self._keeps_signal = (
+            pipeline,
+            outputs,
+            run,
+            plan,
+            keeps_signal,
+        )
+        self._now = now
+        self._seq = self.n_ids = 0
+        self._marker_classes = pipeline.config.marker_classes
+        self._echoes = Echoes()
+        self._description: StreamDescription | None = None
+        self.intake: Stream | None = None
+        self.refusal: str | None = None
+        """Why the connected stream cannot be used."""
+        self.storage_fault: str | None = None
+        self.silence = NO_SIGNAL
+        """What a trial is told when no signal comes. The caller may know a better reason."""
+        self.pause = Pause()
+        self.admission = Admission(pipeline.config.markers.delay + pipeline.config.trial.start)
+        self._held: deque[Callable[[], None]] | None = None
+        """Inputs that come while the next session is being opened. They are the next person's."""
+        self._change: tuple[jobs.Ticket, float] = None, now
+        self._first_stamp: float | None = None
+        """Until a session has had a sample, the time before which they are the last session's."""
+        self._binding = False
+        self._begin(opened)
+
+    def connect(self, description: StreamDescription, now: float) -> None:
+        if not self._holds(self.connect, description, now):
+            self._connect(description, now)
+
+    def disconnect(self, now: float) -> None:
+        if not self._holds(self.disconnect, now):
+            self._disconnect(now)
+
+    def samples(self, data: np.ndarray, stamps: Floats, now: float) -> None:
+        if self._held is not None:
+            if len(self._held) < MAX_HELD:
+                self._holds(self.samples, data.copy(), stamps, now)  # The source fills the same buffer again.
+            return
+        if self._first_stamp is not None:
+            if not (ours := stamps >= self._first_stamp).any():
+                return
+            data, stamps, self._first_stamp = data[ours.argmax() :], stamps[ours.argmax() :], None
+        self._samples(data, stamps, now)
+
+    def marker(self, text: str, onset: float, now: float) -> None:
+        if not self._holds(self.marker, text, onset, now):
+            self._marker(text, onset, now)
+
+    def command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
+        self._now = now
+        try:
+            if self._held is not None and len(self._held) >= MAX_HELD:
+                raise Refusal("busy", "the next session is still being opened")
+            if not self._holds(self.command, ticket, command, now):
+                self.admission.check(command, self.session, self.pause, now)
+                self._command(ticket, command, now)
+        except Refusal as refusal:
+            self._outputs.reply(ticket, refusal.reply())
+            if not isinstance(command, commands.AnnounceTrial):
+                return
+            self.admission.refused.append(command.trial_id)
+            if ticket is None:
+                # The sender of a marker gets no reply, so the event says why.
+                trial_id, onset = command.trial_id or self._new_id(), command.onset or now
+                self.publish(TrialRejected(trial_id, onset, refusal.code, refusal.message), now)
+
+    def tick(self, uptime: float, now: float) -> None:
+        """Call it several times a second. It ends a session that has been idle."""
+        self._now, session = now, self.session
+        if self._held is None and (change := session.timer.due(uptime, session.tally.n_trials)):
+            self._change_session(None, change)
+
+    def paused(self, since: float, now: float) -> None:
+        """The daemon has stood still."""
+        self.pause = Pause(since, now)
+
+    def apply(self, result: jobs.Result, now: float) -> None:
+        self._now, session = now, self.session
+        match result:
+            case jobs.Progress():
+                session.apply(result)
+            case jobs.Publish():
+                self.publish(result.event, now)
+            case jobs.Answer():
+                self._outputs.reply(result.ticket, result.reply)
+            case jobs.StorageFault():
+                self.storage_fault = result.message
+            case jobs.ModeStored():
+                self._desk.mode_stored(result.mode)
+            case jobs.ChannelsBound():
+                assert result.progress.model
+                extractor = self.pipeline.make_extractor(result.channel_layout)
+                session.channel_layout = result.channel_layout
+                session.decoder = Decoder(extractor, None, result.progress.model)
+                session.apply(result.progress)
+                self._binding = False
+                self._bind()
+            case jobs.ChannelsRefused():
+                self.intake, self.refusal, self._binding = None, result.message, False
+            case jobs.SessionOver():
+                session.abandon(Rejection("session_ended", "the session ended before its window did"), now)
+                self.publish(SessionEnded(result.ended.reason, result.ended.message), now)
+                session.previous, self.intake = result.ended, None
+            case jobs.SessionOpened():
+                self.admission.begin(start := self._change[1])
+                self._first_stamp = start - 1 / max(self._description.rate if self._description else 0, 100)
+                self._begin(result)
+                self._attach()
+                self._resume(result.refusal)
+            case jobs.NoSession():
+                session.state, session.notices = State.CLOSED, (result.notice,)
+                session.timer = IdleTimer(State.CLOSED, result.uptime, session.tally.n_trials)
+                self._resume(result.refusal)
+            case jobs.SessionKept():
+                self._resume(result.refusal)
+
+    def step(self, now: float) -> bool:
+        """Resolves one trial whose time has come. Call it until it says that there was none."""
+        self._now = now
+        if self._held is not None:
+            return False
+        session, intake, is_patient = self.session, self.intake, self.pause.is_catching_up(now)
+        if self._binding:
+            intake = None
+        if trial := session.trials.first():
+            window = intake.path.cut(trial.start) if intake else None
+            if window is None and now > trial.deadline and not is_patient:
+                window = Rejection("stream_mismatch", self.refusal) if self.refusal else self.silence
+            if isinstance(window, Rejection):
+                why = self.pause.explain(window, trial.start, trial.start + self.pipeline.config.trial.duration)
+                session.reject(session.trials.pop(), why, now)
+                return True
+            if window is not None and intake:
+                if predicted := session.predict(session.trials.pop(), window, now):
+                    session.digest(trial, window, *predicted, intake, now)
+                return True
+        if self._desk.continuous and intake and self._desk.continuous.step(intake, now):
+            return True
+        if intake and intake.awaited:
+            self._store_margins(whole=True)
+        outcome = None if is_patient else session.selections.next_idle(now)
+        session.conclude(outcome, now)
+        return outcome is not None
+
+    def reconfigure(self, pipeline: Pipeline) -> None:
+        """Takes up other gate settings."""
+        if not self._holds(self.reconfigure, pipeline):
+            self._reconfigure(pipeline)
+
+    def stop(self, now: float) -> None:
+        self._store_margins(whole=False)
+        self.session.abandon(Rejection("shutdown", "the daemon stopped before the window ended"), now)
+
+    def publish(self, event: Event, now: float) -> None:
+        self._seq += 1
+        self._outputs.publish(event, self.envelope(now))
+
+    def envelope(self, now: float) -> Envelope:
+        return Envelope(self._seq, now, self.session.profile, self.session.name, self.run)
+
+    @property
+    def is_attached(self) -> bool:
+        """Whether a connected stream is being taken in."""
+        return self.intake is not None and self.intake.description is self._description
+
+    @property
+    def is_opening(self) -> bool:
+        return self._held is not None
+
+    def _holds(self, method: Callable[..., None], *arguments: Any) -> bool:
+        if self._held is not None:
+            self._held.append(partial(method, *arguments))
+        return self._held is not None
+
+    def _connect(self, description: StreamDescription, now: float) -> None:
+        self._store_margins(whole=False)
+        # A copy, since a connection is known by its description's identity.
+        self._now, self._description = now, replace(description)
+        self._attach()
+
+    def _disconnect(self, now: float) -> None:
+        self._now, self._description, self.refusal = now, None, None
+        if self.intake:
+            self.intake.path.interrupt()
+
+    def _samples(self, data: np.ndarray, stamps: Floats, now: float) -> None:
+        self._now, intake = now, self.intake
+        if intake and self.is_attached:
+            self.session.host, self.session.stream = intake.description.host, intake.description.name
+            for onset, code in intake.path.push(data, stamps):
+                if not self._echoes.is_echo(code, onset, from_trigger=True):
+                    self._take_marker(code, onset, now)
+
+    def _marker(self, text: str, onset: float, now: float) -> None:
+        self._now = now
+        if not self._echoes.is_echo(text, onset, from_trigger=False):
+            self._take_marker(text, onset, now)
+
+    def _command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
+        if isinstance(command, commands.StartSession) and self._is_repeat(command):
+            self._outputs.reply(ticket, self._session_reply())
+        elif isinstance(command, commands.StartSession | commands.MalformedSession):
+            self._change_session(ticket, command)
+        elif (reply := self._desk.handle(ticket, command, now)) is not None:
+            self._outputs.reply(ticket, {"ok": True, **reply})
+
+    def _reconfigure(self, pipeline: Pipeline) -> None:
+        self.pipeline = self._desk.pipeline = pipeline
+        for gate in self.session.gates.values():
+            gate.adopt(pipeline.gate_policy(self._plan))
+
+    def _take_marker(self, text: str, onset: float, now: float) -> None:
+        try:
+            command = marker_command(text, onset, self._marker_classes)
+        except Refusal as refusal:
+            self._outputs.reply(None, refusal.reply())
+            return
+        if command:
+            self.command(None, command, now)
+
+    def _store_margins(self, whole: bool) -> None:
+        if self.intake and (pieces := self.intake.margins(whole)):
+            self._outputs.submit(jobs.StoreSignal(pieces))
+
+    def _begin(self, opened: jobs.SessionOpened) -> None:
+        def publish(event: Event) -> None:
+            self.publish(event, self._now)
+
+        pipeline, submit = self.pipeline, self._outputs.submit
+        self.session = Session(pipeline, opened, publish, submit, self._plan)
+        continuous = (
+            ContinuousControl(pipeline, self.session, publish, self._new_id) if pipeline.config.trial.every else None
+        )
+        self._desk = Desk(pipeline, self.session, continuous, submit, self._new_id)
+
+    def _is_repeat(self, command: commands.StartSession) -> bool:
+        session = self.session
+        is_same = command.token == session.token and command.profile in (None, session.profile)
+        return is_same and command.token is not None and session.state is not State.CLOSED
+
+    def _change_session(
+        self, ticket: jobs.Ticket, cause: Change | commands.StartSession | commands.MalformedSession
+    ) -> None:
+        self._store_margins(whole=False)
+        self._held, self._change = deque(), (ticket, self._now)
+        self._outputs.submit(jobs.ChangeSession(cause))
+
+    def _session_reply(self) -> Reply:
+        session = self.session
+        return {
+            "ok": True,
+            "profile": session.profile,
+            "session": session.name,
+            "n_labels": session.progress.n_labels,
+            "created": session.created,
+        }
+
+    def _resume(self, refusal: Reply | None) -> None:
+        self._outputs.reply(self._change[0], refusal or self._session_reply())
+        held, self._held = self._held or (), None
+        self._bind()
+        for take in held:
+            take()
+            # Or the samples of a slow opening could push a window out of the buffer.
+            while self.step(self._now):
+                pass
+
+    def _attach(self) -> None:
+        """Fits the stream to the session's profile. Each connection and each session starts a path of its own."""
+        description, session, self.refusal = self._description, self.session, None
+        if description is None or session.state is State.CLOSED:
+            return
+        has_labels = session.progress.n_labels or session.progress.n_set_aside
+        try:
+            path = open_path(self.pipeline, description, session.channel_layout if has_labels else None)
+        except ConfigError as error:
+            self.intake, self.refusal = None, str(error)
+            return
+        if self._keeps_signal:
+            path.reserve()
+        self.intake = Stream(self._new_id(), description, path, self._keeps_signal)
+        self._bind()
+
+    def _bind(self) -> None:
+        if (
+            self.intake
+            and self.intake.channel_layout != self.session.channel_layout
+            and not self._binding
+            and self._held is None
+        ):
+            self._binding = True
+            self._outputs.submit(jobs.BindChannels(self.intake.channel_layout))
+
+    def _new_id(self) -> str:
+        self.n_ids += 1
+        # A client may have counted on from an id that it was given.
+        while self.session.trials.knows(name := f"{self.run}-{self.n_ids}"):
+            self.n_ids += 1
+        return name

@@ -1,0 +1,143 @@
+"""A configuration with everything that it names resolved: plugins, the prior and the cleaning operators."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from bcid.active_learning.gate import Plan, Policy
+from bcid.active_learning.scores import Strategy
+from bcid.arrays import NamedArrays
+from bcid.config.plugins import build
+from bcid.config.schema import Config
+from bcid.errors import ConfigError
+from bcid.features.base import Extractor, TrialLayout
+from bcid.features.roles import Role
+from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
+from bcid.preprocessing.path import SignalPath, stream_rate
+from bcid.preprocessing.settings import StreamSettings
+from bcid.preprocessing.spatial import Cleaning
+
+
+def check_rate(config: Config, rate: float) -> None:
+    """Refuses a notch that a stream of this rate cannot carry."""
+    if too_high := [notch for notch in config.preprocessing.notch if notch + NOTCH_HALF_WIDTH >= rate / 2]:
+        raise ConfigError(
+            f"preprocessing.notch: {too_high[0]:g} Hz would have no effect, as a stream of {rate:g} Hz can only have"
+            f" a notch below {rate / 2 - NOTCH_HALF_WIDTH:g} Hz. Leave it out"
+        )
+
+
+@dataclass(frozen=True)
+class ChannelLayout:
+    """What a profile's model is tied to. `electrodes` are the raw inputs, and `channels` the rows of a window."""
+
+    electrodes: tuple[str, ...]
+    channels: tuple[str, ...]
+    rate: float
+
+    @classmethod
+    def of(cls, path: SignalPath) -> "ChannelLayout":
+        return cls(tuple(path.electrodes), tuple(path.channels), float(path.rate))
+
+
+@dataclass(frozen=True)
+class GroupPrior:
+    """What other people's recordings taught, and the task that they recorded."""
+
+    extractor: str
+    classes: tuple[str, ...]
+    frequencies: dict[str, float]
+    channels: tuple[str, ...]
+    window: tuple[float, float]
+    arrays: NamedArrays
+
+    def check_task(self, config: Config) -> None:
+        window = (config.trial.start, config.trial.stop)
+        for what, theirs, ours in (
+            ("extractor", self.extractor, config.features.extractor),
+            ("classes, in this order:", self.classes, tuple(config.classes)),
+            ("frequencies", self.frequencies, config.ssvep.frequencies),
+            ("window", self.window, window),
+        ):
+            if theirs != ours:
+                raise ConfigError(
+                    f"model.prior: it was made for the {what} {theirs}, and this configuration has {ours}"
+                )
+
+    def check_channels(self, channels: tuple[str, ...]) -> None:
+        if channels != self.channels:
+            raise ConfigError(
+                f"model.prior: it was made for the channels {', '.join(self.channels)}, and the stream has"
+                f" {', '.join(channels)}. Choose the same, in that order, with stream.channels, or make another prior"
+            )
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    config: Config
+    folder: Path
+    """Where the configuration lies."""
+    extractor: partial[Any]
+    head: partial[Any]
+    gate_strategy: Strategy
+    review_strategy: Any
+    stopping_rule: partial[Any] | None
+    cleaning: Cleaning | None
+    prior: GroupPrior | None
+    signature: str
+    """Changes whenever the same signal would give other feature rows."""
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        return self.config.class_roles
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.config.classes)
+
+    def signal_path(self, description: StreamDescription, electrodes: tuple[str, ...] | None = None) -> SignalPath:
+        config = self.config
+        check_rate(config, stream_rate(description, config.stream))
+        return SignalPath(
+            description, config.stream, config.preprocessing, config.trial.duration, self.cleaning, electrodes
+        )
+
+    def stored_signal_path(self, channel_layout: ChannelLayout) -> SignalPath:
+        """A path for stored signal, which is already chosen, named and scaled."""
+        config, n = self.config, len(channel_layout.electrodes)
+        description = StreamDescription(
+            "stored", channel_layout.rate, channel_layout.electrodes, ("EEG",) * n, ("microvolts",) * n
+        )
+        return SignalPath(
+            description,
+            StreamSettings(),
+            config.preprocessing,
+            config.trial.duration,
+            self.cleaning,
+            channel_layout.electrodes,
+        )
+
+    def make_extractor(self, channel_layout: ChannelLayout) -> Extractor:
+        config = self.config
+        layout = TrialLayout(
+            channels=channel_layout.channels,
+            rate=channel_layout.rate,
+            n_samples=round(config.trial.duration * channel_layout.rate),
+            start=config.trial.start,
+            classes=self.classes,
+            frequencies=config.ssvep.frequencies,
+            roles=config.class_roles,
+            continuous=config.trial.every is not None,
+        )
+        if self.prior:
+            self.prior.check_channels(channel_layout.channels)
+        return build(self.extractor, layout=layout, prior=self.prior.arrays if self.prior else None)
+
+    def gate_policy(self, plan: Plan | None = None) -> Policy:
+        gate, trickle = self.config.gate, self.config.stopping.trickle
+        threshold = None if plan else gate.threshold
+        # A fixed threshold has no budget to cap its spot checks.
+        budget = gate.budget if threshold is None else max(gate.budget, trickle)
+        return Policy(self.gate_strategy, budget, trickle, threshold, plan)

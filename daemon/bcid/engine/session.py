@@ -1,0 +1,198 @@
+"""One person's time in the chair: each announced trial becomes exactly one prediction or rejection."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from bcid.active_learning.gate import Decision, Gate, Plan
+from bcid.arrays import Floats
+from bcid.engine import jobs
+from bcid.engine.decoder import Decoded, Decoder
+from bcid.engine.lifecycle import IdleTimer, State
+from bcid.engine.pipeline import Pipeline
+from bcid.engine.selections import Outcome, Selections
+from bcid.engine.stream import Stream
+from bcid.engine.trial_queue import Announced, TrialQueue
+from bcid.preprocessing.window import Rejection, Window
+from bcid.protocol import events
+from bcid.protocol.names import Mode
+
+
+class Session:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        opened: jobs.SessionOpened,
+        publish: Callable[[events.Event], None],
+        submit: Callable[[jobs.Job], None],
+        plan: Plan | None,
+    ) -> None:
+        self._classes, self._publish, self._submit = pipeline.classes, publish, submit
+        self._config = pipeline.config
+        self.profile, self.name, self.token, self.store = opened.profile, opened.session, opened.token, opened.store
+        self.mode: Mode = opened.mode
+        self.channel_layout, self.host, self.stream = (
+            opened.channel_layout,
+            opened.checkpoint.host,
+            opened.checkpoint.stream,
+        )
+        self.state, self.created, self.resumed = opened.state, opened.created, opened.resumed
+        self.previous, self.notices = opened.previous, opened.notices
+        self.n_trials, self.tally, self.progress = opened.n_trials, opened.tally, opened.progress
+        self.timer = IdleTimer(opened.state, opened.active_at, opened.tally.n_trials)
+        self._wired_to: Stream | None = None
+        self.trials = TrialQueue(opened.onsets)
+        self.selections = Selections(pipeline.config, opened.selections)
+        self.decoder: Decoder | None = None
+        if opened.channel_layout and opened.progress.model:
+            extractor = pipeline.make_extractor(opened.channel_layout)
+            self.decoder = Decoder(extractor, opened.checkpoint.alignment, opened.progress.model)
+        self.gates = {
+            unit: Gate(pipeline.gate_policy(plan), self.progress.n_labels > 0) for unit in ("trial", "selection")
+        }
+        for unit, state in opened.checkpoint.gates.items():
+            self.gates[unit].restore(state)
+        self.apply(opened.progress)
+
+    def apply(self, progress: jobs.Progress) -> None:
+        self.progress = progress
+        self.tally = replace(self.tally, n_labels=progress.n_session_labels, n_right=progress.n_right)
+        if progress.model and self.decoder:
+            self.decoder.model = progress.model
+        for gate in self.gates.values():
+            gate.follow_up(progress.n_doubted)
+
+    def predict(
+        self, trial: Announced, window: Window, now: float, smooth: Callable[[Floats], Floats] | None = None
+    ) -> tuple[Decoded, Decision | None] | None:
+        """Publishes the prediction. All that can wait until after that is left to `digest`."""
+        decoder = self.decoder
+        assert decoder
+        try:
+            decoded = decoder.decode(window.data)
+            decision = None
+            if self._learns_from(trial) and trial.label is None and trial.selection_id is None:
+                gate = self.gates["trial"]
+                decision = gate.decide(decoded.proba, decoded.row, decoder.model.exemplars, self._calibrated)
+        except Exception as error:
+            self.reject(trial, Rejection("plugin_error", f"the features, head or strategy raised {error!r}"), now)
+            return None
+        proba = (smooth(decoded.proba) if smooth else decoded.proba).tolist()
+        self._publish(
+            events.Prediction(
+                trial_id=trial.trial_id,
+                onset=trial.onset,
+                label=self._classes[proba.index(max(proba))],
+                proba=dict(zip(self._classes, proba, strict=True)),
+                entropy=abs(sum(p * math.log2(p) for p in proba if p > 0)),
+                should_query=decision is not None and decision.should_query,
+                model_version=self.progress.model_version,
+                age=max(now - window.end, 0.0),
+                threshold=decision.threshold if decision else None,
+                selection_id=trial.selection_id,
+                repaired=tuple(window.repaired),
+            )
+        )
+        return decoded, decision
+
+    def record(self, trial: Announced, window: Window, decoded: Decoded, intake: Stream) -> jobs.TrialRecord:
+        return jobs.TrialRecord(
+            trial_id=trial.trial_id,
+            onset=trial.onset,
+            mode=self._mode_of(trial),
+            proba=decoded.proba,
+            summary=decoded.summary,
+            row=decoded.row,
+            span=intake.span(
+                window, self._config.trial.start, None if trial.continuous else self._config.markers.delay
+            ),
+            adapted=self._learns_from(trial),
+            continuous=trial.continuous,
+            named_by_daemon=trial.named_by_daemon,
+            selection_id=trial.selection_id,
+            lit=trial.lit,
+        )
+
+    def digest(
+        self, trial: Announced, window: Window, decoded: Decoded, decision: Decision | None, intake: Stream, now: float
+    ) -> None:
+        assert self.decoder
+        record = self.record(trial, window, decoded, intake)
+        if record.adapted:
+            try:
+                self.decoder.adapt(decoded.summary, decoded.proba if trial.continuous else None)
+            except Exception:
+                record = replace(record, adapted=False)
+        question = self._commit("trial", decision, decoded.row)
+        self.n_trials += 1
+        self.tally.n_trials += 1
+        if self._wired_to is not intake:
+            self._wired_to = intake
+            self._submit(jobs.StoreWiring(intake.wiring(self._config.stream)))
+        pieces = intake.unstored_signal(window, record.span)
+        self._submit(jobs.StoreTrial(record, pieces, self._checkpoint(), trial.label, question, now))
+        for label in trial.early_labels:
+            self._submit(jobs.Perform(None, label, now, is_known=True))
+        self.conclude(self.selections.resolve(trial, now, (decoded, self.decoder.model)), now)
+
+    def reject(self, trial: Announced, rejection: Rejection, now: float) -> None:
+        self._publish(events.TrialRejected(trial.trial_id, trial.onset, rejection.reason, rejection.detail))
+        if trial.overlapping:
+            return
+        self.tally.n_rejected += 1
+        self._submit(jobs.StoreRejection(trial.trial_id, trial.onset, rejection.reason))
+        self.conclude(self.selections.resolve(trial, now, None), now)
+
+    def conclude(self, outcome: Outcome | None, now: float) -> None:
+        if outcome is None:
+            return
+        definition, decision = outcome.definition, None
+        if self.mode == "learn" and outcome.n_trials and outcome.reason != "cancelled" and definition.label is None:
+            with contextlib.suppress(Exception):  # A faulty strategy costs the question, not the choice.
+                decision = self.gates["selection"].decide(outcome.proba, calibrated=self._calibrated)
+        question = self._commit("selection", decision, None, outcome.n_attempts)
+        proba = dict(zip(definition.options, outcome.proba.tolist(), strict=False))
+        self._publish(
+            events.SelectionEnded(
+                definition.selection_id, outcome.choice, outcome.reason, proba, outcome.n_trials, question is not None
+            )
+        )
+        self._submit(jobs.CloseSelection(definition.selection_id, question, self._checkpoint(), proba, now))
+
+    def abandon(self, why: Rejection, now: float) -> None:
+        """Answers everything in flight. Nothing more is stored, as the store may be the next person's by now."""
+        self._submit = lambda job: None
+        for outcome in self.selections.cancel_all():
+            self.conclude(outcome, now)
+        while self.trials.first():
+            self.reject(self.trials.pop(), why, now)
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether its profile is somebody's, as a fresh one is only from its first trial."""
+        return self.state in (State.CONFIGURED, State.NAMED) or self.n_trials > 0
+
+    @property
+    def _calibrated(self) -> bool:
+        return self.progress.calibration == "calibrated"
+
+    def _learns_from(self, trial: Announced) -> bool:
+        return self._mode_of(trial) == "learn" and not trial.overlapping
+
+    def _mode_of(self, trial: Announced) -> Mode:
+        """Practice is decided when a trial is announced. Freezing takes hold at once."""
+        return "practice" if trial.practice else "frozen" if self.mode == "frozen" else "learn"
+
+    def _commit(self, unit: str, decision: Decision | None, row: Floats | None, n_trials: int = 1) -> Decision | None:
+        """The decision, if it was to ask."""
+        if decision is None:
+            return None
+        self.gates[unit].commit(decision, row, self._calibrated, n_trials)
+        self.tally.n_asked += decision.should_query
+        return decision if decision.should_query else None
+
+    def _checkpoint(self) -> jobs.Checkpoint:
+        alignment = self.decoder.alignment if self.decoder else None
+        gates = {unit: gate.state() for unit, gate in self.gates.items()}
+        return jobs.Checkpoint(alignment, gates, self.host, self.stream)

@@ -1,0 +1,90 @@
+"""Trials that were announced and await their signal, and the ids that a session has used."""
+
+import heapq
+import itertools
+from collections import OrderedDict, deque
+from dataclasses import dataclass, field
+
+from bcid.protocol.codec import Refusal
+from bcid.protocol.commands import Label
+
+MAX_WAITING = 4096
+REMEMBERED_IDS = 20_000
+SAME_ONSET = 1e-6
+SAME_CUE = 0.002
+REMEMBERED_CUES = 64
+PATIENCE = 4.0
+"""Seconds past a window's end for which its signal is awaited."""
+LEAST_PATIENCE = 0.9
+"""The same from its announcement, for a stream that runs behind."""
+
+
+@dataclass
+class Announced:
+    trial_id: str
+    onset: float
+    start: float
+    """When its window begins."""
+    deadline: float
+    """When it is rejected if its signal has not come."""
+    practice: bool
+    named_by_daemon: bool
+    label: str | None = None
+    selection_id: str | None = None
+    lit: tuple[str, ...] = ()
+    continuous: bool = False
+    overlapping: bool = False
+    """A continuous window that shares samples with a stored one, and so is only predicted."""
+    early_labels: list[Label] = field(default_factory=list)
+    """Markers that may mean this trial or an earlier session's. The store decides, once it has this one."""
+
+
+class TrialQueue:
+    def __init__(self, onsets: dict[str, float]) -> None:
+        self._onsets = OrderedDict(onsets)
+        self._queue: list[tuple[float, int, Announced]] = []
+        self._order = itertools.count()
+        self._cues: deque[tuple[float, str, bool]] = deque(maxlen=REMEMBERED_CUES)
+        self.waiting: dict[str, Announced] = {}
+        self.by_marker: deque[tuple[str | None, str | None]] = deque(maxlen=MAX_WAITING)
+        """The trial and selection ids that markers have brought."""
+
+    def knows(self, trial_id: str) -> bool:
+        return trial_id in self._onsets
+
+    def is_retry(self, trial_id: str, onset: float | None) -> bool:
+        known = self.waiting[trial_id].onset if trial_id in self.waiting else self._onsets.get(trial_id)
+        if known is not None and onset is not None and abs(onset - known) > SAME_ONSET:
+            raise Refusal("duplicate_id", f"trial {trial_id!r} of this session has the onset {known:.6f}")
+        return known is not None
+
+    def is_new_cue(self, onset: float, label: str, from_marker: bool) -> bool:
+        """A marker sent twice, or beside a command, is one label."""
+        for time, given, was_marker in self._cues:
+            if (from_marker or was_marker) and abs(time - onset) <= SAME_CUE:
+                if given != label:
+                    raise Refusal("conflict", f"a trial with this onset has been cued as {given!r}")
+                return False
+        self._cues.append((onset, label, from_marker))
+        return True
+
+    def remember(self, trial_id: str, onset: float) -> None:
+        self._onsets[trial_id] = onset
+        if len(self._onsets) > REMEMBERED_IDS:
+            self._onsets.popitem(last=False)
+
+    def check_room(self) -> None:
+        if len(self._queue) >= MAX_WAITING:
+            raise Refusal("busy", f"{MAX_WAITING} trials already await their signal")
+
+    def add(self, trial: Announced) -> None:
+        self.remember(trial.trial_id, trial.onset)
+        self.waiting[trial.trial_id] = trial
+        heapq.heappush(self._queue, (trial.start, next(self._order), trial))
+
+    def first(self) -> Announced | None:
+        """All windows have one length, so the one that starts first is the first that can be complete."""
+        return self._queue[0][2] if self._queue else None
+
+    def pop(self) -> Announced:
+        return self.waiting.pop(heapq.heappop(self._queue)[2].trial_id)

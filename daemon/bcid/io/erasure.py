@@ -1,0 +1,55 @@
+"""Removing a person: their profile, their name in other files, and their recordings."""
+
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from bcid.io.recorder.journal import JOURNAL, STATE
+from bcid.storage.database import StoreError
+from bcid.storage.directory import Directory
+from bcid.storage.inspection import peek
+from bcid.storage.session_note import forget_in_notes
+
+
+def recordings_of(directory: Directory, name: str, other_roots: Iterable[Path]) -> list[Path]:
+    """In every folder that a daemon of this state directory has recorded into, and in `other_roots`."""
+    roots = {*directory.recording_folders(), *other_roots}
+    for profile in directory.profiles():
+        # Version 1 noted the folder only among a profile's settings.
+        if root := _settings(directory, profile).get("output", {}).get("record"):
+            roots.add(Path(root))
+    found = {file.parent for root in roots for kind in (JOURNAL, STATE) for file in (root / name).glob(f"*/{kind}")}
+    return sorted({folder.resolve() for folder in found})
+
+
+def delete(directory: Directory, name: str) -> list[str]:
+    """All but the recordings. Gives a line for each thing removed."""
+    for root in {_settings(directory, name).get("output", {}).get("record")} - {None}:
+        directory.add_recording_folder(Path(root))
+    done = [str(file) for file in directory.delete(name)]
+    done += [f"the name from {path}" for path in forget_in_notes(directory, name)]
+    for other in directory.profiles():
+        if _settings(directory, other).get("profile") == name:
+            # Version 1 kept the configured name in everybody's store. Opening one migrates it.
+            with suppress(StoreError), directory.open(other) as store:
+                store.connection.execute("VACUUM")
+                done.append(f"the name from {store.location}")
+    return done
+
+
+def erase(directory: Directory, name: str, recordings: list[Path]) -> list[str]:
+    done = delete(directory, name)
+    for folder in recordings:
+        shutil.rmtree(folder)
+        done.append(str(folder))
+        if not any(folder.parent.iterdir()):
+            folder.parent.rmdir()
+            done.append(str(folder.parent))
+    return done
+
+
+def _settings(directory: Directory, name: str) -> dict:
+    with suppress(StoreError, ValueError), peek(directory.path(name)) as store:
+        return store.fact("settings", {})
+    return {}

@@ -1,0 +1,126 @@
+"""Reads the files and plugins that a configuration names."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bcid.active_learning.scores import streaming_strategy
+from bcid.config.plugins import build, resolve, takes
+from bcid.config.roles import resolve_roles
+from bcid.config.schema import Config
+from bcid.engine.pipeline import Pipeline, check_rate
+from bcid.errors import ConfigError
+from bcid.io.cleaning import read_cleaning
+from bcid.io.priors import read_prior
+
+TUNABLE = ("gate", "stopping", "review", "log")
+FEATURES_VERSION = 1
+"""Raise it when a built-in extractor or the filters change, so that stored profiles are rebuilt."""
+
+
+def load_pipeline(config: Config, folder: Path) -> Pipeline:
+    """Plugin files count from `folder`, the configuration's own."""
+
+    def plugin(key: str, kind: str, name: str, settings: dict[str, Any]) -> partial[Any]:
+        try:
+            return resolve(kind, name, settings, folder)
+        except ConfigError as error:
+            raise ConfigError(f"{key}: {error}") from None
+
+    gate, review, stopping, n_classes = config.gate, config.review, config.stopping, len(config.classes)
+    try:
+        strategy = streaming_strategy(build(plugin("gate.strategy", "strategies", gate.strategy, gate.settings)))
+    except ValueError as error:
+        raise ConfigError(f"gate.strategy: {error}") from None
+    try:
+        if gate.threshold is not None:
+            strategy.check_threshold(gate.threshold, n_classes)
+    except ValueError as error:
+        raise ConfigError(f"gate.threshold: {error}") from None
+    rule = None if stopping.rule == "none" else plugin("stopping.rule", "stopping", stopping.rule, stopping.settings)
+    try:
+        if rule:
+            build(rule, n_classes=n_classes)
+    except ConfigError as error:
+        raise ConfigError(f"stopping.rule: {error}") from None
+    if config.stream.rate:
+        check_rate(config, config.stream.rate)
+    prior = read_prior(config.model.prior) if config.model.prior else None
+    if prior:
+        prior.check_task(config)
+    extractor = plugin("features.extractor", "features", config.features.extractor, config.features.settings)
+    head = plugin("model.head", "heads", config.model.head, config.model.settings)
+    if prior:
+        _check_prior_is_used(config, extractor, head)
+    return Pipeline(
+        config=config,
+        folder=folder,
+        extractor=extractor,
+        head=head,
+        gate_strategy=strategy,
+        review_strategy=build(plugin("review.strategy", "strategies", review.strategy, review.settings)),
+        stopping_rule=rule,
+        cleaning=read_cleaning(config.preprocessing),
+        prior=prior,
+        signature=_signature(config, extractor, folder),
+    )
+
+
+def retune(pipeline: Pipeline, config: Config) -> Pipeline:
+    """The pipeline with those tables of `config` that a running daemon can take up."""
+    tuned = load_pipeline(
+        pipeline.config.model_copy(update={name: getattr(config, name) for name in TUNABLE}), pipeline.folder
+    )
+    return replace(
+        tuned,
+        extractor=pipeline.extractor,
+        cleaning=pipeline.cleaning,
+        prior=pipeline.prior,
+        signature=pipeline.signature,
+    )
+
+
+def _check_prior_is_used(config: Config, extractor: partial[Any], head: partial[Any]) -> None:
+    if not takes(extractor, "prior"):
+        raise ConfigError(
+            f"model.prior: it would have no effect, as the extractor {config.features.extractor!r} takes no `prior`"
+        )
+    if not (getattr(extractor.func, "prior_shapes_rows", True) or takes(head, "belief")):
+        raise ConfigError(
+            f"model.prior: it would have no effect, as the head {config.model.head!r} learns from labels alone."
+            ' Use model.head = "auto", or leave the prior out'
+        )
+
+
+def _signature(config: Config, extractor: partial[Any], folder: Path) -> str:
+    name = config.features.extractor
+    file = name.rpartition(".py")[0]
+    inputs = [
+        FEATURES_VERSION,
+        list(config.classes),
+        config.preprocessing.model_dump(exclude={"artifact_limit"}),
+        (config.trial.start, config.trial.stop),
+        (extractor.func.__name__, folder / Path(f"{file}.py").expanduser() if file else name, extractor.keywords),
+        config.model.prior,
+    ]
+    if not _names_give_the_roles(config):
+        inputs.append(config.class_roles)
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=_content).encode()).hexdigest()
+
+
+def _names_give_the_roles(config: Config) -> bool:
+    with suppress(ValueError):
+        return config.class_roles == resolve_roles(config.paradigm, config.classes, {})
+    return False
+
+
+def _content(value: Any) -> str:
+    """A file counts by what it holds, wherever it lies."""
+    if isinstance(value, Path) and value.is_file():
+        with value.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return repr(value)

@@ -1,0 +1,1 @@
+"""A session's recording: its files, and the thread that writes them."""

@@ -1,0 +1,163 @@
+"""Writes one session's recording from a thread of its own. Whatever goes wrong ends the recording, and nothing else."""
+
+import json
+import os
+import shutil
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+from pydantic import BaseModel
+
+from bcid.config.schema import Config
+from bcid.errors import ConfigError
+from bcid.io.recorder import brainvision
+from bcid.io.recorder.annotations import Annotations
+from bcid.io.recorder.journal import CONFIG, JOURNAL, STAMP_TYPE, STATE, Entry, Header, part_path
+from bcid.preprocessing.description import StreamDescription
+
+WRITE_EVERY = 0.25
+MARK_EVERY = 2.0
+"""The marker file is written anew when labels change, as they come after their trials and can be taken back."""
+MAX_QUEUED_BYTES = 64 << 20
+ENTRY_BYTES = 400
+RESERVE_BYTES = 128 << 20
+"""Left free, because the labels may be stored on the same disk."""
+
+
+def prepare_folder(root: Path) -> None:
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"output.record: cannot make the folder {root}: {error.strerror}") from None
+    if not os.access(root, os.W_OK | os.X_OK):
+        raise ConfigError(f"output.record: cannot write to {root}")
+
+
+class Recorder:
+    def __init__(self, folder: Path, header: Header, config: Config, state: bytes | str) -> None:
+        """`state` is the profile as the recording begins, or why that could not be had."""
+        self.folder, self._header, self._config, self._state = folder, header, config, state
+        self.fault: str | None = None
+        self._queue: deque[tuple[Entry, int]] = deque()
+        self._n_queued = self._n_taken = 0
+        """In bytes. Each is changed by one thread."""
+        self._annotations, self._unmarked, self._next_marking = Annotations(), False, 0.0
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        self._thread.start()
+
+    def note(self, entry: Entry, n_bytes: int = 0) -> None:
+        """Never waits. `samples` come with their arrays, and `layout` says how the header file describes them."""
+        if self._n_queued - self._n_taken > MAX_QUEUED_BYTES:
+            self.fault = self.fault or "the disk does not keep up"
+        if self.fault is None and not self._closing.is_set():
+            self._n_queued += n_bytes + ENTRY_BYTES
+            self._queue.append((entry, n_bytes + ENTRY_BYTES))
+
+    def close(self, patience: float = 0.0) -> bool:
+        """Whether everything has been written within `patience` seconds. If not, that goes on."""
+        self._closing.set()
+        self._thread.join(patience)
+        return not self._thread.is_alive()
+
+    def _run(self) -> None:
+        try:
+            self._begin()
+            is_last = False
+            while not is_last:
+                is_last = self._closing.wait(WRITE_EVERY) or self.fault is not None
+                self._check_space()
+                self._write_queued(is_last)
+            if not any(part.n_samples for part in self._annotations.parts):
+                shutil.rmtree(self.folder)
+        except Exception as error:
+            self.fault = getattr(error, "strerror", None) or str(error)
+            self._queue.clear()
+
+    def _begin(self) -> None:
+        if isinstance(self._state, str):
+            raise OSError(self._state)
+        self.folder.parent.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=0o700)
+        self._check_space(len(self._state))
+        _append(self.folder / STATE, self._state)
+        self._state = b""
+        _append(self.folder / CONFIG, tomli_w.dumps(self._config.model_dump(mode="json", exclude_none=True)).encode())
+        _append(self.folder / JOURNAL, _line(self._header))
+
+    def _check_space(self, needed: int = 0) -> None:
+        if shutil.disk_usage(self.folder).free < RESERVE_BYTES + needed:
+            raise OSError(f"the disk is nearly full, and its last {RESERVE_BYTES >> 20} MiB are left for the labels")
+
+    def _write_queued(self, is_last: bool) -> None:
+        """The signal first, so that the journal never tells of samples that are not there."""
+        signal: dict[int, list[Entry]] = {}
+        lines = []
+        for _ in range(len(self._queue)):
+            entry, n_bytes = self._queue.popleft()
+            self._n_taken += n_bytes
+            match entry:
+                case ("samples", now, data, stamps):
+                    signal.setdefault(len(self._annotations.parts) - 1, []).append((data, stamps))
+                    self._annotations.samples(len(stamps))
+                    entry = ("samples", now, len(stamps))
+                case ("layout", *layout):
+                    self._write_header(*layout)
+                    continue
+                case ("connect", _, StreamDescription() as description):
+                    self._annotations.connect(description)
+                    self._unmarked, self._next_marking = True, 0.0
+                case ("outcome", outcome):
+                    self._annotations.outcome(outcome)
+                    self._unmarked |= outcome.announced
+                case ("labels", changes):
+                    self._annotations.labels(changes)
+                    self._unmarked = True
+            lines.append(_line(entry))
+        for index, chunks in signal.items():
+            data, stamps = (np.concatenate(arrays) for arrays in zip(*chunks, strict=True))
+            _append(part_path(self.folder, index, ".eeg"), data.astype(brainvision.SAMPLE_TYPE, copy=False).tobytes())
+            _append(part_path(self.folder, index, ".stamps"), stamps.astype(STAMP_TYPE, copy=False).tobytes())
+        _append(self.folder / JOURNAL, b"".join(lines))
+        if self._unmarked and (is_last or time.monotonic() >= self._next_marking):
+            self._unmarked, self._next_marking = False, time.monotonic() + MARK_EVERY
+            for index in range(len(self._annotations.parts)):
+                path = part_path(self.folder, index, ".vmrk")
+                _replace(path, brainvision.marker_text(path.stem, self._markers(index)))
+
+    def _write_header(self, rate: float, names: tuple[str, ...], microvolts: list[float | None]) -> None:
+        path = part_path(self.folder, len(self._annotations.parts) - 1, ".vhdr")
+        _replace(path, brainvision.header_text(path.stem, rate, names, microvolts))
+
+    def _markers(self, index: int) -> Iterator[tuple[str, str, int]]:
+        for sample in self._annotations.parts[index].resumptions:
+            yield "New Segment", "", sample
+        for trial in self._annotations.trials.values():
+            if trial.part == index:
+                kind = "Rejected" if trial.reason else "Practice" if trial.practice else "Trial"
+                yield kind, trial.reason or trial.label or "unlabelled", trial.sample
+
+
+def _line(value: Any) -> bytes:
+    return f"{json.dumps(value, default=_fields, separators=(',', ':'))}\n".encode()
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return value.model_dump(mode="json", exclude_none=True) if isinstance(value, BaseModel) else vars(value)
+
+
+def _append(path: Path, content: bytes) -> None:
+    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+
+
+def _replace(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}")
+    _append(partial, text.encode())
+    partial.replace(path)

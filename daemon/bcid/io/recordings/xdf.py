@@ -1,0 +1,119 @@
+"""XDF files, as LabRecorder writes them."""
+
+import gzip
+import logging
+from pathlib import Path
+from typing import Any
+
+import pyxdf
+
+from bcid.errors import InputError
+from bcid.io.lsl.outlets import EVENTS, PREDICTIONS
+from bcid.io.recordings.recording import Markers, Recording, Wanted
+from bcid.io.recordings.xdf_clocks import ChunkEnds, Stream, clock_problem
+from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.markers import sample_marker
+from bcid.preprocessing.settings import MIN_RATE, StreamSettings
+
+# pyxdf logs a traceback for a cut-off file and then loads it up to the cut, which is what is wanted.
+logging.getLogger("pyxdf").addHandler(logging.NullHandler())
+logging.getLogger("pyxdf").propagate = False
+
+
+def read_xdf(path: Path, settings: StreamSettings, marker_stream: str | None, wanted: Wanted | None) -> Recording:
+    chunk_ends = ChunkEnds()
+    with path.open("rb") if path.suffix.lower() == ".xdf" else gzip.open(path) as file:
+        # pyxdf's dejittering would spread lost samples over the whole recording.
+        streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False, on_chunk=chunk_ends.note)
+    eeg = _eeg_stream(streams, settings)
+    start = eeg["time_stamps"][0]
+    # What the daemon said during the recording would pass for class markers and JSON markers.
+    others = [s for s in streams if s is not eeg and _field(s, "name") not in (PREDICTIONS, EVENTS)]
+    sources = _chosen_markers(others, marker_stream, wanted)
+    markers = [(float(time - start), text) for source in sources.values() for time, text in source]
+    stamps = eeg["time_stamps"] - start
+    problem = clock_problem(path, chunk_ends, eeg, [s for s in others if _field(s, "name") in sources])
+    if problem and wanted and any(wanted(text) for _, text in markers):
+        raise InputError(problem)
+    return Recording(_describe(eeg), eeg["time_series"], stamps, markers, tuple(sources), problem)
+
+
+def _child(node: Any, key: str) -> Any:
+    return node[key][0] if isinstance(node, dict) and node.get(key) else None
+
+
+def _text(node: Any, key: str) -> str:
+    value = _child(node, key)
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _field(stream: Stream, key: str) -> str:
+    return _text(stream["info"], key)
+
+
+def _rate(stream: Stream) -> float:
+    return float(_field(stream, "nominal_srate") or 0)
+
+
+def _listing(streams: list[Stream]) -> str:
+    entries = (f"{_field(s, 'name')!r} ({_field(s, 'type')}, {len(s['time_stamps'])} samples)" for s in streams)
+    return ", ".join(entries) or "no stream"
+
+
+def _eeg_stream(streams: list[Stream], settings: StreamSettings) -> Stream:
+    signals = [s for s in streams if _field(s, "channel_format") != "string" and len(s["time_stamps"])]
+    if settings.name:
+        found = [s for s in signals if _field(s, "name") == settings.name]
+    else:
+        found = [s for s in signals if _field(s, "type").lower() == "eeg"]
+    if len(found) > 1 and settings.host:
+        found = [s for s in found if _field(s, "hostname").lower() == settings.host.lower()]
+    if not found:
+        sought = f"named {settings.name!r}" if settings.name else "of type EEG"
+        raise InputError(f"has no signal {sought}; it holds {_listing(streams)}. Choose one with stream.name")
+    if len(found) > 1:
+        raise InputError(f"has several EEG streams: {_listing(found)}. Choose one with stream.name or stream.host")
+    return found[0]
+
+
+def _channels(stream: Stream) -> list[Any]:
+    n = int(_field(stream, "channel_count"))
+    listed = (_child(_child(stream["info"], "desc"), "channels") or {}).get("channel", [])
+    return listed if len(listed) == n else [None] * n
+
+
+def _describe(stream: Stream) -> StreamDescription:
+    channels = _channels(stream)
+    return StreamDescription(
+        _field(stream, "name"),
+        _rate(stream),
+        tuple(_text(channel, "label") or _text(channel, "name") for channel in channels),
+        tuple(_text(channel, "type") for channel in channels),
+        tuple(_text(channel, "unit") for channel in channels),
+        _field(stream, "hostname"),
+    )
+
+
+def _markers(stream: Stream) -> Markers:
+    labels = _describe(stream).labels
+    samples = zip(stream["time_stamps"], stream["time_series"], strict=True)
+    return [(time, sample_marker(sample, labels)) for time, sample in samples]
+
+
+def _chosen_markers(streams: list[Stream], name: str | None, wanted: Wanted | None) -> dict[str, Markers]:
+    if name:
+        named = [stream for stream in streams if _field(stream, "name") == name]
+        if not named:
+            raise InputError(f"has no marker stream named {name!r}; it holds {_listing(streams)}")
+        # A stimulus program that was restarted leaves several streams of one name.
+        return {name: [marker for stream in named for marker in _markers(stream)]}
+    sources: dict[str, Markers] = {}
+    for stream in streams:
+        is_text = _field(stream, "channel_format") == "string"
+        if is_text or _rate(stream) == 0 or (_rate(stream) < MIN_RATE and "marker" in _field(stream, "type").lower()):
+            sources.setdefault(_field(stream, "name"), []).extend(_markers(stream))
+    fitting = [source for source, markers in sources.items() if wanted and any(wanted(m[1]) for m in markers)]
+    if len(fitting) > 1:
+        raise InputError(f"has class markers in {' and '.join(map(repr, fitting))}. Choose one with markers.name")
+    # With no match, every marker is returned, so that the caller can list what is there.
+    return {source: sources[source] for source in fitting or sources if sources[source]}

@@ -1,0 +1,138 @@
+"""The engine and its slow side in one process, fed from recordings. Every job is done before the next trial."""
+
+import secrets
+from collections import deque
+from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from bcid.active_learning.gate import Plan
+from bcid.engine import jobs
+from bcid.engine.engine import Engine
+from bcid.engine.pipeline import Pipeline
+from bcid.errors import BcidError, ConfigError, InputError
+from bcid.io.recordings import Recording
+from bcid.offline.script import Cue, Script
+from bcid.protocol.codec import Reply
+from bcid.protocol.commands import AnnounceTrial, Command, SetMode
+from bcid.protocol.events import Envelope, Event
+from bcid.storage.database import in_memory
+from bcid.storage.store import Store
+from bcid.worker.job_handler import JobHandler
+from bcid.worker.profile import Profile
+from bcid.worker.rebuild import reconcile
+from bcid.worker.sessions import begin_session
+
+CHUNK_SECONDS = 1.0
+PAUSE_BETWEEN_FILES = 100.0
+
+
+class OfflineRunner:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        store: Store | None = None,
+        name: str = "offline",
+        plan: Plan | None = None,
+        lasting: bool = False,
+    ) -> None:
+        """Begins a session in `store`, by default an empty one. A `lasting` one gets signal and checkpoints."""
+        store = store or Store(in_memory(), "memory")
+        reconcile(store, pipeline, name)
+        self._jobs: deque[jobs.Job] = deque()
+        self._results: deque[jobs.Result] = deque()
+        self._events: deque[Event] = deque()
+        self._last_reply: Reply = {}
+        self.profile = Profile(name, store, pipeline, begin_session(store), self._results.append, checkpoints=lasting)
+        self._handler = JobHandler(self.profile, self._results.append)
+        self.now = self.file_start = 0.0
+        """The time, and the time at which the current file began."""
+        self.file = 0
+        self.on_job: Callable[[jobs.Job], None] | None = None
+        self.engine = Engine(pipeline, self, secrets.token_hex(4), self.profile.opened(), self.now, plan, lasting)
+
+    def publish(self, event: Event, envelope: Envelope) -> None:
+        self._events.append(event)
+
+    def reply(self, ticket: jobs.Ticket, reply: Reply) -> None:
+        self._last_reply = reply
+
+    def submit(self, job: jobs.Job) -> None:
+        self._jobs.append(job)
+
+    def command(self, command: Command) -> Reply:
+        """Takes effect at once, also between two events of `play`."""
+        self.engine.command("offline", command, self.now)
+        self._settle()
+        return self._last_reply
+
+    def play(self, script: Script, skipped: Container[str | None] = ()) -> Iterator[Event]:
+        """Further trials of the selections in `skipped`, which may grow meanwhile, are predicted and teach nothing."""
+        for index, (path, recording, cues) in enumerate(zip(script.paths, script.recordings, script.cues, strict=True)):
+            self.file = index
+            self.engine.connect(recording.description, self.now)
+            self._settle()
+            if self.engine.refusal:
+                raise (InputError if index else ConfigError)(f"{path}: {self.engine.refusal}")
+            yield from self._play_file(recording, deque(cues), skipped)
+
+    def advance(self) -> Iterator[Event]:
+        """Resolves every trial that can be."""
+        while True:
+            while self._events:
+                yield self._events.popleft()
+            if not self.engine.step(self.now):
+                return
+            self._settle()
+
+    def close(self) -> None:
+        self.profile.store.close()
+
+    def _play_file(self, recording: Recording, cues: deque[Cue], skipped: Container[str | None]) -> Iterator[Event]:
+        self.file_start, trial = self.now, self.engine.pipeline.config.trial
+        stamps = recording.stamps + self.file_start
+        size = max(1, round(CHUNK_SECONDS * recording.description.rate))
+        # Whether a selection's next trial is shown depends on all the signal before it.
+        times = [cue.time for cue in cues if getattr(cue.command, "selection_id", None)]
+        firsts = np.union1d(np.arange(0, len(stamps), size), np.fmax.accumulate(recording.stamps).searchsorted(times))
+        firsts = firsts[firsts < len(stamps)]
+        arrivals = np.maximum.reduceat(stamps, firsts).tolist()
+        for (first, stop), arrival in zip(pairwise([*firsts.tolist(), len(stamps)]), arrivals, strict=True):
+            self._announce(cues, arrival, skipped)
+            self.now = max(self.now, arrival)
+            self.engine.samples(recording.data[first:stop], stamps[first:stop], self.now)
+            yield from self.advance()
+        self.engine.disconnect(self.now)
+        self._announce(cues, np.inf, skipped)
+        self.now += max(trial.stop, 0) + PAUSE_BETWEEN_FILES
+        yield from self.advance()
+
+    def _announce(self, cues: deque[Cue], until: float, skipped: Container[str | None]) -> None:
+        while cues and (time := cues[0].time + self.file_start) <= until:
+            command = cues.popleft().command
+            if isinstance(command, AnnounceTrial):
+                command = command.model_copy(update={"onset": time})
+            is_skipped = isinstance(command, AnnounceTrial) and command.selection_id in skipped
+            for each in (SetMode(mode="practice"), command, SetMode(mode="learn")) if is_skipped else (command,):
+                self.engine.command(None, each, time)
+                self._settle()
+
+    def _settle(self) -> None:
+        while self._jobs:
+            job = self._jobs.popleft()
+            if self.on_job:
+                self.on_job(job)
+            self._handler.handle(job)
+            if self._handler.fault:
+                raise BcidError(self._handler.fault)
+            while self._results:
+                self.engine.apply(self._results.popleft(), self.now)
+
+
+def quiet_runner(
+    pipeline: Pipeline, store: Store | None = None, name: str = "offline", lasting: bool = False
+) -> OfflineRunner:
+    """A `Rig` that asks for no label, and does not judge the calibration."""
+    return OfflineRunner(replace(pipeline, stopping_rule=None), store, name, Plan(labels=0, trials=0), lasting)

@@ -1,0 +1,1 @@
+"""One folder for each paradigm. Nothing outside asks which it serves."""

@@ -1,0 +1,63 @@
+"""What a recording needs from the worker: the profile as a session begins, and each change to its labels."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bcid.engine import jobs
+from bcid.storage.database import StoreError, copy_to_memory, explained
+from bcid.worker.profile import Profile
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenedForRecording(jobs.SessionOpened):
+    copy: bytes | str
+    """The store without its signal, or why it could not be copied."""
+    own_sessions: frozenset[str]
+
+
+@dataclass(frozen=True)
+class LabelsChanged(jobs.Result):
+    changes: dict[str, str | None]
+
+
+class LabelChangeTracker:
+    def __init__(self) -> None:
+        self._labels: dict[str, str] = {}
+        self._step = 0
+
+    def amend(self, results: list[jobs.Result], profile: Profile) -> None:
+        """Call it with each job's results, before the next job."""
+        for index, result in enumerate(results):
+            if isinstance(result, jobs.SessionOpened):
+                results[index] = self._begin(result, profile)
+        with suppress(StoreError), explained(profile.store.location):  # The next job catches up.
+            if changes := self._catch_up(profile):
+                results.append(LabelsChanged(changes))
+
+    def _begin(self, opened: jobs.SessionOpened, profile: Profile) -> OpenedForRecording:
+        self._labels, self._step, path = {}, 0, Path(profile.store.location)
+        try:
+            with explained(path), closing(copy_to_memory(path, with_signal=False)) as copy:
+                self._catch_up(profile)
+                sessions = frozenset(session["name"] for session in profile.store.sessions())
+                return OpenedForRecording(**vars(opened), copy=copy.serialize(), own_sessions=sessions)
+        except StoreError as error:
+            return OpenedForRecording(**vars(opened), copy=str(error), own_sessions=frozenset())
+
+    def _catch_up(self, profile: Profile) -> dict[str, str | None]:
+        store = profile.store
+        step, fresh = store.fact("step", 0), store.labelled(self._step)
+        was_undone = len(fresh) != step - self._step
+        found = {
+            trial["id"]: trial["label"]
+            for trial in (store.labelled() if was_undone else fresh)
+            if trial["sitting"] == profile.session_key
+        }
+        gone = dict.fromkeys(self._labels.keys() - found.keys() if was_undone else ())
+        changes = gone | {name: label for name, label in found.items() if self._labels.get(name) != label}
+        self._step = step
+        if was_undone:
+            self._labels.clear()
+        self._labels |= found
+        return changes

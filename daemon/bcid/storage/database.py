@@ -1,0 +1,174 @@
+"""A profile's SQLite file: how it is opened, and how it is copied."""
+
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from bcid.errors import BcidError, InputError
+from bcid.storage import receipt, spool
+from bcid.storage.paths import give_to_folders_owner
+from bcid.storage.schema import APPLICATION_ID, RECORD_TABLES, VERSION, migrate, version_of
+
+CHECK_SIGNAL_BELOW_BYTES = 256 << 20
+"""Past this size the start-up check passes over the signal, which only a rebuild reads."""
+KEPT_LOG_BYTES = 16 << 20
+FULL_BELOW_BYTES = 1 << 20
+ENDINGS = ("", "-wal", "-shm", "-journal", receipt.SUFFIX, spool.SUFFIX)
+"""Of the files that make up a store."""
+
+
+class StoreError(BcidError):
+    """A store cannot be opened, read or written."""
+
+
+class UnreadableStore(StoreError):
+    """A store is damaged or of another version, so trying again is of no use."""
+
+    exit_code = InputError.exit_code
+
+
+@contextmanager
+def explained(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, OSError) as error:
+        raise StoreError(f"the store {path} cannot be used: {error}{_likely_cause(Path(path))}") from error
+    except sqlite3.DatabaseError as error:
+        raise UnreadableStore(
+            f"the store {path} is damaged ({error}). It was left as it is: restore a copy, or use another profile"
+        ) from error
+
+
+def in_memory(version: int = VERSION) -> sqlite3.Connection:
+    connection = _connect(":memory:")
+    migrate(connection, version)
+    return connection
+
+
+def open_database(path: Path) -> sqlite3.Connection:
+    """For writing. The caller holds the profile's lock, and has checked the file."""
+    with explained(path):
+        if not path.exists():
+            with closing(in_memory()) as empty, saving(empty, path):
+                pass
+        connection = _connect(path)
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute(f"PRAGMA journal_size_limit = {KEPT_LOG_BYTES}")
+            migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+def open_read_only(path: Path, check: bool = True) -> sqlite3.Connection:
+    with explained(path):
+        connection = _connect(f"{path.resolve().as_uri()}?mode=ro")
+        try:
+            _check_format(connection, path)
+            if check:
+                _check_pages(connection, path)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+def copy_to_memory(path: Path, with_signal: bool) -> sqlite3.Connection:
+    """One consistent moment of a store, which a daemon may be writing."""
+    with closing(open_read_only(path)) as source:
+        copy = in_memory(version_of(source))
+    with explained(path):
+        copy.execute("ATTACH ? AS source", (f"{path.resolve().as_uri()}?mode=ro",))
+        copy.execute("BEGIN")
+        for table in (*RECORD_TABLES, "signal") if with_signal else RECORD_TABLES:
+            copy.execute(f"INSERT INTO {table} SELECT * FROM source.{table}")
+        copy.execute("COMMIT")
+        copy.execute("DETACH source")
+        migrate(copy)
+    return copy
+
+
+@contextmanager
+def saving(source: sqlite3.Connection, path: Path) -> Iterator[sqlite3.Connection]:
+    """A private, self-contained copy, which appears whole at the new `path` when the block ends, or not at all."""
+    partial = partial_of(path)
+    with explained(path):
+        remove(partial)
+        partial.touch(mode=0o600, exist_ok=False)
+        try:
+            give_to_folders_owner(partial)
+            with closing(_connect(partial)) as target:
+                source.backup(target)
+                target.execute("PRAGMA journal_mode = DELETE")
+                migrate(target)
+                yield target
+            # SQLite would apply a log that a deleted store of this name has left.
+            remove(path)
+            partial.replace(path)
+        finally:
+            remove(partial)
+
+
+def partial_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def remove(path: Path) -> list[Path]:
+    """The files that there were."""
+    files = [file for ending in ENDINGS if os.path.lexists(file := Path(f"{path}{ending}"))]
+    for file in files:
+        file.unlink(missing_ok=True)
+    return files
+
+
+def check_thoroughly(connection: sqlite3.Connection) -> None:
+    """For a file from elsewhere: every page and index, and nothing in it but what bcid puts there."""
+    layout = "SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite_%'"
+    with closing(in_memory(version_of(connection))) as empty:
+        if {sql for (sql,) in connection.execute(layout)} != {sql for (sql,) in empty.execute(layout)}:
+            raise sqlite3.DatabaseError("its tables are not those of a bcid profile")
+    _require_ok(connection, "integrity_check(1)")
+
+
+def _likely_cause(path: Path) -> str:
+    """SQLite's own words for these are as vague as "disk I/O error"."""
+    with suppress(OSError, StopIteration):
+        place = next(each for each in (path, *path.parents) if os.path.lexists(each))
+        if hasattr(os, "statvfs") and os.statvfs(place).f_flag & os.ST_RDONLY:
+            return " (the disk is read-only)"
+        if shutil.disk_usage(place).free < FULL_BELOW_BYTES:
+            return " (the disk is full)"
+        if not os.access(place, os.R_OK | os.W_OK):
+            return f" (you may not write to {place}: use sudo or its owner's account, or set state_dir)"
+    return ""
+
+
+def _connect(target: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(target, uri=isinstance(target, str), isolation_level=None, timeout=2.0)
+    connection.row_factory = sqlite3.Row
+    return connection
+
+
+def _check_format(connection: sqlite3.Connection, path: Path) -> None:
+    if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise sqlite3.DatabaseError("it is not a bcid profile")
+    if not 1 <= (version := version_of(connection)) <= VERSION:
+        raise UnreadableStore(
+            f"the store {path} has format version {version}, and this bcid reads up to {VERSION}; upgrade bcid"
+        )
+
+
+def _check_pages(connection: sqlite3.Connection, path: Path) -> None:
+    small = path.stat().st_size < CHECK_SIGNAL_BELOW_BYTES
+    for scope in ("1",) if small else RECORD_TABLES:
+        _require_ok(connection, f"quick_check({scope})")
+
+
+def _require_ok(connection: sqlite3.Connection, check: str) -> None:
+    if (verdict := connection.execute(f"PRAGMA {check}").fetchone()[0]) != "ok":
+        raise sqlite3.DatabaseError(verdict.splitlines()[-1])

@@ -1,0 +1,172 @@
+"""The state directory: one store a profile, and the locks that keep each to one user."""
+
+import hashlib
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
+
+import structlog
+from filelock import FileLock, Timeout
+
+from bcid.config.schema import Config
+from bcid.errors import ConfigError
+from bcid.protocol.names import check_profile_name
+from bcid.storage.database import StoreError, explained, open_database, partial_of, remove
+from bcid.storage.inspection import check_contents, describe_loss, peek
+from bcid.storage.paths import give_to_folders_owner, state_directory
+from bcid.storage.store import Store
+
+SUFFIX = ".sqlite"
+RECORDING_FOLDERS = "recording-folders.json"
+
+log = structlog.get_logger()
+
+
+def dated_name() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+
+
+class Directory:
+    def __init__(self, configured: Path | None) -> None:
+        self.root = state_directory(configured)
+
+    def path(self, profile: str) -> Path:
+        return self.root / "profiles" / f"{check_profile_name(profile)}{SUFFIX}"
+
+    def existing(self, profile: str) -> Path:
+        if profile not in (names := self.profiles()):
+            raise StoreError(f"{self.root} has no profile {profile!r}; it has {', '.join(names) or 'none'}")
+        return self.path(profile)
+
+    def profiles(self) -> list[str]:
+        # Unlike a glob, this does not pass a forbidden folder off as an empty one.
+        with explained(self.root):
+            try:
+                files = list((self.root / "profiles").iterdir())
+            except FileNotFoundError:
+                return []
+        return sorted(file.stem for file in files if file.suffix == SUFFIX and _is_profile_name(file.stem))
+
+    def last_used(self) -> dict[str, float]:
+        """When each profile was last written to, in Unix time."""
+        times: dict[str, float] = {}
+        for name in self.profiles():
+            for ending in ("", "-wal"):
+                # Reading a store leaves an empty log behind.
+                with suppress(OSError):
+                    if (found := Path(f"{self.path(name)}{ending}").stat()).st_size or not ending:
+                        times[name] = max(times.get(name, 0.0), found.st_mtime)
+        return times
+
+    @contextmanager
+    def locked(self, profile: str, patience: float = 0.0) -> Iterator[Path]:
+        path = self.path(profile)
+        self.folder("profiles")
+        with self._lock(profile, patience, f"profile {profile!r} is in use by another bcid, which holds {path}"):
+            yield path
+
+    def claimed(self, config: Config, patience: float) -> AbstractContextManager[None]:
+        """Turns a second daemon at one address away before it touches the first one's note."""
+        address = config.zmq.commands
+        busy = f"zmq.commands: {address} is in use by another bcid, which keeps its profiles in {self.root}"
+        return self._lock(f".{digest(address)}", patience, busy)
+
+    @contextmanager
+    def open(self, profile: str, patience: float = 0.0) -> Iterator[Store]:
+        """Creates the profile if it is new."""
+        if not self.path(profile).exists():
+            for other in self.profiles():
+                if other.casefold() == profile.casefold():
+                    raise ConfigError(
+                        f"profile {profile!r} differs only in case from {other!r}; use that, or another name"
+                    )
+        with self.locked(profile, patience) as path:
+            if path.exists():
+                # Through a read-only connection, so that a damaged file is never written to.
+                with peek(path, check=True) as unopened:
+                    check_contents(unopened)
+            with closing(open_database(path)) as connection:
+                store = Store(connection, str(path), gives_receipts=True)
+                if (n_lost := store.n_lost_steps()) is not None:
+                    log.error(loss := describe_loss(n_lost), profile=profile)
+                    with store.transaction(durable=True):
+                        store.set_facts(losses=[*store.fact("losses", []), loss])
+                yield store
+
+    def delete(self, profile: str) -> list[Path]:
+        """The files that there were."""
+        with self.locked(profile) as path, explained(path):
+            lock = self.root / "locks" / profile
+            removed = [*remove(path), *remove(partial_of(path)), lock]
+            lock.unlink(missing_ok=True)
+            return removed
+
+    def recording_folders(self) -> list[Path]:
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            return [Path(folder) for folder in json.loads((self.root / RECORDING_FOLDERS).read_bytes())["folders"]]
+        return []
+
+    def add_recording_folder(self, folder: Path) -> None:
+        """So that a person's recordings can be found when they are to be erased."""
+        with self._lock(".recording-folders", 3.0, f"{self.root} is busy"), explained(self.root):
+            folders = sorted(map(str, {*self.recording_folders(), folder}))
+            write_whole(self.root / RECORDING_FOLDERS, json.dumps({"version": 1, "folders": folders}).encode())
+
+    @contextmanager
+    def _lock(self, name: str, patience: float, busy: str) -> Iterator[None]:
+        path = self.folder("locks") / name
+        lock = FileLock(path, mode=0o600)
+        with explained(self.root):
+            try:
+                lock.acquire(timeout=patience)
+            except Timeout:
+                raise StoreError(busy) from None
+        try:
+            give_to_folders_owner(path)
+            yield
+        finally:
+            lock.release()
+
+    def folder(self, name: str) -> Path:
+        with explained(self.root):
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not (folder := self.root / name).is_dir():
+                folder.mkdir(mode=0o700, exist_ok=True)
+                give_to_folders_owner(folder)
+        return folder
+
+
+def _is_profile_name(name: str) -> bool:
+    try:
+        return bool(check_profile_name(name))
+    except ValueError:
+        return False
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    # So a session can be resumed on a full disk.
+    if path.exists() and path.read_bytes() == content:
+        return
+    partial = path.with_suffix(".partial")
+    partial.touch(mode=0o600)
+    give_to_folders_owner(partial)
+    partial.write_bytes(content)
+    _sync(partial)
+    partial.replace(path)
+    _sync(path.parent)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

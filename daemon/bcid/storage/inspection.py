@@ -1,0 +1,96 @@
+"""What a store holds, and whether it makes sense. SQLite checks its own pages, but not the values in them."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bcid.engine.pipeline import ChannelLayout
+from bcid.protocol.commands import OpenSelection
+from bcid.storage.database import explained, open_read_only
+from bcid.storage.receipt import read_receipt
+from bcid.storage.store import Store, floats
+
+
+@dataclass(frozen=True)
+class Summary:
+    labels: Counter[str]
+    n_set_aside: int
+    losses: list[str]
+    n_trials: int
+    n_sessions: int
+    last_trial: float | None
+    n_bytes: int
+    channel_layout: ChannelLayout | None
+    settings: dict[str, Any]
+
+
+@contextmanager
+def peek(path: Path, check: bool = False) -> Iterator[Store]:
+    """One moment of a store, read without its lock."""
+    with closing(open_read_only(path, check)) as connection, explained(path):
+        connection.execute("BEGIN")
+        yield Store(connection, str(path))
+
+
+def summarize(path: Path, check: bool = False) -> Summary:
+    receipt = read_receipt(path)  # First, as a daemon may be writing.
+    with peek(path, check) as store, _as_damage():
+        lost = store.n_lost_steps(receipt)
+        sessions = store.sessions()
+        return Summary(
+            labels=Counter(trial["label"] for trial in store.labelled()),
+            n_set_aside=store.n_set_aside(),
+            losses=store.fact("losses", []) + ([] if lost is None else [describe_loss(lost)]),
+            n_trials=store.n_trials(),
+            n_sessions=len(sessions),
+            last_trial=max((session["last_trial"] or 0 for session in sessions), default=None),
+            n_bytes=sum(file.stat().st_size for file in (path, Path(f"{path}-wal")) if file.exists()),
+            channel_layout=store.channel_layout(),
+            settings=_without_none(store.fact("settings", {})),
+        )
+
+
+def describe_loss(n_steps: int) -> str:
+    what = f"up to {n_steps} acknowledged labels or undos" if n_steps else "its last acknowledged changes"
+    return f"The profile has lost {what}: its -wal file was damaged or removed, or an older copy took its place."
+
+
+def check_contents(store: Store) -> None:
+    """Raises `StoreError` unless a session can be opened from what is stored."""
+    with explained(store.location), _as_damage():
+        for (value,) in store.connection.execute("SELECT value FROM facts"):
+            json.loads(value)
+        for session in store.sessions():
+            store.checkpoint_of(session)
+        for (definition,) in store.connection.execute("SELECT definition FROM selections"):
+            OpenSelection.model_validate_json(definition)
+        channel_layout, classes, labelled = store.channel_layout(), store.fact("classes", []), store.labelled()
+        if len(labelled) + store.n_set_aside() != store.n_labels() or (labelled and not channel_layout):
+            raise ValueError("labels have lost their trials")
+        for trial in labelled:
+            row, width = floats(trial["row"]), len(floats(labelled[0]["row"]))
+            is_whole = len(row) == width and len(floats(trial["proba"])) == len(classes)
+            if not (is_whole and np.isfinite(row).all() and trial["label"] in classes):
+                raise ValueError(f"the labelled trial {trial['id']!r} is garbled")
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error:
+        raise
+    except Exception as error:
+        raise sqlite3.DatabaseError(str(error).partition("\n")[0]) from error
+
+
+def _without_none(table: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in table.items() if value is not None}
+    return {key: _without_none(value) if isinstance(value, dict) else value for key, value in kept.items()}

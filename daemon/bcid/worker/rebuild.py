@@ -1,0 +1,176 @@
+"""Fits a stored profile to the current settings, or says why that cannot be done."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import structlog
+
+from bcid.arrays import Floats, NamedArrays
+from bcid.config.schema import Config
+from bcid.engine.jobs import Checkpoint
+from bcid.engine.learner import early_trials, is_refresh
+from bcid.engine.pipeline import ChannelLayout, Pipeline
+from bcid.errors import ConfigError
+from bcid.features.base import Extractor
+from bcid.features.holding import adapted
+from bcid.preprocessing.path import SignalPath
+from bcid.storage.database import StoreError
+from bcid.storage.store import Record, Store, floats, window_offset
+from bcid.worker.wiring import check_wiring
+
+log = structlog.get_logger()
+
+
+def task_of(pipeline: Pipeline) -> dict[str, Any]:
+    """What a label means. No stored signal can serve another."""
+    config = pipeline.config
+    return {"paradigm": config.paradigm, "classes": sorted(config.classes), "frequencies": config.ssvep.frequencies}
+
+
+def is_current(store: Store, pipeline: Pipeline) -> bool:
+    """Whether the stored rows are those that the pipeline gives."""
+    return store.fact("task") == task_of(pipeline) and _made_with(store) == _makes(pipeline)
+
+
+def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
+    """Afterwards the stored rows are those that the pipeline gives. If it raises, the store is unchanged."""
+    settings = pipeline.config.model_dump(mode="json", exclude={"zmq", "state_dir", "profile"})
+    try:
+        if store.n_labels():
+            check_wiring(store, pipeline.config.stream)
+        if not is_current(store, pipeline):
+            with store.transaction(durable=True):
+                _fit_to(store, pipeline, profile)
+                store.set_facts(settings=settings)
+    except ConfigError as error:
+        raise ConfigError(
+            f"profile {profile!r} cannot serve these settings: {str(error).rstrip('.')}. It is unchanged."
+            " Put the earlier settings back (`bcid profile show` lists them), or name a new `profile`"
+        ) from None
+    if store.fact("settings") != settings:
+        # They are only for the operator to read, so a full disk need not stop the session.
+        with suppress(StoreError), store.transaction():
+            store.set_facts(settings=settings)
+
+
+def reset_channel_layout(store: Store, channel_layout: ChannelLayout | None) -> None:
+    """Only for a profile without labels."""
+    store.forget_rows()
+    store.signal.clear()
+    store.set_channel_layout(channel_layout)
+
+
+def stored_windows(store: Store, path: SignalPath, config: Config, session: int) -> Iterator[tuple[Record, Floats]]:
+    """A session's trials whose signal is there, cut as `config` says and filtered by `path`.
+
+    Raises if a labelled trial never held that window.
+    """
+    for trial in list(store.trials(session)):
+        if trial["segment"] is None or not (trial["has_signal"] or trial["label"] is not None):
+            continue
+        moved = config.trial.start - trial["window_start"]
+        moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
+        shift, margin = round(moved * path.rate), trial["margin"]
+        first = trial["first"] + shift
+        # Two roundings can put a window that ends where the stored signal does one sample beyond it.
+        first -= first + path.n_samples == trial["stop"] + 1 and shift > -margin
+        stop = first + path.n_samples
+        excerpt = None
+        if first >= 0:
+            # A window that moves back past the margin takes its lead-in along. A slower filter takes what there is.
+            earliest = max(0, first - path.lead_in)
+            needed = max(earliest, trial["lead_in"] + min(0, shift + margin))
+            excerpt = store.signal.excerpt(trial["segment"], earliest, needed, stop, len(path.electrodes))
+        if excerpt is not None:
+            yield trial, path.refilter(excerpt, len(excerpt) - path.n_samples, tuple(json.loads(trial["repaired"])))
+        elif trial["step"] is not None and (shift < -margin or stop > trial["stop"]):
+            begins = window_offset(trial) - margin / path.rate
+            ends = begins + (trial["stop"] - trial["first"] + margin) / path.rate
+            raise ConfigError(
+                f"its trials hold the signal from {begins:.3g} to {ends:.3g} s after their markers, and markers.delay,"
+                " trial.start and trial.stop now ask for more"
+            )
+
+
+def _made_with(store: Store) -> str:
+    return f"{store.fact('signature')} {float(store.fact('delay', 0.0))}"
+
+
+def _makes(pipeline: Pipeline) -> str:
+    return f"{pipeline.signature} {pipeline.config.markers.delay}"
+
+
+def _fit_to(store: Store, pipeline: Pipeline, profile: str) -> None:
+    task, channel_layout, n_labels = task_of(pipeline), store.channel_layout(), store.n_labels()
+    same_task = store.fact("task") == task
+    if n_labels and not same_task:
+        key, stored = next(item for item in store.fact("task").items() if task[item[0]] != item[1])
+        raise ConfigError(f"its labels are for the {key} {stored}, and the configuration has {task[key]}")
+    store.keep_labelled_rows(_made_with(store))
+    store.forget_rows()
+    if same_task and (order := store.fact("classes")) != list(pipeline.classes):
+        store.reorder_probabilities([order.index(name) for name in pipeline.classes])
+    if channel_layout and same_task:
+        log.info("rebuilding the profile for the changed settings", profile=profile, n_labels=n_labels)
+        _rebuild_or_reset(store, pipeline, channel_layout, may_reset=not n_labels)
+        store.restore_kept_rows(_makes(pipeline))
+    else:
+        reset_channel_layout(store, None)
+    if not same_task:
+        store.forget_trials()
+    store.set_facts(
+        task=task, signature=pipeline.signature, delay=pipeline.config.markers.delay, classes=pipeline.classes
+    )
+
+
+def _rebuild_or_reset(store: Store, pipeline: Pipeline, channel_layout: ChannelLayout, may_reset: bool) -> None:
+    try:
+        path = pipeline.stored_signal_path(channel_layout)
+        extractor = pipeline.make_extractor(ChannelLayout.of(path))
+    except ConfigError:
+        if not may_reset:
+            raise
+        reset_channel_layout(store, None)
+        return
+    store.set_channel_layout(ChannelLayout.of(path))
+    previous: NamedArrays | None = None
+    for session in store.sessions():
+        windows = stored_windows(store, path, pipeline.config, session["key"])
+        if (alignment := _rebuild_session(store, extractor, windows, previous, session["key"])) is not None:
+            store.set_checkpoint(session["key"], Checkpoint(alignment))
+            previous = alignment
+
+
+def _rebuild_session(
+    store: Store,
+    extractor: Extractor,
+    windows: Iterator[tuple[Record, Floats]],
+    previous: NamedArrays | None,
+    session: int,
+) -> NamedArrays | None:
+    """The alignment that it ends with, if it had trials."""
+    alignment, n_adapted, n_earlier = extractor.start(previous), 0, store.n_adapted_before(session)
+    early: dict[int, Floats] = {}
+    for trial, window in windows:
+        try:
+            summary = extractor.summarize(window)
+            row = extractor.row(alignment, summary)
+            if not np.isfinite(row).all():
+                raise ValueError("the row is not finite")
+        except Exception as error:
+            if trial["step"] is None:
+                continue
+            raise ConfigError(f"the extractor raised {error!r} on the labelled trial {trial['id']!r}") from error
+        n_adapted += trial["adapted"]
+        is_early = trial["adapted"] and n_adapted <= early_trials(extractor)
+        store.set_row(trial["key"], row, summary if is_early else None)
+        if trial["adapted"]:
+            alignment = adapted(extractor, alignment, summary, floats(trial["proba"]) if trial["continuous"] else None)
+        if is_early:
+            early[trial["key"]] = summary
+            for key, kept in early.items() if is_refresh(n_adapted, n_earlier) else ():
+                store.set_row(key, extractor.row(alignment, kept))
+    return alignment if n_adapted else None
