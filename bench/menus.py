@@ -23,7 +23,7 @@ def menus(settings: dict[str, Any], runs: list[Recording], rest: str) -> Iterato
     """Each menu's end, with the option that was meant."""
     player, ids = Player(settings), map(str, itertools.count())
     config = player.config
-    options = [name for name in config.classes if name != config.rest]
+    options = [name for name in config.classes if name != config.task().rest]
     open_for: dict[str | None, str] = {}
     for index, run in enumerate(runs):
         player.load(run)

@@ -3,7 +3,9 @@
 import copy
 import math
 import pickle
+import tomllib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,16 @@ from bcid.active_learning.draws import PoolStrategy
 from bcid.active_learning.scores import Strategy, fires
 from bcid.active_learning.stopping import CalibrationStatus, StoppingRule
 from bcid.arrays import Floats, Ints
-from bcid.config.plugins import build, resolve
-from bcid.features.base import Extractor, TrialLayout
+from bcid.config.loading import make_config, merge
+from bcid.config.plugins import build, find_paradigm, resolve
+from bcid.errors import Refusal
+from bcid.features.base import Extractor, Fit, TrialLayout
 from bcid.features.head_prior import neutral_prior
+from bcid.features.training import UNLABELLED, TrainingSet
 from bcid.heads.lda import BayesianLDA
 from bcid.heads.snapshot import Head, Snapshot, UniformSnapshot, softmax
+from bcid.paradigms.selection import PredictedTrial, Trained
+from bcid.protocol.commands import OpenSelection
 
 LAYOUT = TrialLayout(
     channels=("Fz", "C3", "Cz", "C4", "Pz", "O1", "Oz", "O2"),
@@ -45,11 +52,44 @@ def check_plugin(
 
     `layout` gives the windows that an extractor is tried on, and the number of classes for every kind.
     """
-    plugin = resolve(kind, name, settings or {}, base_dir)
-    _CHECKS[kind](plugin, layout)
+    if kind == "paradigms":
+        _check_paradigm(name, settings or {}, base_dir, layout)
+    else:
+        _CHECKS[kind](resolve(kind, name, settings or {}, base_dir), layout)
 
 
-def _check_features(plugin: partial[Any], layout: TrialLayout) -> None:
+def _check_paradigm(name: str, settings: Mapping[str, Any], base_dir: Path, layout: TrialLayout) -> None:
+    """On its preset's classes and window. `settings` are those of its own table."""
+    found = find_paradigm(name, base_dir)
+    preset = tomllib.loads(found.preset())
+    _require(preset.get("paradigm") == found.name, "A preset names its paradigm.")
+    config = make_config(merge(preset, {"paradigm": name, found.name: dict(settings)}), base_dir)
+    paradigm, window = config.task(), config.trial
+    _require(set(paradigm.roles.values()) <= set(paradigm.possible_roles), "Each class has a possible role.")
+    shape = {"classes": paradigm.classes, "start": window.start, "n_samples": round(window.duration * layout.rate)}
+    layout = paradigm.layout(replace(layout, **shape, frequencies={}))  # type: ignore[arg-type]
+    plugin = resolve("features", paradigm.name, config.features.settings, base_dir, paradigm.extractor_class())
+    extractor, training, fit = _check_features(plugin, layout)
+    features, head = fit.transform(training.rows), UniformSnapshot(np.arange(len(layout.classes)))
+    selector, options = paradigm.selector(window.duration), paradigm.classes
+    fitted = pickle.loads(pickle.dumps(selector.fit(Trained(extractor, fit, head, features, [], training.y[:0]))))
+    selector.check(selection := OpenSelection(selection_id="s", options=options))
+    evidence = selector.open(selection)
+    for index, (row, proba) in enumerate(zip(training.rows, training.proba, strict=True)):
+        lit: tuple[str, ...] = (options[index % len(options)],)
+        try:
+            selector.check_trial(lit)
+        except Refusal:
+            selector.check_trial(None)
+            lit = ()
+        _require(selector.trial_class(selection, options[0], lit) in layout.classes, "A selection's trial has a class.")
+        evidence.add(PredictedTrial(index * window.duration, lit, row, proba, fitted))
+        proba = evidence.standing().proba
+        is_proba = len(proba) >= len(options) and (proba >= 0).all() and np.isclose(proba.sum(), 1)
+        _require(is_proba, "A selection has a probability for each option, and they sum to one.")
+
+
+def _check_features(plugin: partial[Any], layout: TrialLayout) -> tuple[Extractor, TrainingSet, Fit]:
     extractor, twin = (build(plugin, layout=layout, prior=None) for _ in range(2))
     _require(isinstance(extractor, Extractor), "An extractor derives from bcid.features.base.Extractor.")
     windows = np.random.default_rng(0).normal(scale=10, size=(12, len(layout.channels), layout.n_samples))
@@ -74,8 +114,17 @@ def _check_features(plugin: partial[Any], layout: TrialLayout) -> None:
         again = twin.row(before, twin.summarize(window))
         stateless = np.allclose(again, kept_row) and np.array_equal(row, kept_row)
         _require(stateless, "A row depends on the window and the alignment alone.")
-    for background in (np.array(rows)[:0], np.array(rows)):
-        _require(len(extractor.belief(background).centre) == len(rows[0]), "A belief is as wide as a row.")
+    n_classes = len(layout.classes)
+    for X, y in ((np.array(rows)[:n], np.arange(n // 2) % n_classes) for n in (0, 1, len(rows))):
+        labels, sessions = np.append(y, [UNLABELLED] * (len(X) - len(y))).astype(np.intp), np.ones(len(X), np.intp)
+        proba = np.random.default_rng(0).dirichlet(np.ones(n_classes), len(X))
+        training = TrainingSet(X, labels, proba, sessions, [], X[: len(y)], y, sessions[: len(y)])
+        fit, twins = extractor.fit(copy.deepcopy(training)), pickle.loads(pickle.dumps(twin.fit(training)))
+        features = fit.transform(np.array(rows))
+        _require(features.shape == (len(rows), len(fit.belief.centre)), "A belief is as wide as the features.")
+        _require(np.array_equal(features, twins.transform(np.array(rows))), "A fit depends on its training set alone.")
+        _require(np.allclose(fit.transform(rows[0][None]), features[:1]), "A row's features depend on it alone.")
+    return extractor, training, fit
 
 
 def _check_head(plugin: partial[Any], layout: TrialLayout) -> None:
@@ -165,7 +214,7 @@ def _require(holds: object, promise: str) -> None:
         raise ContractError(promise)
 
 
-_CHECKS: dict[str, Callable[[partial[Any], TrialLayout], None]] = {
+_CHECKS: dict[str, Callable[[partial[Any], TrialLayout], object]] = {
     "features": _check_features,
     "heads": _check_head,
     "strategies": _check_strategy,

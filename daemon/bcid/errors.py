@@ -1,5 +1,9 @@
 """Faults that a user can mend. Each message names the cause and, where there is one, the way forward."""
 
+from typing import Any
+
+MAX_MESSAGE_CHARS = 500
+
 
 class BcidError(Exception):
     exit_code = 1
@@ -15,3 +19,14 @@ class InputError(BcidError):
     """An input file is unusable."""
 
     exit_code = 65
+
+
+class Refusal(Exception):
+    """A client's mistake, or a fault that it must hear of. It becomes an error reply."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code, self.message = code, message[:MAX_MESSAGE_CHARS]
+
+    def reply(self) -> dict[str, Any]:
+        return {"ok": False, "error": {"code": self.code, "message": self.message}}

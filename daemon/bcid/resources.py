@@ -5,7 +5,3 @@ from importlib.resources import files
 
 def read_resource(name: str) -> str:
     return files("bcid").joinpath(name).read_text(encoding="utf-8")
-
-
-def read_preset(paradigm: str) -> str:
-    return read_resource(f"configs/{paradigm}.toml")

@@ -49,6 +49,7 @@ def test_roles_come_from_whole_words_in_any_case(check):
     [
         ("stim/nontarget", "stim/target"),
         ("non-target", "Target"),
+        ("off_target", "hit"),
         ("NonTarget", "TARGET"),
         ("Non Target", "rare"),
         ("no_target", "face"),
@@ -59,7 +60,7 @@ def test_roles_come_from_whole_words_in_any_case(check):
 )
 def test_the_target_is_told_from_the_other_flashes(check, other, target):
     shown = check(P300, other, target)
-    assert shown["roles"] == {other: "nontarget", target: "target"} and shown["selection"]["target"] == target
+    assert shown["roles"] == {other: "nontarget", target: "target"}
 
 
 @pytest.mark.parametrize(

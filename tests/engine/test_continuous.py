@@ -48,7 +48,7 @@ def test_it_predicts_at_the_pace_set_and_rest_gives_no_command(steering):
 def test_overlapping_windows_are_neither_labels_nor_questions_nor_stored(steering):
     assert steering.n_labels == 9 * 4
     assert np.diff([event["onset"] for event in steering.of("prediction") if event["should_query"]]).min() > 0.99
-    assert steering.sessions.profile.store.n_trials() <= 2 * 9 * 4.25
+    assert steering.sessions.handler.store.n_trials() <= 2 * 9 * 4.25
     start = steering.now
     steering.play("left", 2.5)
     first, second = [event["trial_id"] for event in steering.of("prediction") if event["onset"] > start][3:5]

@@ -1,9 +1,13 @@
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from bcid.features.base import unchanged
 from bcid.paradigms.baseline import Response
-from bcid.paradigms.evidence import SEPARATION_PRIOR, SEPARATIONS, ClassEvidence, FlashEvidence, Scatter
+from bcid.paradigms.menus import ClassEvidence, MenuFit, Scatter
+from bcid.paradigms.p300.evidence import SEPARATION_PRIOR, SEPARATIONS, FlashEvidence
+from bcid.paradigms.selection import PredictedTrial
 from bcid.protocol.commands import OpenSelection
 from support.signals import P300, SSVEP
 
@@ -31,7 +35,7 @@ def speller(lab):
 def flashed(scores, groups, belief=SEPARATION_PRIOR, **fields):
     evidence = FlashEvidence(OpenSelection(selection_id="s", options=OPTIONS, **fields), 1, belief)
     for score, lit in zip(scores, groups, strict=True):
-        evidence.add(1 / (1 + np.exp([score, -score])), lit)
+        evidence.add(PredictedTrial(0.0, lit, np.empty(0), 1 / (1 + np.exp([score, -score])), None))
     return evidence
 
 
@@ -71,8 +75,9 @@ def test_overlapping_windows_count_by_their_new_signal():
     evidence = ClassEvidence(
         OpenSelection(selection_id="s", options=["up", "down"]), ("up", "down"), 2.0, None, Scatter()
     )
+    fitted = MenuFit(unchanged, SimpleNamespace(response=lambda row, _: Response(row, 0.0, 30.0)), np.ones(2))
     for onset in (0.0, 0.5, 1.0, 1.5, 2.0):
-        evidence.add(np.array([0.75, 0.25]), Response(np.array([9.0, -9.0]), 0.0, 30.0), onset)
+        evidence.add(PredictedTrial(onset, (), np.array([9.0, -9.0]), np.array([0.75, 0.25]), fitted))
     assert evidence.standing().proba == pytest.approx([0.9, 0.1])
 
 
@@ -93,7 +98,7 @@ def test_one_answer_labels_every_flash_and_one_undo_takes_it_back(lab):
     assert request["selection_id"] == "s" and "trial_id" not in request
     assert it.error("label", selection_id="s", label="Z") == "unknown_option"
     assert [it.ok("label", selection_id="s", label="B")["n_labels"] for _ in range(2)] == [8, 8]
-    assert [trial["label"] for trial in it.sessions.profile.store.labelled()] == [
+    assert [trial["label"] for trial in it.sessions.handler.store.labelled()] == [
         "nontarget",
         "target",
         "nontarget",
@@ -162,4 +167,4 @@ def test_an_ssvep_menu_maps_options_to_classes_and_can_end_with_no_choice(lab):
             it.trial(doing, selection_id=doing)
     assert [event["choice"] for event in it.of("selection")] == ["no", None]
     it.ok("label", selection_id="down", label="no")
-    assert {trial["label"] for trial in it.sessions.profile.store.labelled(12)} == {"down"}
+    assert {trial["label"] for trial in it.sessions.handler.store.labelled(12)} == {"down"}

@@ -162,7 +162,7 @@ def test_after_a_refused_session_nobodys_profile_is_taught(lab, fields, code):
 
 def test_with_no_store_for_the_next_person_trials_are_refused_until_there_is_one(lab, let_pass):
     it = lab(profile="anna")
-    connection = it.sessions.profile.store.connection
+    connection = it.sessions.handler.store.connection
     connection.execute("PRAGMA query_only = ON")
     it.teach(["left"])
     assert it.error("session", profile="ben") == "bad_profile"

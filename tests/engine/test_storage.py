@@ -5,12 +5,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 from bcid.errors import ConfigError
+from bcid.storage.store import stack
 from support.commands import bcid
 from support.signals import P300, RATE, SSVEP, labels_for
 
 
 def fill_disk(it):
-    connection = it.sessions.profile.store.connection
+    connection = it.sessions.handler.store.connection
     connection.execute("PRAGMA query_only = ON")
     return lambda: connection.execute("PRAGMA query_only = OFF")
 
@@ -97,11 +98,9 @@ def test_a_returning_persons_early_rows_are_rebuilt_as_they_would_have_been(lab)
         it.ok("session", profile="anna")
         it.teach(labels_for(3), first_seed=100)
     changed.start(**change)
-    rebuilt, live = (it.sessions.profile for it in (changed, always))
+    rebuilt, live = (stack(it.sessions.handler.store.labelled(), "row", 0) for it in (changed, always))
     # Refiltering from a finite lead-in moves a row by under 0.01, and one refresh too many by over 0.2.
-    assert rebuilt.trainer.rows(rebuilt.store.labelled()) == pytest.approx(
-        live.trainer.rows(live.store.labelled()), abs=0.02
-    )
+    assert rebuilt == pytest.approx(live, abs=0.02)
 
 
 def test_reordering_the_classes_keeps_their_meaning(lab):
@@ -147,7 +146,7 @@ def test_a_profile_without_labels_takes_any_change(lab):
 
 
 def stored_seconds(it):
-    pieces = it.sessions.profile.store.connection.execute("SELECT first, stop FROM signal ORDER BY first").fetchall()
+    pieces = it.sessions.handler.store.connection.execute("SELECT first, stop FROM signal ORDER BY first").fetchall()
     firsts, stops = np.array(pieces).T
     assert (firsts[1:] >= stops[:-1]).all(), "a sample is stored twice"
     return (stops - firsts).sum() / RATE

@@ -14,7 +14,7 @@ from support.rows import Fixed
 
 PLUGINS = ROOT / "plugins"
 EVERY = [(kind, name) for kind, names in BUILT_IN.items() for name in names]
-EVERY += [("features", "band_power.py"), ("stopping", "confident_share.py")]
+EVERY += [("features", "band_power.py"), ("stopping", "confident_share.py"), ("paradigms", "errp.py")]
 THREE_CLASSES = replace(LAYOUT, classes=("left", "right", "rest"))
 
 

@@ -25,6 +25,12 @@ def test_the_examples_run_in_order(page, tmp_path, monkeypatch):
             exec(compile(example, page, "exec"), names)
 
 
+def test_the_paradigm_of_the_manual_keeps_its_contract(tmp_path):
+    (tmp_path / "alpha.py").write_text(blocks("paradigms.md", "python")[0])
+    (tmp_path / "preset.toml").write_text(blocks("paradigms.md", "toml")[0])
+    check_plugin("paradigms", "alpha.py", {"peak": 9.5}, tmp_path)
+
+
 def test_the_configuration_example_names_working_plugins():
     config = tomllib.loads(blocks("plugins.md", "toml")[0])
     for kind, key in (("features", "extractor"), ("stopping", "rule")):

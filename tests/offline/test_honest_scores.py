@@ -166,7 +166,7 @@ def test_nobody_is_scored_against_their_own_prior(data, prior):
 def test_a_prior_of_version_1_opens_and_knows_a_whole_person(prior):
     with np.load("prior.npz") as archive:
         arrays = {name: array for name, array in archive.items() if not name.startswith("__source__")}
-    header = json.loads(arrays["__header__"].tobytes()) | {"version": 1}
+    header = json.loads(arrays["__header__"].tobytes()) | {"version": 1, "frequencies": {}}
     np.savez("prior.npz", **arrays | {"__header__": np.frombuffer(json.dumps(header).encode(), np.uint8)})
     assert "does not tell" in bcid("evaluate", "c.toml", "two_raw.fif", *prior, *QUICK)
     assert "this person's recordings" in bcid("evaluate", "c.toml", "one_raw.fif", *prior, code=65)

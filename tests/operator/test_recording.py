@@ -43,7 +43,7 @@ class RecordedLab(Lab):
         self.connect()
 
     def collect(self):
-        self.tracker.amend(self._fresh, self.sessions.profile)
+        self.tracker.amend(self._fresh, self.sessions.handler)
         self._results.extend(self._fresh)
         self._fresh.clear()
 
@@ -54,7 +54,7 @@ class RecordedLab(Lab):
             if self._results:
                 self.engine.apply(self._results.popleft(), self.now)
             else:
-                self.sessions.handle(self._jobs.popleft())
+                self.sessions.handler.handle(self._jobs.popleft())
                 self.collect()
             while self.engine.step(self.now):
                 pass

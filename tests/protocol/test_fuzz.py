@@ -6,7 +6,8 @@ from collections import Counter
 from typing import get_args
 
 import pytest
-from bcid.protocol.codec import MAX_COMMAND_BYTES, Refusal, encode, parse_command, parse_object
+from bcid.errors import Refusal
+from bcid.protocol.codec import MAX_COMMAND_BYTES, encode, parse_command, parse_object
 from bcid.protocol.commands import AnyCommand
 from support.signals import MOTOR, P300, SSVEP
 

@@ -167,8 +167,8 @@ def test_the_label_of_a_trial_in_flight_at_a_restart_does_not_go_to_the_person_b
 
 
 def test_what_waits_for_a_full_disk_is_bounded_and_cued_trials_come_first(anna, monkeypatch):
-    monkeypatch.setattr("bcid.worker.job_handler.MAX_UNWRITTEN_BYTES", 40_000)
-    store = anna.sessions.profile.store
+    monkeypatch.setattr("bcid.worker.write_queue.MAX_BYTES", 40_000)
+    store = anna.sessions.handler.store
     store.connection.execute("PRAGMA query_only = ON")
     names = [anna.trial("left")["trial_id"] for _ in range(5)]
     anna.teach(["right"])

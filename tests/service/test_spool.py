@@ -10,14 +10,18 @@ from support.signals import P300, labels_for
 
 def spool_jobs(it, n_done):
     """Every job is spooled, and the worker does only the first `n_done`."""
-    spool, numbers, handle = Spool(it.engine.session.store, it.engine.session.name), count(1), it.sessions.handle
+    spool, numbers, handle = (
+        Spool(it.engine.session.store, it.engine.session.name),
+        count(1),
+        it.sessions.handler.handle,
+    )
 
     def take(job):
         spool.add(position := Position("run", next(numbers)), job, min(position.number - 1, n_done))
         if position.number <= n_done and not isinstance(job, Announce):
             handle(job, position)
 
-    it.sessions.handle = take
+    it.sessions.handler.handle = take
 
 
 @pytest.mark.parametrize("n_done", [0, 7, 1000])

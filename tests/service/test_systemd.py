@@ -96,7 +96,7 @@ def test_roots_commands_reach_the_services_store_and_leave_it_the_services(machi
     bcid("keygen", paths.SYSTEM_CONFIGS / "amp")
     lab(profile="ben", state_dir=str(paths.SYSTEM_STATE)).teach(["left"])
     bcid("profile", "show", "anna")
-    files = [*paths.SYSTEM_STATE.rglob("*"), *places.SYSTEM_CONFIGS.iterdir()]
+    files = [*paths.SYSTEM_STATE.rglob("*"), *paths.SYSTEM_CONFIGS.iterdir()]
     assert len(files) > 10 and {file.owner() for file in files} == {"nobody"}
     assert "\nUser=nobody\n" in bcid("install-service", "--print")
 

@@ -6,9 +6,10 @@ from collections import deque
 import numpy as np
 from bcid.config.loading import make_config, merge
 from bcid.engine.engine import Engine
+from bcid.errors import Refusal
 from bcid.io.pipelines import load_pipeline
 from bcid.preprocessing.description import StreamDescription
-from bcid.protocol.codec import Refusal, encode, event_body, parse_command
+from bcid.protocol.codec import encode, event_body, parse_command
 from bcid.service.status import notices_of
 from bcid.storage.uptime import uptime
 from bcid.worker.sessions import SessionManager
@@ -66,7 +67,7 @@ class Lab:
             if self._results:
                 self.engine.apply(self._results.popleft(), self.now)
             elif self._jobs:
-                self.sessions.handle(self._jobs.popleft())
+                self.sessions.handler.handle(self._jobs.popleft())
 
     def ask(self, kind, **fields):
         try:

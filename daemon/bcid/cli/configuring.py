@@ -1,5 +1,7 @@
 """Commands that find an amplifier, and make and check a configuration for it."""
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ import click
 
 from bcid.cli.options import PATH, Decorated, Source, config_argument, console, optional_config_argument
 from bcid.errors import BcidError
-from bcid.protocol.names import PARADIGMS
+from bcid.paradigms import PARADIGMS
 
 
 def _reach_options(command: Decorated) -> Decorated:
@@ -51,7 +53,7 @@ def streams(source: Source | None, scope: str | None, peers: tuple[str, ...], se
 
 
 @click.command()
-@click.argument("paradigm", type=click.Choice(PARADIGMS))
+@click.argument("paradigm", metavar=f"{'|'.join(PARADIGMS)}|PLUGIN")
 @click.option("--live", is_flag=True, help="Fill it in from the amplifier that is streaming now.")
 @click.option("--from", "recording", type=PATH, metavar="FILE", help="Fill it in from a recording.")
 @click.option("--class", "classes", multiple=True, callback=_classes, metavar="NAME=MARKER", help="Once a class.")
@@ -71,19 +73,27 @@ def init(
     seconds: float,
 ) -> None:
     """Print a commented starting configuration. What is left to do goes to standard error."""
-    from bcid.resources import read_preset
+    from bcid.config.plugins import find_paradigm
 
+    try:
+        found = find_paradigm(paradigm)
+    except BcidError as error:
+        raise click.UsageError(str(error)) from None
+    # A plugin's preset cannot know where its file lies.
+    preset = re.sub(
+        r"(?m)^paradigm *=.*", lambda _: f"paradigm = {json.dumps(paradigm, ensure_ascii=False)}", found.preset()
+    )
     if live and recording:
         raise click.UsageError("give --live or --from, not both")
     if ((stream or markers) and not (live or recording)) or ((scope or peers) and not live):
         raise click.UsageError("--stream and --markers go with --live or --from, and --scope and --peer with --live")
     if not (live or recording or classes):
-        click.echo(read_preset(paradigm), nl=False)
+        click.echo(preset, nl=False)
         return
     from bcid.cli import stream_info
     from bcid.offline.starter import Starter
 
-    starter, wanted = Starter(paradigm), {marker for group in classes.values() for marker in group}
+    starter, wanted = Starter(found, preset), {marker for group in classes.values() for marker in group}
     if recording:
         starter.fill(stream_info.in_recording(recording, stream, markers, wanted), classes)
     elif live:
@@ -118,5 +128,7 @@ def check(source: Source, live: bool, seconds: float) -> None:
             raise BcidError(f"the signal is not fit to record: see {', '.join(unfit)} above")
         click.echo("The signal is fit to record.")
         return
-    effective = config.model_copy(update={"state_dir": state_directory(config.state_dir), "roles": config.class_roles})
+    effective = config.model_copy(
+        update={"state_dir": state_directory(config.state_dir), "roles": pipeline.paradigm.roles}
+    )
     click.echo(tomli_w.dumps(effective.model_dump(mode="json", exclude_none=True)), nl=False)

@@ -2,33 +2,22 @@
 
 import difflib
 import tomllib
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from bcid.config.roles import classes_with
+from bcid.config.plugins import find_paradigm
 from bcid.config.schema import Config
-from bcid.config.sections import SsvepSettings
 from bcid.config.unused import refuse_unused
 from bcid.errors import ConfigError
-from bcid.protocol.names import PARADIGMS
-from bcid.resources import read_preset
+from bcid.paradigms import PARADIGMS
 
 MAX_FILE_BYTES = 1 << 20
-SSVEP_BAND = (5.0, 45.0)
-SSVEP_MARGIN = 5.0
-"""Hertz kept beyond a stimulus that widens the band, since its noise is measured on both sides."""
 Table = dict[str, Any]
 M = TypeVar("M", bound=BaseModel)
-
-
-class _Stimuli(BaseModel):
-    """The part of a configuration that the default band depends on."""
-
-    ssvep: SsvepSettings
 
 
 def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
@@ -55,29 +44,33 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
 
 
 def make_config(table: Table, folder: Path, from_shell: Table | None = None) -> Config:
-    paradigm = table.get("paradigm")
-    if paradigm not in PARADIGMS:
-        found = "required" if paradigm is None else f"{paradigm!r} is unknown"
-        raise ConfigError(f"paradigm: {found}; one of {', '.join(PARADIGMS)}, above the first [table]")
-    preset = preset_defaults(paradigm)
-    defaults = dict(preset)
+    name, from_shell = table.get("paradigm"), from_shell or {}
+    if not isinstance(name, str):
+        raise ConfigError(f"paradigm: required; one of {', '.join(PARADIGMS)}, above the first [table]")
+    if ".py" in name:
+        name = str(((Path.cwd() if "paradigm" in from_shell else folder) / Path(name).expanduser()).absolute())
+    try:
+        paradigm = find_paradigm(name)
+    except ConfigError as error:
+        raise ConfigError(f"paradigm: {error}") from None
+    own_table: dict[str, Any] = {paradigm.name: (paradigm.Settings, ...)}
+    own = _validated(create_model("Own", **own_table), {paradigm.name: table.get(paradigm.name, {})})
+    settings = getattr(_anchor_paths(own, folder, from_shell), paradigm.name)
+    preset = paradigm.defaults(settings)
+    defaults, known = dict(preset), [*Config.model_fields, *[paradigm.name] * bool(paradigm.Settings.model_fields)]
     stopping, own_rule = table.get("stopping"), preset.get("stopping", {}).get("rule")
     if isinstance(stopping, dict) and str(stopping.get("rule", own_rule)).lower() != own_rule:
         defaults.pop("stopping", None)  # Its settings are those of the preset's own rule.
-    if paradigm == "ssvep":
-        stimuli = _validated(_Stimuli, {"ssvep": table.get("ssvep", {})}).ssvep.frequencies.values()
-        defaults = merge(defaults, {"preprocessing": {"band": _band_for(stimuli)}})
-    config = _validated(Config, merge(defaults, table))
+    for key, value in table.items():
+        if key not in (*known, *PARADIGMS, paradigm.name):
+            raise ConfigError(_unknown_key([key], known))
+        # Stored configurations may hold another paradigm's table, with nothing in it.
+        if key not in known and (not isinstance(value, dict) or any(value.values())):
+            raise ConfigError(f'{key}: this table is only for paradigm = "{key}"')
+    table = table | {"paradigm": name, paradigm.name: settings.model_dump()}
+    config = _validated(Config, merge(defaults, {key: value for key, value in table.items() if key in known}))
     refuse_unused(config, preset)
-    return _anchor_paths(_with_target(config), folder, from_shell or {})
-
-
-def preset_defaults(paradigm: str) -> Table:
-    # A preset's classes only show what to write.
-    preset = tomllib.loads(read_preset(paradigm))
-    defaults = {key: value for key, value in preset.items() if key not in ("classes", "ssvep")}
-    # Not in the preset's text, or every file from `bcid init` would set the band, and it could not widen.
-    return merge(defaults, {"preprocessing": {"band": SSVEP_BAND}}) if paradigm == "ssvep" else defaults
+    return _anchor_paths(config, folder, from_shell)
 
 
 def parse_override(text: str) -> Table:
@@ -119,21 +112,7 @@ def _validated(model: type[M], table: Table) -> M:
     try:
         return model.model_validate(table)
     except ValidationError as error:
-        raise ConfigError("\n".join(dict.fromkeys(_explain(detail) for detail in error.errors()))) from None
-
-
-def _band_for(stimuli: Collection[float]) -> tuple[float, float]:
-    low, high = SSVEP_BAND
-    slowest, fastest = min(stimuli, default=low), max(stimuli, default=high)
-    return slowest / 2 if slowest < low else low, fastest + SSVEP_MARGIN if fastest > high else high
-
-
-def _with_target(config: Config) -> Config:
-    """With `selection.target` naming the class whose role is target."""
-    targets = classes_with("target", config.class_roles)
-    if len(targets) != 1:
-        return config
-    return config.model_copy(update={"selection": config.selection.model_copy(update={"target": targets[0]})})
+        raise ConfigError("\n".join(dict.fromkeys(_explain(detail, model) for detail in error.errors()))) from None
 
 
 def _anchor_paths(model: M, folder: Path, from_shell: Table) -> M:
@@ -149,16 +128,13 @@ def _anchor_paths(model: M, folder: Path, from_shell: Table) -> M:
     return model.model_copy(update={name: anchored(name, value) for name, value in model})
 
 
-def _explain(detail: ErrorDetails) -> str:
+def _explain(detail: ErrorDetails, model: Any) -> str:
     location = [str(part) for part in detail["loc"]]
     key = ".".join(part for part in location if "[" not in part)
     if detail["type"] == "extra_forbidden":
-        allowed = _keys(location[:-1])
-        close = difflib.get_close_matches(location[-1].lower(), allowed, n=1)
-        hint = f" (did you mean {close[0]}?)" if close else ""
-        if location[-1] in Config.model_fields and len(location) > 1:
-            hint = " (top-level keys go above the first [table])"
-        return f"{key}: unknown key{hint}; allowed here: {', '.join(allowed)}"
+        for part in location[:-1]:
+            model = model.model_fields[part].annotation
+        return _unknown_key(location, list(model.model_fields))
     if key == "classes" and detail["type"] == "too_short":
         return 'classes: needs at least two lines such as left = "2", each a class name and the marker that means it'
     if detail["type"] == "missing":
@@ -169,8 +145,9 @@ def _explain(detail: ErrorDetails) -> str:
     return f"{key}: {message}" + ("" if isinstance(detail["input"], dict) else f" (got {detail['input']!r})")
 
 
-def _keys(location: list[str]) -> list[str]:
-    model: Any = Config
-    for part in location:
-        model = model.model_fields[part].annotation
-    return list(model.model_fields)
+def _unknown_key(location: list[str], allowed: list[str]) -> str:
+    close = difflib.get_close_matches(location[-1].lower(), allowed, n=1)
+    hint = f" (did you mean {close[0]}?)" if close else ""
+    if location[-1] in Config.model_fields and len(location) > 1:
+        hint = " (top-level keys go above the first [table])"
+    return f"{'.'.join(location)}: unknown key{hint}; allowed here: {', '.join(allowed)}"

@@ -1,4 +1,4 @@
-"""Finds a feature extractor, head, strategy or stopping rule by name, and validates its settings."""
+"""Finds a paradigm, feature extractor, head, strategy or stopping rule by name, and validates its settings."""
 
 import hashlib
 import importlib.util
@@ -15,13 +15,12 @@ from typing import Any, get_type_hints
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from bcid.errors import ConfigError
+from bcid.paradigms import PARADIGMS
+from bcid.paradigms.base import Paradigm
 
 BUILT_IN = {
-    "features": {
-        "motor_imagery": "bcid.paradigms.motor_imagery.features:MotorImagery",
-        "p300": "bcid.paradigms.p300.features:P300",
-        "ssvep": "bcid.paradigms.ssvep.features:Ssvep",
-    },
+    "paradigms": {name: f"bcid.paradigms.{name}" for name in PARADIGMS},
+    "features": {name: f"bcid.paradigms.{name}" for name in PARADIGMS},
     "heads": {
         "auto": "bcid.heads.mixture_softmax:BayesianMixtureSoftmax",
         "lda": "bcid.heads.lda:BayesianLDA",
@@ -48,24 +47,27 @@ BUILT_IN = {
 OFFERED = frozenset({"layout", "prior", "belief", "n_classes", "num_classes"})
 """Constructor parameters that the engine fills. `num_classes` is the stopping rules' spelling of `n_classes`."""
 
-_MARKS = {"features": ("summarize",), "heads": ("snapshot",), "strategies": ("score", "rank"), "stopping": ("check",)}
+_MARKS = {
+    "paradigms": ("selector",),
+    "features": ("summarize",),
+    "heads": ("snapshot",),
+    "strategies": ("score", "rank"),
+    "stopping": ("check",),
+}
 """A class is a plugin of a kind if it has one of these methods."""
 
 
-def resolve(kind: str, name: str, settings: Mapping[str, Any], base_dir: Path) -> partial[Any]:
+def find_paradigm(name: str, base_dir: Path = Path()) -> type[Paradigm]:
+    return _checked("paradigms", name, base_dir)[0]
+
+
+def resolve(kind: str, name: str, settings: Mapping[str, Any], base_dir: Path, plugin: Any = None) -> partial[Any]:
     """The plugin's class with its validated settings bound.
 
     `name` is a built-in, an entry point in the group `bcid.<kind>`, or "file.py" or "file.py:Class" under `base_dir`.
+    It is not looked up if `plugin` is given.
     """
-    try:
-        plugin = _find(kind, name, base_dir)
-        if not _is_plugin(plugin, kind):
-            raise ConfigError(f"The {kind} plugin {name!r} is not a class with a method {' or '.join(_MARKS[kind])}.")
-        hints = get_type_hints(plugin.__init__, include_extras=True)
-    except ConfigError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise ConfigError(f"The {kind} plugin {name!r} failed to load: {type(error).__name__}: {error}") from error
+    plugin, hints = _checked(kind, name, base_dir, plugin)
     where = f"The {kind} plugin {name!r}"
     parameters = {key: each for key, each in _parameters(plugin).items() if key not in OFFERED}
     for key in settings:
@@ -95,9 +97,24 @@ def takes(plugin: partial[Any], parameter: str) -> bool:
     return parameter in _parameters(plugin.func)
 
 
+def _checked(kind: str, name: str, base_dir: Path, plugin: Any = None) -> tuple[Any, dict[str, Any]]:
+    """The class, and its constructor's annotations."""
+    try:
+        plugin = plugin or _find(kind, name, base_dir)
+        if not _is_plugin(plugin, kind):
+            raise ConfigError(f"The {kind} plugin {name!r} is not a class with a method {' or '.join(_MARKS[kind])}.")
+        return plugin, get_type_hints(plugin.__init__, include_extras=True)
+    except ConfigError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f"The {kind} plugin {name!r} failed to load: {type(error).__name__}: {error}") from error
+
+
 def _find(kind: str, name: str, base_dir: Path) -> Any:
     if name.lower() in BUILT_IN[kind]:
-        return pkgutil.resolve_name(BUILT_IN[kind][name.lower()])
+        found = pkgutil.resolve_name(BUILT_IN[kind][name.lower()])
+        found = _class_in(found, "", "paradigms") if inspect.ismodule(found) else found
+        return found.extractor_class() if kind == "features" else found
     file, _, class_name = (name, "", "") if name.endswith(".py") else name.rpartition(":")
     if file.endswith(".py"):
         return _class_in(_load(_anchor(Path(file), base_dir)), class_name, kind)

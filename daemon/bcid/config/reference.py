@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from bcid.config.loading import preset_defaults
+from bcid.config.plugins import find_paradigm
 from bcid.config.schema import Config
-from bcid.protocol.names import PARADIGMS
+from bcid.paradigms import PARADIGMS
 
 INTRODUCTION = """\
 # Configuration
@@ -31,8 +31,7 @@ right = ["T2", 4]
 - Paths count from the file's folder, and those in `--set` from the working directory.
 - Markers that are numbers match by value: `"2"`, `2` and `"2.000"` are one marker.
 - A window is `round((stop - start) * rate)` samples, from the sample nearest `onset + markers.delay + start`.
-- A change of `[preprocessing]`, `[features]` or `[model]`, or a shorter window, rebuilds a profile from its stored
-  signal. A longer window, other classes or other frequencies need a new profile.
+- [Changing settings](service.md#changing-settings) says what a change does to a stored profile.
 - Exit codes: 0 done, 2 usage, 65 unusable input file, 78 bad configuration, 1 anything else.
 """
 ROLES = """\
@@ -67,13 +66,15 @@ such as `left_or_right`, `hands_feet` or `not_rest`, is refused until `[roles]` 
 
 
 def reference() -> str:
-    presets: dict[str, Any] = {name: preset_defaults(name) for name in PARADIGMS}
+    paradigms = [find_paradigm(name) for name in PARADIGMS]
+    presets = {each.name: each.defaults(each.Settings.model_construct()) for each in paradigms}
     tables = {
         name: field.annotation
         for name, field in Config.model_fields.items()
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
     }
     top = {name: field for name, field in Config.model_fields.items() if name not in tables}
+    tables |= {each.name: each.Settings for each in paradigms if each.Settings.model_fields}
     parts = [INTRODUCTION, f"## Top level\n\n{_table(top, {})}", ROLES]
     for name, model in tables.items():
         given = {paradigm: preset.get(name, {}) for paradigm, preset in presets.items()}

@@ -4,19 +4,20 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from bcid.config import sections
-from bcid.config.roles import classes_with, resolve_roles
-from bcid.features.roles import Role
-from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
+from bcid.config.plugins import find_paradigm
+from bcid.paradigms.base import Paradigm
 from bcid.preprocessing.settings import PreprocessingSettings, Section, StreamSettings
-from bcid.protocol.names import Paradigm, check_profile_name
+from bcid.protocol.names import check_profile_name
 
 
 class Config(Section):
-    paradigm: Paradigm
-    """`motor_imagery`, `p300` or `ssvep`. It supplies the defaults."""
+    model_config = ConfigDict(extra="allow")  # The paradigm's own table. Loading refuses any other.
+
+    paradigm: str
+    """`motor_imagery`, `p300`, `ssvep`, or [a plugin's](paradigms.md) name or `.py` file. It supplies the defaults."""
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
     """Whose model this is. Left out, each session gets a fresh, dated profile."""
     state_dir: Path | None = None
@@ -25,7 +26,7 @@ class Config(Section):
         Annotated[str, Field(min_length=1, max_length=128)], Annotated[sections.Markers, Field(min_length=1)]
     ] = Field(min_length=2, max_length=64)
     """Class name to the marker, or list of markers, that means it."""
-    roles: dict[str, Role] = Field(default_factory=dict)
+    roles: dict[str, str] = Field(default_factory=dict)
     """Class name to [what it is](#roles), where the name does not plainly say."""
 
     stream: StreamSettings = StreamSettings()
@@ -39,7 +40,6 @@ class Config(Section):
     review: sections.ReviewSettings = sections.ReviewSettings()
     selection: sections.SelectionSettings = sections.SelectionSettings()
     control: sections.ControlSettings = sections.ControlSettings()
-    ssvep: sections.SsvepSettings = sections.SsvepSettings()
     zmq: sections.ZmqSettings = sections.ZmqSettings()
     output: sections.OutputSettings = sections.OutputSettings()
     log: sections.LogSettings = sections.LogSettings()
@@ -59,39 +59,13 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
-    def _roles_are_clear(self) -> Self:
-        roles, target = self.class_roles, self.selection.target
-        if self.paradigm == "p300" and target in roles and "target" not in roles.values():
-            raise ValueError(f'roles.{target}: give the role "target" to this class or another')
-        return self
-
-    @model_validator(mode="after")
-    def _frequencies_fit_the_classes(self) -> Self:
-        frequencies = self.ssvep.frequencies
-        if self.paradigm != "ssvep":
-            if frequencies:
-                raise ValueError('ssvep.frequencies: only for paradigm = "ssvep"')
-            return self
-        if unknown := [name for name in frequencies if name not in self.classes]:
-            raise ValueError(f"ssvep.frequencies.{unknown[0]}: not a class; the classes are {', '.join(self.classes)}")
-        if missing := [name for name in self.classes if name not in frequencies and name != self.rest]:
-            raise ValueError(f"ssvep.frequencies.{missing[0]}: required; only the class whose role is rest has none")
-        if len(set(frequencies.values())) < len(frequencies):
-            raise ValueError("ssvep.frequencies: two classes have the same frequency")
-        return self
-
-    @model_validator(mode="after")
-    def _filters_pass_the_stimuli(self) -> Self:
-        (low, high), notches = self.preprocessing.band, self.preprocessing.notch
-        for name, frequency in self.ssvep.frequencies.items():
-            stimulus = f"the stimulus of {name!r} at {frequency:g} Hz"
-            if not low <= frequency <= high:
-                raise ValueError(
-                    f"preprocessing.band: {low:g} to {high:g} Hz removes {stimulus}. Widen it, or leave it out"
-                    " and it will fit the stimuli"
-                )
-            if near := [notch for notch in notches if abs(notch - frequency) <= NOTCH_HALF_WIDTH]:
-                raise ValueError(f"preprocessing.notch: {near[0]:g} Hz also removes {stimulus}. Move the stimulus")
+    def _fits_the_paradigm(self) -> Self:
+        task = self.task()
+        task.check_filters(self.preprocessing, self.stream.rate)
+        if self.trial.every and task.is_time_locked:
+            raise ValueError(
+                f"trial.every: {task.name} is locked to its stimulus, so it cannot be decoded continuously"
+            )
         return self
 
     @model_validator(mode="after")
@@ -102,23 +76,20 @@ class Config(Section):
             )
         return self
 
-    @model_validator(mode="after")
-    def _continuous_control_fits(self) -> Self:
-        if self.trial.every and self.paradigm == "p300":
-            raise ValueError("trial.every: a P300 is locked to its stimulus, so it cannot be decoded continuously")
-        return self
-
-    @property
-    def class_roles(self) -> dict[str, Role]:
-        """Every class's role."""
-        target = self.selection.target
-        is_set = self.paradigm == "p300" and target != sections.SelectionSettings().target
-        return resolve_roles(self.paradigm, self.classes, self.roles, target if is_set else None)
-
-    @property
-    def rest(self) -> str | None:
-        """The class that means "no choice" to selections and "no command" to continuous control."""
-        return next(iter(classes_with("rest", self.class_roles)), None)
+    def task(self) -> Paradigm:
+        """The paradigm with these classes and settings."""
+        paradigm, given, target = find_paradigm(self.paradigm), self.roles, self.selection.target
+        if target != sections.SelectionSettings().target:
+            if "target" not in paradigm.possible_roles:
+                raise ValueError(f"selection.target: it would have no effect, as {paradigm.name} has no target class")
+            if target not in self.classes:
+                raise ValueError(
+                    f"selection.target: {target!r} is not a class; the classes are {', '.join(self.classes)}"
+                )
+            if given.get(target, "target") != "target":
+                raise ValueError(f"selection.target: [roles] says that {target!r} is {given[target]!r}")
+            given = {**given, target: "target"}
+        return paradigm(paradigm.Settings(**(self.model_extra or {}).get(paradigm.name, {})), self.classes, given)
 
     @property
     def marker_classes(self) -> dict[str, str | None]:

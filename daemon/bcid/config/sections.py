@@ -63,7 +63,7 @@ class FeatureSettings(Section):
     """How a window becomes a feature row."""
 
     extractor: str
-    """`motor_imagery`, `p300`, `ssvep`, a plugin's name or a `.py` file."""
+    """A paradigm's name, for its own extractor, a plugin's name or a `.py` file."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """The extractor's own settings."""
 
@@ -144,13 +144,6 @@ class ControlSettings(Section):
     """Seconds for which it must stay there."""
     refractory: float = Field(default=2.0, ge=0)
     """Seconds after a command in which no other begins."""
-
-
-class SsvepSettings(Section):
-    """The stimuli of an SSVEP task."""
-
-    frequencies: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
-    """Class to frequency in Hz, for every class except rest. The default `preprocessing.band` widens to fit."""
 
 
 class ZmqSettings(Section):

@@ -27,8 +27,6 @@ def _unused(config: Config) -> Iterator[tuple[str, str, str]]:
     if config.trial.every is None:
         for key in type(config.control).model_fields:
             yield "control", key, "[control] is for continuous control. Set trial.every, or leave it out"
-    if config.paradigm != "p300":
-        yield "selection", "target", 'it is only for paradigm = "p300". Leave it out'
     # A budget of 1 and a trickle of 0 say just what happens.
     if config.gate.threshold is not None and config.gate.budget < 1:
         yield "gate", "budget", "gate.threshold takes its place. Leave one of them out"

@@ -7,13 +7,12 @@ from typing import NamedTuple
 from bcid.engine.lifecycle import State
 from bcid.engine.pauses import Pause
 from bcid.engine.session import Session
-from bcid.engine.trial_queue import MAX_WAITING, SAME_ONSET
-from bcid.protocol.codec import Refusal
-from bcid.protocol.commands import AnnounceTrial, Command, OpenSelection, SetMode, Targeted
+from bcid.engine.trial_queue import MAX_CLOCK_DISTANCE, MAX_WAITING, SAME_ONSET
+from bcid.errors import Refusal
+from bcid.protocol.commands import AnnounceTrial, Command, OpenSelection, SetMode
 
 RETRY_SECONDS = 5.0
 """For this long, a cued trial without an onset that repeats one of the last session is taken for its retry."""
-MAX_CLOCK_DISTANCE = 120.0
 
 
 class Admitted(NamedTuple):
@@ -28,8 +27,6 @@ class Admission:
         self.session_start = -math.inf
         self._admitted: deque[Admitted] = deque(maxlen=MAX_WAITING)
         self._earlier: list[Admitted] = []
-        self.refused: deque[str | None] = deque(maxlen=MAX_WAITING)
-        """A label for one of these ids must not go to an earlier person who had it too."""
 
     def begin(self, session_start: float) -> None:
         """A trial that was announced ahead of time is the last session's, although its onset lies in this one."""
@@ -40,15 +37,10 @@ class Admission:
             if (each.arrival + RETRY_SECONDS if each.trial.onset is None else each.trial.onset) >= session_start
         ]
         self._admitted.clear()
-        self.refused.clear()
 
     def check(self, command: Command, session: Session, pause: Pause, now: float) -> None:
         if session.state is State.CLOSED and isinstance(command, AnnounceTrial | OpenSelection | SetMode):
             raise Refusal("no_session", session.notices[0].text)
-        if isinstance(command, Targeted) and command.session is None and (name := command.trial_id):
-            if not session.trials.knows(name) and name in self.refused:
-                raise Refusal("unknown_trial", f"trial {name!r} was refused when it was announced")
-            return
         if not isinstance(command, AnnounceTrial):
             return
         if command.profile not in (None, session.profile) and session.state in (State.CONFIGURED, State.NAMED):

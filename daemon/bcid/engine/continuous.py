@@ -23,7 +23,7 @@ class ContinuousControl:
         self._session, self._publish, self._new_id = session, publish, new_id
         self._window_start = pipeline.config.trial.start
         self.windows = SlidingWindows(pipeline.config.trial)
-        self._controller = Controller(pipeline.config.control, pipeline.classes, pipeline.config.rest)
+        self._controller = Controller(pipeline.config.control, pipeline.classes, pipeline.paradigm.rest)
         self._latest: tuple[Stream, Window, SignalSpan] | None = None
 
     def step(self, intake: Stream, now: float) -> bool:

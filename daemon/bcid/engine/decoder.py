@@ -1,15 +1,45 @@
 """The per-trial mathematics: a window becomes a row, and the row probabilities."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bcid.arrays import Floats, NamedArrays
-from bcid.engine.jobs import Model
 from bcid.features.base import Extractor
-from bcid.features.holding import adapted
+from bcid.heads.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that the main process knows of what has been learned."""
+
+    snapshot: Snapshot
+    exemplars: Floats | None = None
+    """The labelled rows, while some class has none."""
+    for_selections: Any = None
+    """From the paradigm's `Selector.fit`."""
+
+
+@dataclass(frozen=True)
+class TransformedSnapshot:
+    """Learned features and the head over them. It takes rows, as any snapshot does."""
+
+    transform: Callable[[Floats], Floats]
+    head: Snapshot
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.head.classes_
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return self.head.predict_proba(self.transform(X))
+
+    def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
+        return self.head.sample_logits(self.transform(X), n_samples, rng)
 
 
 @dataclass(frozen=True)
@@ -44,4 +74,4 @@ class Decoder:
 
     def adapt(self, summary: Floats, proba: Floats | None = None) -> None:
         """`proba` is the prediction, if it was a window of continuous control."""
-        self.alignment = adapted(self.extractor, self.alignment, summary, proba)
+        self.alignment = self.extractor.advance(self.alignment, summary, proba)

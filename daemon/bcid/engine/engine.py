@@ -14,19 +14,20 @@ from bcid.engine import jobs
 from bcid.engine.admission import Admission
 from bcid.engine.continuous import ContinuousControl
 from bcid.engine.decoder import Decoder
-from bcid.engine.desk import Desk
 from bcid.engine.lifecycle import Change, IdleTimer, State
 from bcid.engine.markers import Echoes, marker_command
 from bcid.engine.pauses import Pause
 from bcid.engine.pipeline import Pipeline
 from bcid.engine.session import Session
 from bcid.engine.stream import Stream, open_path
-from bcid.errors import ConfigError
+from bcid.engine.trial_queue import MAX_CLOCK_DISTANCE
+from bcid.errors import ConfigError, Refusal
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.window import Rejection
 from bcid.protocol import commands
-from bcid.protocol.codec import Refusal, Reply
+from bcid.protocol.codec import Reply
 from bcid.protocol.events import Envelope, Event, SessionEnded, TrialRejected
+from bcid.protocol.names import check_class
 
 MAX_HELD = 32_768
 """Past this many inputs that wait for a session to open, commands are refused and samples dropped."""
@@ -50,13 +51,8 @@ class Engine:
         plan: Plan | None = None,
         keeps_signal: bool = True,
     ) -> None:
-        self.pipeline, self._outputs, self.run, self._plan, self._keeps_signal = (
-            pipeline,
-            outputs,
-            run,
-            plan,
-            keeps_signal,
-        )
+        self.pipeline, self._outputs, self.run = pipeline, outputs, run
+        self._plan, self._keeps_signal = plan, keeps_signal
         self._now = now
         self._seq = self.n_ids = 0
         self._marker_classes = pipeline.config.marker_classes
@@ -106,14 +102,19 @@ class Engine:
         try:
             if self._held is not None and len(self._held) >= MAX_HELD:
                 raise Refusal("busy", "the next session is still being opened")
-            if not self._holds(self.command, ticket, command, now):
+            if self._holds(self.command, ticket, command, now):
+                return
+            trials = self.session.trials
+            if not isinstance(command, commands.Targeted):
                 self.admission.check(command, self.session, self.pause, now)
-                self._command(ticket, command, now)
+            elif (name := command.trial_id) and not (command.session or trials.knows(name)) and name in trials.refused:
+                raise Refusal("unknown_trial", f"trial {name!r} was refused when it was announced")
+            self._command(ticket, command, now)
         except Refusal as refusal:
             self._outputs.reply(ticket, refusal.reply())
             if not isinstance(command, commands.AnnounceTrial):
                 return
-            self.admission.refused.append(command.trial_id)
+            self.session.trials.refused.append(command.trial_id)
             if ticket is None:
                 # The sender of a marker gets no reply, so the event says why.
                 trial_id, onset = command.trial_id or self._new_id(), command.onset or now
@@ -141,7 +142,8 @@ class Engine:
             case jobs.StorageFault():
                 self.storage_fault = result.message
             case jobs.ModeStored():
-                self._desk.mode_stored(result.mode)
+                session.n_unwritten_modes -= 1
+                session.mode = session.mode if session.n_unwritten_modes else result.mode
             case jobs.ChannelsBound():
                 assert result.progress.model
                 extractor = self.pipeline.make_extractor(result.channel_layout)
@@ -189,7 +191,7 @@ class Engine:
                 if predicted := session.predict(session.trials.pop(), window, now):
                     session.digest(trial, window, *predicted, intake, now)
                 return True
-        if self._desk.continuous and intake and self._desk.continuous.step(intake, now):
+        if self._continuous and intake and self._continuous.step(intake, now):
             return True
         if intake and intake.awaited:
             self._store_margins(whole=True)
@@ -252,15 +254,67 @@ class Engine:
             self._take_marker(text, onset, now)
 
     def _command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
-        if isinstance(command, commands.StartSession) and self._is_repeat(command):
-            self._outputs.reply(ticket, self._session_reply())
-        elif isinstance(command, commands.StartSession | commands.MalformedSession):
-            self._change_session(ticket, command)
-        elif (reply := self._desk.handle(ticket, command, now)) is not None:
+        """One that needs the store is passed on, and answered from there."""
+        session, reply = self.session, None
+        match command:
+            case commands.StartSession() if self._is_repeat(command):
+                reply = self._session_reply()
+            case commands.StartSession() | commands.MalformedSession():
+                self._change_session(ticket, command)
+            case commands.AnnounceTrial():
+                trial_id = session.announce(command, now, ticket is None, self._new_id)
+                reply = {"trial_id": trial_id, "session": session.name}
+            case commands.OpenSelection():
+                if session.selections.open(definition := command.model_copy(update={"id": None})):
+                    self._outputs.submit(jobs.StoreSelection(definition))
+                if ticket is None:
+                    session.trials.by_marker.append((None, command.selection_id))
+                reply = {"selection_id": command.selection_id, "session": session.name}
+            case commands.EndSelection():
+                end = session.selections.finish if command.type == "finish" else session.selections.cancel
+                session.conclude(end(command.selection_id), now)
+                reply = {}
+            case commands.Targeted() if command.session in (None, session.name):
+                self._label(ticket, command, now)
+            case _:
+                if isinstance(command, commands.SetMode):
+                    # At once, for the trials that follow. Only the store acknowledges it.
+                    session.mode, session.n_unwritten_modes = command.mode, session.n_unwritten_modes + 1
+                self._outputs.submit(jobs.Perform(ticket, command, now))
+        if reply is not None:
             self._outputs.reply(ticket, {"ok": True, **reply})
 
+    def _label(self, ticket: jobs.Ticket, command: commands.Targeted, now: float) -> None:
+        """A label, skip or undo that may be for this session."""
+        session, continuous, trial_id = self.session, self._continuous, command.trial_id or ""
+        if ticket is None and (command.trial_id, command.selection_id) in session.trials.by_marker:
+            # Markers come in order, so the id means what they last used it for. Nor could they name the session.
+            command = command.model_copy(update={"session": session.name})
+        if waiting := session.trials.waiting.get(trial_id):
+            # A marker cannot be told to try again.
+            if ticket is not None or not isinstance(command, commands.Label) or waiting.selection_id is not None:
+                raise Refusal("not_ready", f"trial {trial_id!r} has no prediction yet; send this again after it")
+            check_class(command.label, self.pipeline.classes)
+            if command.session:
+                session.cue(trial_id, command.label, now)
+            else:
+                waiting.early_labels.append(command)
+            return
+        if command.stop is not None:
+            if continuous is None:
+                raise Refusal("bad_command", "start: spans are for continuous control; set trial.every")
+            if command.stop > now + MAX_CLOCK_DISTANCE:
+                raise Refusal("clock", f"stop is far ahead of the daemon's clock, which reads {now:.3f}")
+            if not continuous.windows.has_passed(command.stop, now):
+                raise Refusal("not_ready", "the span's signal has not all arrived; send this again after it")
+        is_known = session.trials.knows(trial_id) or session.selections.knows(command.selection_id or "")
+        job = jobs.Perform(ticket, command, now, is_known)
+        if continuous and isinstance(command, commands.Label):
+            job = replace(job, windows=continuous.windows.meant_by(command), pieces=continuous.signal_since_last_tile())
+        self._outputs.submit(job)
+
     def _reconfigure(self, pipeline: Pipeline) -> None:
-        self.pipeline = self._desk.pipeline = pipeline
+        self.pipeline = pipeline
         for gate in self.session.gates.values():
             gate.adopt(pipeline.gate_policy(self._plan))
 
@@ -283,10 +337,8 @@ class Engine:
 
         pipeline, submit = self.pipeline, self._outputs.submit
         self.session = Session(pipeline, opened, publish, submit, self._plan)
-        continuous = (
-            ContinuousControl(pipeline, self.session, publish, self._new_id) if pipeline.config.trial.every else None
-        )
-        self._desk = Desk(pipeline, self.session, continuous, submit, self._new_id)
+        is_continuous = pipeline.config.trial.every is not None
+        self._continuous = ContinuousControl(pipeline, self.session, publish, self._new_id) if is_continuous else None
 
     def _is_repeat(self, command: commands.StartSession) -> bool:
         session = self.session
@@ -302,13 +354,8 @@ class Engine:
 
     def _session_reply(self) -> Reply:
         session = self.session
-        return {
-            "ok": True,
-            "profile": session.profile,
-            "session": session.name,
-            "n_labels": session.progress.n_labels,
-            "created": session.created,
-        }
+        names = {"profile": session.profile, "session": session.name}
+        return {"ok": True, **names, "n_labels": session.progress.n_labels, "created": session.created}
 
     def _resume(self, refusal: Reply | None) -> None:
         self._outputs.reply(self._change[0], refusal or self._session_reply())
@@ -337,12 +384,8 @@ class Engine:
         self._bind()
 
     def _bind(self) -> None:
-        if (
-            self.intake
-            and self.intake.channel_layout != self.session.channel_layout
-            and not self._binding
-            and self._held is None
-        ):
+        is_free = not self._binding and self._held is None
+        if is_free and self.intake and self.intake.channel_layout != self.session.channel_layout:
             self._binding = True
             self._outputs.submit(jobs.BindChannels(self.intake.channel_layout))
 

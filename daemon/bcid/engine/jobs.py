@@ -7,10 +7,9 @@ import numpy as np
 
 from bcid.active_learning.gate import Decision
 from bcid.arrays import Floats, NamedArrays
+from bcid.engine.decoder import Model
 from bcid.engine.lifecycle import Change, State
 from bcid.engine.pipeline import ChannelLayout
-from bcid.heads.snapshot import Snapshot
-from bcid.paradigms.baseline import Baseline
 from bcid.protocol.codec import Reply
 from bcid.protocol.commands import Command, MalformedSession, OpenSelection, StartSession
 from bcid.protocol.events import Event, PreviousSession, Tally
@@ -18,18 +17,6 @@ from bcid.protocol.names import Mode
 
 Ticket = Any
 """Says who awaits a reply. The engine only hands it back; `None` is nobody."""
-
-
-@dataclass(frozen=True)
-class Model:
-    """All that the per-trial path knows of the labels."""
-
-    snapshot: Snapshot
-    exemplars: Floats | None = None
-    """The labelled rows, while some class has none."""
-    baseline: Baseline | None = None
-    class_rates: Floats | float = 1.0
-    """The share of the labels that each class has, smoothed."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +154,7 @@ class CloseSelection(Job):
     selection_id: str
     question: Decision | None
     checkpoint: Checkpoint
+    choice: str | None
     proba: dict[str, float]
     now: float
 

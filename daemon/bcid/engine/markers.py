@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Mapping
 
+from bcid.errors import Refusal
 from bcid.preprocessing.markers import marker_key
-from bcid.protocol.codec import Refusal, parse_command, parse_object
+from bcid.protocol.codec import parse_command, parse_object
 from bcid.protocol.commands import AnnounceTrial, Command
 
 MARKER_COMMANDS = ("trial", "selection", "finish", "cancel", "label")

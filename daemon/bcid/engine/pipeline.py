@@ -1,7 +1,7 @@
 """A configuration with everything that it names resolved: plugins, the prior and the cleaning operators."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from bcid.config.plugins import build
 from bcid.config.schema import Config
 from bcid.errors import ConfigError
 from bcid.features.base import Extractor, TrialLayout
-from bcid.features.roles import Role
+from bcid.paradigms.base import Paradigm
+from bcid.paradigms.selection import Selector
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
 from bcid.preprocessing.path import SignalPath, stream_rate
@@ -48,17 +49,17 @@ class GroupPrior:
 
     extractor: str
     classes: tuple[str, ...]
-    frequencies: dict[str, float]
+    stimuli: dict[str, Any]
     channels: tuple[str, ...]
     window: tuple[float, float]
     arrays: NamedArrays
 
-    def check_task(self, config: Config) -> None:
+    def check_task(self, config: Config, paradigm: Paradigm) -> None:
         window = (config.trial.start, config.trial.stop)
         for what, theirs, ours in (
             ("extractor", self.extractor, config.features.extractor),
             ("classes, in this order:", self.classes, tuple(config.classes)),
-            ("frequencies", self.frequencies, config.ssvep.frequencies),
+            ("stimuli", self.stimuli, paradigm.stimuli),
             ("window", self.window, window),
         ):
             if theirs != ours:
@@ -79,6 +80,7 @@ class Pipeline:
     config: Config
     folder: Path
     """Where the configuration lies."""
+    paradigm: Paradigm
     extractor: partial[Any]
     head: partial[Any]
     gate_strategy: Strategy
@@ -88,10 +90,6 @@ class Pipeline:
     prior: GroupPrior | None
     signature: str
     """Changes whenever the same signal would give other feature rows."""
-
-    @cached_property
-    def roles(self) -> dict[str, Role]:
-        return self.config.class_roles
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -127,13 +125,16 @@ class Pipeline:
             n_samples=round(config.trial.duration * channel_layout.rate),
             start=config.trial.start,
             classes=self.classes,
-            frequencies=config.ssvep.frequencies,
-            roles=config.class_roles,
             continuous=config.trial.every is not None,
         )
         if self.prior:
             self.prior.check_channels(channel_layout.channels)
-        return build(self.extractor, layout=layout, prior=self.prior.arrays if self.prior else None)
+        return build(
+            self.extractor, layout=self.paradigm.layout(layout), prior=self.prior.arrays if self.prior else None
+        )
+
+    def selector(self) -> Selector:
+        return self.paradigm.selector(self.config.trial.duration)
 
     def gate_policy(self, plan: Plan | None = None) -> Policy:
         gate, trickle = self.config.gate, self.config.stopping.trickle

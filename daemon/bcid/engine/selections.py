@@ -4,33 +4,22 @@ import math
 from collections import OrderedDict
 from dataclasses import dataclass
 
-import numpy as np
-
 from bcid.arrays import Floats
-from bcid.config.schema import Config
-from bcid.engine.decoder import Decoded
-from bcid.engine.jobs import Model
+from bcid.engine.pipeline import Pipeline
 from bcid.engine.trial_queue import Announced
-from bcid.paradigms.baseline import TINY
-from bcid.paradigms.evidence import SEPARATION_PRIOR, ClassEvidence, FlashEvidence, Scatter, Standing, check_selection
-from bcid.protocol.codec import Refusal
+from bcid.errors import Refusal
+from bcid.paradigms.selection import TINY, Evidence, PredictedTrial, Standing
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import SelectionReason
 
 MAX_OPEN = 64
 REMEMBERED = 1000
-CLOSE_CALL = 3.0
-"""The largest likelihood ratio that a prior may overrule in a best guess."""
-
-
-def flash_target(config: Config) -> str | None:
-    return config.selection.target if config.paradigm == "p300" else None
 
 
 @dataclass
 class Selection:
     definition: OpenSelection
-    evidence: FlashEvidence | ClassEvidence
+    evidence: Evidence
     n_trials: int = 0
     n_resolved: int = 0
     n_waiting: int = 0
@@ -46,14 +35,12 @@ class Outcome:
     proba: Floats
     n_trials: int
     n_attempts: int
-    """What it counts for between spot checks: a menu each of its trials, and a letter one for all its flashes."""
+    """How many trials it counts for between spot checks."""
 
 
 class Selections:
-    def __init__(self, config: Config, stored: list[tuple[OpenSelection, bool]]) -> None:
-        self._settings, self._classes, self._target = config.selection, tuple(config.classes), flash_target(config)
-        self._window_seconds, self._belief = config.trial.duration, SEPARATION_PRIOR
-        self._rest, self._scatter = config.rest, Scatter()
+    def __init__(self, pipeline: Pipeline, stored: list[tuple[OpenSelection, bool]]) -> None:
+        self._settings, self._selector = pipeline.config.selection, pipeline.selector()
         self._known = OrderedDict((definition.selection_id, definition) for definition, _ in stored)
         self._open = {each.selection_id: self._start(each) for each, ended in stored if not ended}
 
@@ -67,7 +54,7 @@ class Selections:
             if self._known[name] != definition:
                 raise Refusal("duplicate_id", f"this session already has another selection {name!r}")
             return False
-        check_selection(definition, self._classes, self._target, self._rest)
+        self._selector.check(definition)
         if len(self._open) >= MAX_OPEN:
             raise Refusal("busy", f"{MAX_OPEN} selections are open; finish or cancel some")
         self._known[name], self._open[name] = definition, self._start(definition)
@@ -81,8 +68,7 @@ class Selections:
                 raise Refusal("bad_command", "lit: needs a selection_id")
             return
         options = self._definition(selection_id).options
-        if (lit is None) != (self._target is None):
-            raise Refusal("bad_command", "lit: every trial of a P300 selection needs it, and no other takes it")
+        self._selector.check_trial(lit)
         if unknown := set(lit or ()).difference(options):
             raise Refusal("unknown_option", f"lit: {unknown.pop()!r} is not among the options")
 
@@ -90,7 +76,7 @@ class Selections:
         if selection := self._open.get(trial.selection_id or ""):
             selection.n_waiting += 1
 
-    def resolve(self, trial: Announced, now: float, prediction: tuple[Decoded, Model] | None) -> Outcome | None:
+    def resolve(self, trial: Announced, now: float, predicted: PredictedTrial | None) -> Outcome | None:
         """A flash still in flight when its selection ended changes nothing. A rejected trial adds no evidence."""
         selection = self._open.get(trial.selection_id or "")
         if selection is None:
@@ -98,14 +84,9 @@ class Selections:
         selection.n_waiting -= 1
         selection.n_resolved += 1
         selection.last_trial = now
-        if prediction is not None:
-            decoded, model = prediction
+        if predicted is not None:
             selection.n_trials += 1
-            if isinstance(selection.evidence, FlashEvidence):
-                selection.evidence.add(decoded.proba, trial.lit)
-            else:
-                response = model.baseline.response(decoded.row, decoded.proba) if model.baseline else None
-                selection.evidence.add(decoded.proba / model.class_rates, response, trial.onset)
+            selection.evidence.add(predicted)
         return self._conclude(selection)
 
     def finish(self, selection_id: str) -> Outcome | None:
@@ -140,10 +121,7 @@ class Selections:
         return self._known[selection_id]
 
     def _start(self, definition: OpenSelection) -> Selection:
-        if self._target is None:
-            evidence = ClassEvidence(definition, self._classes, self._window_seconds, self._rest, self._scatter)
-            return Selection(definition, evidence)
-        return Selection(definition, FlashEvidence(definition, self._classes.index(self._target), self._belief))
+        return Selection(definition, self._selector.open(definition))
 
     def _conclude(self, selection: Selection) -> Outcome | None:
         definition, standing = selection.definition, selection.evidence.standing()
@@ -153,19 +131,13 @@ class Selections:
             return self._end(selection, choice, "confident")
         at_limit = selection.n_resolved >= (definition.max_trials or self._settings.max_trials)
         if at_limit or (selection.finishing and not selection.n_waiting):
-            # A speller's best guess can be deleted, whereas a menu's would act.
-            guesses = self._target is not None and _is_best_guess(standing, best)
-            return self._end(selection, choice if guesses else None, "limit")
+            return self._end(selection, choice if self._selector.guesses(standing, best) else None, "limit")
         return None
 
     def _end(self, selection: Selection, choice: str | None, reason: SelectionReason) -> Outcome:
         del self._open[selection.definition.selection_id]
-        if isinstance(selection.evidence, FlashEvidence) and selection.n_trials:
-            self._belief = selection.evidence.next_separation_prior()
-        elif isinstance(selection.evidence, ClassEvidence) and choice is None:
-            # A clear response saturates the head's probabilities, and would make the noise look smaller than it is.
-            self._scatter = selection.evidence.next_scatter()
-        proba, n_attempts = selection.evidence.standing().proba, selection.n_trials if self._target is None else 1
+        proba = selection.evidence.standing().proba
+        n_attempts = self._selector.close(selection.evidence, choice, selection.n_trials)
         return Outcome(selection.definition, choice, reason, proba, selection.n_trials, n_attempts)
 
 
@@ -174,20 +146,4 @@ def _is_confident(standing: Standing, best: int, confidence: float) -> bool:
     # A probability can round to 1, but a confidence of 1 asks for every trial.
     if min(standing.proba[best], 1 - TINY) < confidence or not standing.stands_out[best]:
         return False
-    return _lead(standing, best) > max(math.log(confidence / (1 - confidence)) / 2, TINY)
-
-
-def _is_best_guess(standing: Standing, best: int) -> bool:
-    """The prior may settle a close call, but only for a person who evidently attends."""
-    likelihood = standing.log_likelihood
-    leaders = likelihood >= likelihood.max() - TINY
-    if leaders.all():
-        return False
-    if standing.stands_out[best]:
-        return _lead(standing, best) > -math.log(CLOSE_CALL)
-    return bool(leaders[best] and standing.prior[best] <= standing.prior[leaders].min())
-
-
-def _lead(standing: Standing, best: int) -> float:
-    """The log likelihood ratio over the strongest rival, be that possible or not."""
-    return float(standing.log_likelihood[best] - np.delete(standing.log_likelihood, best).max(initial=-np.inf))
+    return standing.lead(best) > max(math.log(confidence / (1 - confidence)) / 2, TINY)

@@ -13,10 +13,13 @@ from bcid.engine.lifecycle import IdleTimer, State
 from bcid.engine.pipeline import Pipeline
 from bcid.engine.selections import Outcome, Selections
 from bcid.engine.stream import Stream
-from bcid.engine.trial_queue import Announced, TrialQueue
+from bcid.engine.trial_queue import LEAST_PATIENCE, MAX_CLOCK_DISTANCE, PATIENCE, Announced, TrialQueue
+from bcid.errors import Refusal
+from bcid.paradigms.selection import PredictedTrial
 from bcid.preprocessing.window import Rejection, Window
 from bcid.protocol import events
-from bcid.protocol.names import Mode
+from bcid.protocol.commands import AnnounceTrial, Label
+from bcid.protocol.names import Mode, check_class, check_same_label
 
 
 class Session:
@@ -29,7 +32,7 @@ class Session:
         plan: Plan | None,
     ) -> None:
         self._classes, self._publish, self._submit = pipeline.classes, publish, submit
-        self._config = pipeline.config
+        self._config, self._paradigm = pipeline.config, pipeline.paradigm
         self.profile, self.name, self.token, self.store = opened.profile, opened.session, opened.token, opened.store
         self.mode: Mode = opened.mode
         self.channel_layout, self.host, self.stream = (
@@ -42,8 +45,9 @@ class Session:
         self.n_trials, self.tally, self.progress = opened.n_trials, opened.tally, opened.progress
         self.timer = IdleTimer(opened.state, opened.active_at, opened.tally.n_trials)
         self._wired_to: Stream | None = None
+        self.n_unwritten_modes = 0
         self.trials = TrialQueue(opened.onsets)
-        self.selections = Selections(pipeline.config, opened.selections)
+        self.selections = Selections(pipeline, opened.selections)
         self.decoder: Decoder | None = None
         if opened.channel_layout and opened.progress.model:
             extractor = pipeline.make_extractor(opened.channel_layout)
@@ -62,6 +66,55 @@ class Session:
             self.decoder.model = progress.model
         for gate in self.gates.values():
             gate.follow_up(progress.n_doubted)
+
+    def announce(self, command: AnnounceTrial, now: float, from_marker: bool, new_id: Callable[[], str]) -> str:
+        """Gives the trial's id. Raises `Refusal`."""
+        config, trials = self._config, self.trials
+        if command.onset is None and self._paradigm.is_time_locked:
+            raise Refusal("onset_required", f"a {self._paradigm.name} trial needs the onset of its stimulus")
+        if command.label is not None:
+            check_class(command.label, self._classes)
+            if command.selection_id is not None:
+                raise Refusal("bad_command", "label: a selection's trials are labelled through the selection")
+        if command.trial_id is not None and trials.is_retry(command.trial_id, command.onset):
+            if command.label is not None:
+                self.cue(command.trial_id, command.label, now)
+            return command.trial_id
+        onset = now if command.onset is None else command.onset
+        if abs(onset - now) > MAX_CLOCK_DISTANCE:
+            raise Refusal(
+                "clock",
+                f"onset {onset:.3f} is over {MAX_CLOCK_DISTANCE:g} s from the daemon's clock, which reads {now:.3f}."
+                " Give it in seconds of that clock (pylsl.local_clock(), or see the `clock` command), not in Unix time",
+            )
+        self.selections.check_trial(command.selection_id, command.lit)
+        trials.check_room()
+        is_cued = command.label is not None and trials.is_new_cue(onset, command.label, from_marker)
+        trial = Announced(
+            trial_id=command.trial_id or new_id(),
+            onset=onset,
+            start=onset + config.markers.delay + config.trial.start,
+            deadline=max(onset + config.markers.delay + config.trial.stop + PATIENCE, now + LEAST_PATIENCE),
+            practice=self.mode == "practice",
+            named_by_daemon=command.trial_id is None,
+            label=command.label if is_cued else None,
+            selection_id=command.selection_id,
+            lit=command.lit or (),
+        )
+        trials.add(trial)
+        self.selections.announced(trial)
+        if from_marker:
+            trials.by_marker.append((trial.trial_id, None))
+        self._submit(jobs.Announce(trial.trial_id, onset))
+        return trial.trial_id
+
+    def cue(self, trial_id: str, label: str, now: float) -> None:
+        """Labels a trial of this session, whether or not it has been predicted."""
+        if waiting := self.trials.waiting.get(trial_id):
+            check_same_label(f"trial {trial_id!r}", waiting.label, label)
+            waiting.label = label
+        else:
+            self._submit(jobs.Perform(None, Label(trial_id=trial_id, label=label, session=self.name), now, True))
 
     def predict(
         self, trial: Announced, window: Window, now: float, smooth: Callable[[Floats], Floats] | None = None
@@ -134,7 +187,10 @@ class Session:
         self._submit(jobs.StoreTrial(record, pieces, self._checkpoint(), trial.label, question, now))
         for label in trial.early_labels:
             self._submit(jobs.Perform(None, label, now, is_known=True))
-        self.conclude(self.selections.resolve(trial, now, (decoded, self.decoder.model)), now)
+        predicted = PredictedTrial(
+            trial.onset, trial.lit, decoded.row, decoded.proba, self.decoder.model.for_selections
+        )
+        self.conclude(self.selections.resolve(trial, now, predicted), now)
 
     def reject(self, trial: Announced, rejection: Rejection, now: float) -> None:
         self._publish(events.TrialRejected(trial.trial_id, trial.onset, rejection.reason, rejection.detail))
@@ -158,7 +214,9 @@ class Session:
                 definition.selection_id, outcome.choice, outcome.reason, proba, outcome.n_trials, question is not None
             )
         )
-        self._submit(jobs.CloseSelection(definition.selection_id, question, self._checkpoint(), proba, now))
+        self._submit(
+            jobs.CloseSelection(definition.selection_id, question, self._checkpoint(), outcome.choice, proba, now)
+        )
 
     def abandon(self, why: Rejection, now: float) -> None:
         """Answers everything in flight. Nothing more is stored, as the store may be the next person's by now."""

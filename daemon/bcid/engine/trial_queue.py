@@ -5,10 +5,12 @@ import itertools
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 
-from bcid.protocol.codec import Refusal
+from bcid.errors import Refusal
 from bcid.protocol.commands import Label
+from bcid.protocol.names import check_same_label
 
 MAX_WAITING = 4096
+MAX_CLOCK_DISTANCE = 120.0
 REMEMBERED_IDS = 20_000
 SAME_ONSET = 1e-6
 SAME_CUE = 0.002
@@ -48,6 +50,8 @@ class TrialQueue:
         self.waiting: dict[str, Announced] = {}
         self.by_marker: deque[tuple[str | None, str | None]] = deque(maxlen=MAX_WAITING)
         """The trial and selection ids that markers have brought."""
+        self.refused: deque[str | None] = deque(maxlen=MAX_WAITING)
+        """A label for one of these ids must not go to an earlier person who had it too."""
 
     def knows(self, trial_id: str) -> bool:
         return trial_id in self._onsets
@@ -62,8 +66,7 @@ class TrialQueue:
         """A marker sent twice, or beside a command, is one label."""
         for time, given, was_marker in self._cues:
             if (from_marker or was_marker) and abs(time - onset) <= SAME_CUE:
-                if given != label:
-                    raise Refusal("conflict", f"a trial with this onset has been cued as {given!r}")
+                check_same_label("a trial with this onset", given, label)
                 return False
         self._cues.append((onset, label, from_marker))
         return True

@@ -1,18 +1,19 @@
 """What the engine asks of a feature extractor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bcid.arrays import Floats, Ints, NamedArrays
 from bcid.errors import ConfigError
 from bcid.features.head_prior import HeadPrior, neutral_prior
-from bcid.features.roles import Role, role_in_name
+from bcid.features.holding import MAX_HOLD_SECONDS, Hold, without_hold
+from bcid.features.training import TrainingSet
 
-MAX_HOLD_SECONDS = 180.0
-"""A shifted electrode looks like a class that is held for ever. After this long it is taken for one."""
+EARLY_TRIALS = 64
 
 People = Sequence[tuple[Sequence[Floats], Ints]]
 """For each person or day, the trials' summaries and class indices, in the order recorded."""
@@ -30,18 +31,29 @@ class TrialLayout:
     classes: tuple[str, ...]
     frequencies: Mapping[str, float] = field(default_factory=dict)
     """Stimulus frequency in Hz by class, for SSVEP."""
-    roles: Mapping[str, Role] = field(default_factory=dict)
-    """What each class is. See `role`."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """What each class is, such as `left_hand` or `rest`."""
     continuous: bool = False
     """Whether the windows follow one another with no cue, so that a class can be held."""
-
-    def role(self, name: str, paradigm: str) -> Role:
-        """As given in `roles`, or else as the class's name says."""
-        return self.roles.get(name) or role_in_name(name, paradigm)
+    settings: Any = None
+    """The paradigm's own table."""
 
     @property
     def duration(self) -> float:
         return self.n_samples / self.rate
+
+
+def unchanged(rows: Floats) -> Floats:
+    return rows
+
+
+class Fit(NamedTuple):
+    """What an extractor has learned. It is pickled, and travels with the head's snapshot."""
+
+    belief: HeadPrior
+    """The head's prior, over the features."""
+    transform: Callable[[Floats], Floats] = unchanged
+    """From rows to the head's features, both with one trial a line. It runs for every prediction."""
 
 
 class Extractor(ABC):
@@ -52,6 +64,12 @@ class Extractor(ABC):
     stand between a trial's last sample and its prediction.
     """
 
+    version = 1
+    """Raise it when the same signal would give other rows, so that stored profiles are rebuilt."""
+    learns_from: frozenset[Literal["labels", "choices"]] = frozenset()
+    """What `fit` is given beside the rows, and so what makes it run again."""
+    memory = 1000
+    """How many of the latest trials `fit` is given."""
     revises_early_rows = True
     """Whether a session's first rows may be derived again, under an alignment that has since seen those very trials."""
     recentres = True
@@ -89,13 +107,34 @@ class Extractor(ABC):
         """What to believe before any label, given the latest rows, of shape (trials, features). There may be none."""
         return neutral_prior(rows, len(self.layout.classes))
 
+    def fit(self, training: TrainingSet) -> Fit:
+        """Runs in the worker. It must depend on `training` alone, so that a restart or an undo gives the same."""
+        return Fit(self.belief(training.rows))
+
+    def is_early(self, n_trials: int) -> bool:
+        """Whether a session's row of this number is derived again once the alignment is better."""
+        return self.revises_early_rows and n_trials <= EARLY_TRIALS
+
+    def advance(self, alignment: NamedArrays, summary: Floats, proba: Floats | None = None) -> NamedArrays:
+        """`adapt`, except for a held class. `proba` is the prediction, if it was a window of continuous control."""
+        if proba is None or not self.recentres:
+            return self.adapt(without_hold(alignment), summary)
+        return Hold(self, alignment).step(summary, proba)
+
+    def follow(
+        self, trials: Iterable[tuple[Floats, bool, Floats | None]], previous: NamedArrays | None = None
+    ) -> Iterator[tuple[Floats, NamedArrays]]:
+        """Each trial's row and the alignment after it. A trial is a summary, whether it adapts, and its `proba`."""
+        alignment = self.start(previous)
+        for summary, adapts, proba in trials:
+            row = self.row(alignment, summary)
+            alignment = self.advance(alignment, summary, proba) if adapts else alignment
+            yield row, alignment
+
     def rows(self, summaries: Sequence[Floats]) -> tuple[Floats, NamedArrays]:
         """A whole session's rows, each under the alignment that the trials before it left, and the last alignment."""
-        alignment, rows = self.start(None), []
-        for summary in summaries:
-            rows.append(self.row(alignment, summary))
-            alignment = self.adapt(alignment, summary)
-        return np.array(rows), alignment
+        steps = list(self.follow((summary, True, None) for summary in summaries))
+        return np.array([row for row, _ in steps]), steps[-1][1] if steps else self.start(None)
 
     def learn_prior(self, people: People) -> NamedArrays:
         """What these people have in common. It comes back as the constructor's `prior`."""

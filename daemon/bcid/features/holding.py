@@ -6,13 +6,17 @@ alignment and wait. The last few are counted when it is no longer held.
 The state is stored in the alignment, and follows from the summaries and the predictions alone.
 """
 
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from bcid.arrays import Floats, NamedArrays
-from bcid.features.base import MAX_HOLD_SECONDS, Extractor
 
+if TYPE_CHECKING:
+    from bcid.features.base import Extractor
+
+MAX_HOLD_SECONDS = 180.0
+"""A shifted electrode looks like a class that is held for ever. After this long it is taken for one."""
 PREFIX, BEFORE = "hold.", "before."
 NONE = -1
 """In place of a class's index."""
@@ -58,7 +62,7 @@ class Run(NamedTuple):
 class Hold:
     """One window's step, on the state that an alignment holds."""
 
-    def __init__(self, extractor: Extractor, alignment: NamedArrays) -> None:
+    def __init__(self, extractor: "Extractor", alignment: NamedArrays) -> None:
         self._extractor, layout = extractor, extractor.layout
         self._rest = next((i for i, name in enumerate(layout.classes) if layout.roles.get(name) == "rest"), NONE)
         self._own, state = without_hold(alignment), _under(PREFIX, alignment)
@@ -117,13 +121,6 @@ class Hold:
         summary, self._classes = self._waiting.pop(0), self._classes[1:]
         self._own, self._before = (self._extractor.adapt(each, summary) for each in (self._own, self._before))
         self._n_held //= 2
-
-
-def adapted(extractor: Extractor, alignment: NamedArrays, summary: Floats, proba: Floats | None) -> NamedArrays:
-    """The alignment after one more trial. `proba` is the prediction, if it was a window of continuous control."""
-    if proba is None or not extractor.recentres:
-        return extractor.adapt(without_hold(alignment), summary)
-    return Hold(extractor, alignment).step(summary, proba)
 
 
 def without_hold(alignment: NamedArrays) -> NamedArrays:

@@ -10,27 +10,26 @@ from typing import Any
 
 from bcid.active_learning.scores import streaming_strategy
 from bcid.config.plugins import build, resolve, takes
-from bcid.config.roles import resolve_roles
 from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline, check_rate
 from bcid.errors import ConfigError
 from bcid.io.cleaning import read_cleaning
 from bcid.io.priors import read_prior
+from bcid.paradigms.base import Paradigm
 
 TUNABLE = ("gate", "stopping", "review", "log")
-FEATURES_VERSION = 1
-"""Raise it when a built-in extractor or the filters change, so that stored profiles are rebuilt."""
 
 
 def load_pipeline(config: Config, folder: Path) -> Pipeline:
     """Plugin files count from `folder`, the configuration's own."""
 
-    def plugin(key: str, kind: str, name: str, settings: dict[str, Any]) -> partial[Any]:
+    def plugin(key: str, kind: str, name: str, settings: dict[str, Any], found: Any = None) -> partial[Any]:
         try:
-            return resolve(kind, name, settings, folder)
+            return resolve(kind, name, settings, folder, found)
         except ConfigError as error:
             raise ConfigError(f"{key}: {error}") from None
 
+    paradigm, features = config.task(), config.features
     gate, review, stopping, n_classes = config.gate, config.review, config.stopping, len(config.classes)
     try:
         strategy = streaming_strategy(build(plugin("gate.strategy", "strategies", gate.strategy, gate.settings)))
@@ -51,14 +50,16 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
         check_rate(config, config.stream.rate)
     prior = read_prior(config.model.prior) if config.model.prior else None
     if prior:
-        prior.check_task(config)
-    extractor = plugin("features.extractor", "features", config.features.extractor, config.features.settings)
+        prior.check_task(config, paradigm)
+    own = paradigm.extractor_class() if features.extractor == paradigm.name else None
+    extractor = plugin("features.extractor", "features", features.extractor, features.settings, own)
     head = plugin("model.head", "heads", config.model.head, config.model.settings)
     if prior:
         _check_prior_is_used(config, extractor, head)
     return Pipeline(
         config=config,
         folder=folder,
+        paradigm=paradigm,
         extractor=extractor,
         head=head,
         gate_strategy=strategy,
@@ -66,7 +67,7 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
         stopping_rule=rule,
         cleaning=read_cleaning(config.preprocessing),
         prior=prior,
-        signature=_signature(config, extractor, folder),
+        signature=_signature(config, paradigm, extractor, folder),
     )
 
 
@@ -96,25 +97,25 @@ def _check_prior_is_used(config: Config, extractor: partial[Any], head: partial[
         )
 
 
-def _signature(config: Config, extractor: partial[Any], folder: Path) -> str:
+def _signature(config: Config, paradigm: Paradigm, extractor: partial[Any], folder: Path) -> str:
     name = config.features.extractor
-    file = name.rpartition(".py")[0]
+    file = (config.paradigm if name == paradigm.name else name).rpartition(".py")[0]
     inputs = [
-        FEATURES_VERSION,
+        getattr(extractor.func, "version", 1),
         list(config.classes),
         config.preprocessing.model_dump(exclude={"artifact_limit"}),
         (config.trial.start, config.trial.stop),
         (extractor.func.__name__, folder / Path(f"{file}.py").expanduser() if file else name, extractor.keywords),
         config.model.prior,
     ]
-    if not _names_give_the_roles(config):
-        inputs.append(config.class_roles)
+    if not _names_give_the_roles(paradigm):
+        inputs.append(paradigm.roles)
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=_content).encode()).hexdigest()
 
 
-def _names_give_the_roles(config: Config) -> bool:
+def _names_give_the_roles(paradigm: Paradigm) -> bool:
     with suppress(ValueError):
-        return config.class_roles == resolve_roles(config.paradigm, config.classes, {})
+        return paradigm.roles == paradigm.resolve_roles(paradigm.classes, {})
     return False
 
 

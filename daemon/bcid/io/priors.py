@@ -40,7 +40,9 @@ def _read(path: Path) -> tuple[GroupPrior, NamedArrays]:
             raise ValueError(f"it has format version {header['version']}, and this bcid reads up to {VERSION}")
         classes, channels, window = (tuple(header[key]) for key in ("classes", "channels", "window"))
         sources = {name.removeprefix(SOURCE): arrays.pop(name) for name in list(arrays) if name.startswith(SOURCE)}
-        return GroupPrior(header["extractor"], classes, header["frequencies"], channels, window, arrays), sources
+        stimuli = header["stimuli"] if header["version"] > 1 else {"frequencies": header["frequencies"]}
+        stimuli = {key: value for key, value in stimuli.items() if value != {}}
+        return GroupPrior(header["extractor"], classes, stimuli, channels, window, arrays), sources
     except OSError as error:
         raise ConfigError(f"model.prior: {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:

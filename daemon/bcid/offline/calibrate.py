@@ -70,7 +70,7 @@ def _teach(pipeline: Pipeline, store: Store, name: str, script: Script) -> Count
         elif answer := script.answers.get(resolves(event)):
             runner.command(answer)
     with store.transaction():
-        store.update_session(runner.profile.session_key, ended=True)
+        store.update_session(runner.handler.key, ended=True)
     return rejections
 
 

@@ -43,7 +43,7 @@ def epochs_of_recordings(pipeline: Pipeline, script: Script) -> mne.EpochsArray 
         for event in runner.play(script):
             if answer := script.answers.get(resolves(event)):
                 runner.command(answer)
-        return epochs_of_store(runner.profile.store, pipeline)
+        return epochs_of_store(runner.store, pipeline)
 
 
 def write_epochs(epochs: mne.EpochsArray, path: Path) -> None:

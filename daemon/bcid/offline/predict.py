@@ -36,7 +36,7 @@ def predict(pipeline: Pipeline, script: Script, out: Path) -> tuple[str, int, Co
 
 def _predictions(runner: OfflineRunner, script: Script) -> Iterator[tuple[Trial, list[object]]]:
     # On the slow side alone: the head stays as it is, while the engine still recentres on the recordings.
-    runner.profile.set_mode("frozen")
+    runner.handler.set_mode("frozen")
     known = {trial.trial_id: trial.label for trial in script.trials}
     for event in runner.play(script):
         if isinstance(event, Prediction | TrialRejected):

@@ -47,8 +47,8 @@ def learn_prior(pipeline: Pipeline, folders: Iterable[Path]) -> tuple[GroupPrior
         arrays = first.learn_prior(people)
     except NotImplementedError:
         raise ConfigError(f"features.extractor: {config.features.extractor!r} cannot learn a prior") from None
-    window, frequencies = (config.trial.start, config.trial.stop), config.ssvep.frequencies
-    prior = GroupPrior(config.features.extractor, pipeline.classes, frequencies, first.layout.channels, window, arrays)
+    window, stimuli = (config.trial.start, config.trial.stop), pipeline.paradigm.stimuli
+    prior = GroupPrior(config.features.extractor, pipeline.classes, stimuli, first.layout.channels, window, arrays)
     return prior, sources, sum(len(y) for _, y in people)
 
 

@@ -19,11 +19,10 @@ from bcid.protocol.codec import Reply
 from bcid.protocol.commands import AnnounceTrial, Command, SetMode
 from bcid.protocol.events import Envelope, Event
 from bcid.storage.database import in_memory
+from bcid.storage.directory import dated_name
 from bcid.storage.store import Store
 from bcid.worker.job_handler import JobHandler
-from bcid.worker.profile import Profile
 from bcid.worker.rebuild import reconcile
-from bcid.worker.sessions import begin_session
 
 CHUNK_SECONDS = 1.0
 PAUSE_BETWEEN_FILES = 100.0
@@ -41,17 +40,24 @@ class OfflineRunner:
         """Begins a session in `store`, by default an empty one. A `lasting` one gets signal and checkpoints."""
         store = store or Store(in_memory(), "memory")
         reconcile(store, pipeline, name)
+        with store.transaction(durable=True):
+            store.begin_session(dated_name())
+        self._wire(pipeline, store, name, secrets.token_hex(4), 0.0, plan, lasting)
+
+    def _wire(
+        self, pipeline: Pipeline, store: Store, name: str, run: str, now: float, plan: Plan | None, lasting: bool
+    ) -> None:
+        """An engine and a job handler, on the store's last session."""
+        self.store, self.file = store, 0
+        self.now = self.file_start = now
+        """The time, and the time at which the current file began."""
+        self.on_job: Callable[[jobs.Job], None] | None = None
         self._jobs: deque[jobs.Job] = deque()
         self._results: deque[jobs.Result] = deque()
         self._events: deque[Event] = deque()
         self._last_reply: Reply = {}
-        self.profile = Profile(name, store, pipeline, begin_session(store), self._results.append, checkpoints=lasting)
-        self._handler = JobHandler(self.profile, self._results.append)
-        self.now = self.file_start = 0.0
-        """The time, and the time at which the current file began."""
-        self.file = 0
-        self.on_job: Callable[[jobs.Job], None] | None = None
-        self.engine = Engine(pipeline, self, secrets.token_hex(4), self.profile.opened(), self.now, plan, lasting)
+        self.handler = JobHandler(name, store, pipeline, self._results.append, checkpoints=lasting)
+        self.engine = Engine(pipeline, self, run, self.handler.opened(), now, plan, lasting)
 
     def publish(self, event: Event, envelope: Envelope) -> None:
         self._events.append(event)
@@ -88,7 +94,7 @@ class OfflineRunner:
             self._settle()
 
     def close(self) -> None:
-        self.profile.store.close()
+        self.store.close()
 
     def _play_file(self, recording: Recording, cues: deque[Cue], skipped: Container[str | None]) -> Iterator[Event]:
         self.file_start, trial = self.now, self.engine.pipeline.config.trial
@@ -124,9 +130,9 @@ class OfflineRunner:
             job = self._jobs.popleft()
             if self.on_job:
                 self.on_job(job)
-            self._handler.handle(job)
-            if self._handler.fault:
-                raise BcidError(self._handler.fault)
+            self.handler.handle(job)
+            if self.handler.writes.fault:
+                raise BcidError(self.handler.writes.fault)
             while self._results:
                 self.engine.apply(self._results.popleft(), self.now)
 

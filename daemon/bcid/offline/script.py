@@ -7,14 +7,12 @@ from pathlib import Path
 
 from bcid.config.schema import Config
 from bcid.engine.markers import marker_command
-from bcid.engine.selections import flash_target
-from bcid.errors import InputError
+from bcid.errors import InputError, Refusal
 from bcid.io.recorder.journal import JOURNAL
 from bcid.io.recordings import Recording, read_recording
-from bcid.paradigms.evidence import check_selection, trial_class
 from bcid.preprocessing.triggers import mask_advice
-from bcid.protocol.codec import Refusal
 from bcid.protocol.commands import AnnounceTrial, Command, Label, OpenSelection
+from bcid.protocol.names import check_class
 
 LISTED_MARKERS = 20
 SIDECARS = (
@@ -101,7 +99,7 @@ def _add_file(script: Script, config: Config, file: int, recording: Recording) -
     meant: dict[str, str] = {}
     selections: dict[str, OpenSelection] = {}
     trials: dict[str, AnnounceTrial] = {}
-    meanings, classes, target = config.marker_classes, tuple(config.classes), flash_target(config)
+    meanings, selector = config.marker_classes, config.task().selector(config.trial.duration)
     for index, (onset, text) in enumerate(recording.markers):
         if (command := marker_command(text, onset, meanings)) is None:
             continue
@@ -115,7 +113,7 @@ def _add_file(script: Script, config: Config, file: int, recording: Recording) -
             continue
         command = command.model_copy(update={**ids, **({"label": None} if label else {})})
         if isinstance(command, OpenSelection):
-            check_selection(command, classes, target, config.rest)
+            selector.check(command)
             selections[command.selection_id] = command
         elif isinstance(command, AnnounceTrial):
             trials.setdefault(ids["trial_id"], command)
@@ -124,11 +122,11 @@ def _add_file(script: Script, config: Config, file: int, recording: Recording) -
         label, selection = meant.get(trial_id), selections.get(trial.selection_id or "")
         if selection and (option := meant.get(selection.selection_id)):
             script.answers[selection.selection_id] = Label(selection_id=selection.selection_id, label=option)
-            label = trial_class(selection, option, trial.lit or (), classes, target)
+            label = selector.trial_class(selection, option, trial.lit or ())
         elif label is not None:
             script.answers[trial_id] = Label(trial_id=trial_id, label=label)
-        if label is not None and label not in classes:
-            raise Refusal("unknown_class", f"{label!r} is not among the classes {', '.join(classes)}")
+        if label is not None:
+            check_class(label, tuple(config.classes))
         script.trials.append(Trial(trial_id, file, trial.onset or 0.0, label, trial.selection_id))
     script.cues.append(cues)
 

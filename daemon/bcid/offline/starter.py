@@ -9,16 +9,14 @@ from typing import Any
 
 import tomli_w
 
-from bcid.config.loading import preset_defaults
-from bcid.config.roles import resolve_roles
 from bcid.io.recordings import Recording
 from bcid.offline.survey import WINDOW_SECONDS, Survey, survey
+from bcid.paradigms.base import Paradigm
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.electrodes import placed
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
 from bcid.preprocessing.triggers import mask_advice
-from bcid.resources import read_preset
 
 UNUSED_INPUT = ("flat", "railed", "counter", "non_finite")
 """States that an input has for good. A noisy or bridged electrode is more likely to be mended than dropped."""
@@ -39,22 +37,23 @@ class StreamInfo:
 
 @dataclass
 class Starter:
-    paradigm: str
+    paradigm: type[Paradigm]
+    preset: str
     tables: dict[str, str] = field(init=False)
     """The preset's paragraphs, by the first word of each."""
     notes: list[str] = field(default_factory=list)
     """What is left for the operator to do or to know."""
 
     def __post_init__(self) -> None:
-        text = read_preset(self.paradigm)
-        self._preset = tomllib.loads(text)
-        self.tables = {paragraph.split()[0]: paragraph for paragraph in text.strip().split("\n\n")}
+        self._preset = tomllib.loads(self.preset)
+        self.tables = {paragraph.split()[0]: paragraph for paragraph in self.preset.strip().split("\n\n")}
 
     def text(self) -> str:
         return "\n\n".join(self.tables.values()) + "\n"
 
     def fill(self, seen: StreamInfo, classes: dict[str, list[str]]) -> None:
-        band = PreprocessingSettings.model_validate(preset_defaults(self.paradigm)["preprocessing"])
+        defaults = self.paradigm.defaults(self.paradigm.Settings.model_construct())
+        band = PreprocessingSettings.model_validate(defaults["preprocessing"])
         found = survey(seen.recording, SignalPath(seen.recording.description, seen.stream, band, WINDOW_SECONDS))
         self._set_stream(seen, found)
         self._set_markers(seen.marker_streams)
@@ -80,14 +79,13 @@ class Starter:
         self._set("[classes]", *lines)
         names = classes or self._preset["classes"]
         try:
-            roles = resolve_roles(self.paradigm, names, {})
+            roles = self.paradigm.resolve_roles(names, {})
         except ValueError as error:
-            roles = {}
+            roles = dict.fromkeys(names, "other")
             self.notes.append(f"{error}.")
-        if self.paradigm == "ssvep":
-            flickering = [name for name in names if roles.get(name) != "rest"]
-            self._set("[ssvep.frequencies]", *(f"# {_key(name)} = ?" for name in flickering))
-            self.notes.append("Fill in each stimulus's frequency under [ssvep.frequencies].")
+        for table, keys in self.paradigm.blanks(roles).items():
+            self._set(f"[{table}]", *(f"# {_key(key)} = ?" for key in keys))
+            self.notes.append(f"Fill in [{table}].")
 
     def _set_stream(self, seen: StreamInfo, found: Survey) -> None:
         description = seen.recording.description

@@ -1,1 +1,5 @@
-"""One folder for each paradigm. Nothing outside asks which it serves."""
+"""One folder for each paradigm, behind the interface in `base`. Nothing outside asks which paradigm it serves."""
+
+import pkgutil
+
+PARADIGMS = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.ispkg)

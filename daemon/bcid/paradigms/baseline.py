@@ -9,18 +9,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from bcid.arrays import Floats, Ints
-from bcid.features.base import Extractor
-from bcid.features.head_prior import HeadPrior
-from bcid.heads.snapshot import Snapshot, softmax
-from bcid.paradigms.ssvep import features as ssvep
+from bcid.heads.snapshot import softmax
+from bcid.paradigms.selection import TINY, Trained
 
-TINY = 1e-9
 MAX_ROWS = 48
 """The noise is measured on this many of the latest labelled rows, and as many of the latest of all."""
-CLASS_DEGREES, STIMULUS_DEGREES = 15.0, 30.0
-"""A baseline's standard deviation is trusted at most as if it had been measured on this many new trials."""
-STIMULUS_SD, STIMULUS_LEVEL_SD = 1.15, 0.35
-"""An SSVEP score is standard normal on white noise. On resting EEG it varies a little more, and its level is off."""
+CLASS_DEGREES = 15.0
+"""A standard deviation is trusted at most as if it had been measured on this many new trials."""
 CLASS_LEVEL_SD = 0.1
 OUTLIER_VARIANCE = 4.0
 """What a row adds to the level's variance for each time that its squared distance exceeds the usual one."""
@@ -38,17 +33,7 @@ class Response(NamedTuple):
 
 
 class Baseline(Protocol):
-    def response(self, row: Floats, proba: Floats) -> Response: ...
-
-
-@dataclass(frozen=True)
-class StimulusBaseline:
-    """For rows that hold each SSVEP stimulus's power over the noise beside it. It needs no labels."""
-
-    level: Floats
-
-    def response(self, row: Floats, proba: Floats) -> Response:
-        return Response((row - self.level) / STIMULUS_SD, STIMULUS_LEVEL_SD**2, STIMULUS_DEGREES)
+    def response(self, features: Floats, proba: Floats) -> Response: ...
 
 
 @dataclass(frozen=True)
@@ -64,25 +49,17 @@ class ClassBaseline:
     usual_distance: float
     """Squared, from a row to the nearest of `centres`."""
 
-    def response(self, row: Floats, proba: Floats) -> Response:
+    def response(self, features: Floats, proba: Floats) -> Response:
         # A row unlike any class is off in a direction that the head knows nothing of, and so are its neighbours.
-        excess = max(float((np.square(row - self.centres) @ self.precisions).min()) / self.usual_distance - 1, 0.0)
+        excess = max(float((np.square(features - self.centres) @ self.precisions).min()) / self.usual_distance - 1, 0.0)
         z = (_log_odds(proba) - self.level) / self.sd
         return Response(z, CLASS_LEVEL_SD**2 + OUTLIER_VARIANCE * excess, self.degrees)
 
 
-def fit_baseline(
-    extractor: Extractor,
-    belief: HeadPrior,
-    snapshot: Snapshot,
-    background: Floats,
-    labelled: list[Floats],
-    y: list[int],
-) -> Baseline | None:
+def fit_baseline(trained: Trained) -> Baseline | None:
     """`None` while there are too few rows to tell the noise by."""
-    if type(extractor) is ssvep.Ssvep:
-        return StimulusBaseline(np.maximum(belief.centre - ssvep.THRESHOLD, 0))
-    n_classes, labels = len(snapshot.classes_), np.array(y, np.intp)
+    _, (belief, _), snapshot, background, labelled, labels = trained
+    n_classes = len(snapshot.classes_)
     latest = _latest_of_each_class(labels, n_classes)
     if max(len(latest), len(background)) <= n_classes:
         return None

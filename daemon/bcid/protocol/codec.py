@@ -6,25 +6,14 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
+from bcid.errors import Refusal
 from bcid.protocol.commands import AnyCommand, Command, MalformedSession
 from bcid.protocol.events import Envelope, Event
 
 MAX_COMMAND_BYTES = 64 * 1024
-MAX_MESSAGE_CHARS = 500
 
 Reply = dict[str, Any]
 COMMANDS: TypeAdapter[Command] = TypeAdapter(AnyCommand)
-
-
-class Refusal(Exception):
-    """A client's mistake, or a fault that it must hear of. It becomes an error reply and changes nothing."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(code, message)
-        self.code, self.message = code, message[:MAX_MESSAGE_CHARS]
-
-    def reply(self) -> Reply:
-        return {"ok": False, "error": {"code": self.code, "message": self.message}}
 
 
 def internal_error(error: Exception) -> Refusal:

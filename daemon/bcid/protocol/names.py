@@ -2,11 +2,21 @@
 
 import re
 import unicodedata
-from typing import Literal, get_args
+from typing import Literal
 
-Paradigm = Literal["motor_imagery", "p300", "ssvep"]
-PARADIGMS: tuple[Paradigm, ...] = get_args(Paradigm)
+from bcid.errors import Refusal
+
 Mode = Literal["learn", "frozen", "practice"]
+
+
+def check_class(label: str, classes: tuple[str, ...]) -> None:
+    if label not in classes:
+        raise Refusal("unknown_class", f"{label!r} is not a class; the classes are {', '.join(classes)}")
+
+
+def check_same_label(target: str, known: str | None, label: str) -> None:
+    if known not in (None, label):
+        raise Refusal("conflict", f"{target} has the label {known!r}; undo it first")
 
 
 def check_profile_name(name: str) -> str:

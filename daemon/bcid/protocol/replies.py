@@ -75,6 +75,7 @@ class EmptyReply:
 class LabelReply:
     n_labels: int
     profile: str
+    session: str
     effect: Effect
 
 

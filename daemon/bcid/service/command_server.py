@@ -11,8 +11,9 @@ from typing import Any, Literal
 import structlog
 import zmq
 
+from bcid.errors import Refusal
 from bcid.io.sockets import Sockets
-from bcid.protocol.codec import Refusal, Reply, encode, internal_error, parse_command, parse_object
+from bcid.protocol.codec import Reply, encode, internal_error, parse_command, parse_object
 from bcid.protocol.commands import (
     AnnounceTrial,
     Command,

@@ -74,7 +74,9 @@ class Daemon:
         results = self._thread(loop.read_results)
         self._thread(lambda: self._reload_on_hangup(loop, worker))
         addresses = loop.engine.pipeline.config.zmq
-        log.info("ready", commands=addresses.commands, events=addresses.events, roles=loop.engine.pipeline.roles)
+        log.info(
+            "ready", commands=addresses.commands, events=addresses.events, roles=loop.engine.pipeline.paradigm.roles
+        )
         self._notifier.ready(loop.summary())
         on_purpose = False
         try:

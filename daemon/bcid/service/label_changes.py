@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bcid.engine import jobs
 from bcid.storage.database import StoreError, copy_to_memory, explained
-from bcid.worker.profile import Profile
+from bcid.worker.job_handler import JobHandler
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,33 +26,33 @@ class LabelChangeTracker:
         self._labels: dict[str, str] = {}
         self._step = 0
 
-    def amend(self, results: list[jobs.Result], profile: Profile) -> None:
+    def amend(self, results: list[jobs.Result], handler: JobHandler) -> None:
         """Call it with each job's results, before the next job."""
         for index, result in enumerate(results):
             if isinstance(result, jobs.SessionOpened):
-                results[index] = self._begin(result, profile)
-        with suppress(StoreError), explained(profile.store.location):  # The next job catches up.
-            if changes := self._catch_up(profile):
+                results[index] = self._begin(result, handler)
+        with suppress(StoreError), explained(handler.store.location):  # The next job catches up.
+            if changes := self._catch_up(handler):
                 results.append(LabelsChanged(changes))
 
-    def _begin(self, opened: jobs.SessionOpened, profile: Profile) -> OpenedForRecording:
-        self._labels, self._step, path = {}, 0, Path(profile.store.location)
+    def _begin(self, opened: jobs.SessionOpened, handler: JobHandler) -> OpenedForRecording:
+        self._labels, self._step, path = {}, 0, Path(handler.store.location)
         try:
             with explained(path), closing(copy_to_memory(path, with_signal=False)) as copy:
-                self._catch_up(profile)
-                sessions = frozenset(session["name"] for session in profile.store.sessions())
+                self._catch_up(handler)
+                sessions = frozenset(session["name"] for session in handler.store.sessions())
                 return OpenedForRecording(**vars(opened), copy=copy.serialize(), own_sessions=sessions)
         except StoreError as error:
             return OpenedForRecording(**vars(opened), copy=str(error), own_sessions=frozenset())
 
-    def _catch_up(self, profile: Profile) -> dict[str, str | None]:
-        store = profile.store
+    def _catch_up(self, handler: JobHandler) -> dict[str, str | None]:
+        store = handler.store
         step, fresh = store.fact("step", 0), store.labelled(self._step)
         was_undone = len(fresh) != step - self._step
         found = {
             trial["id"]: trial["label"]
             for trial in (store.labelled() if was_undone else fresh)
-            if trial["sitting"] == profile.session_key
+            if trial["sitting"] == handler.key
         }
         gone = dict.fromkeys(self._labels.keys() - found.keys() if was_undone else ())
         changes = gone | {name: label for name, label in found.items() if self._labels.get(name) != label}

@@ -10,12 +10,12 @@ from bcid.engine import jobs
 from bcid.engine.engine import Engine
 from bcid.engine.markers import starts_trial
 from bcid.engine.pipeline import Pipeline
-from bcid.errors import BcidError
+from bcid.errors import BcidError, Refusal
 from bcid.io.lsl import Chunk, Connected, EegSource, MarkerSource, local_clock
 from bcid.io.lsl.outlets import Outlets
 from bcid.io.sockets import Sockets
 from bcid.io.systemd.notify import Notifier
-from bcid.protocol.codec import Refusal, event_body
+from bcid.protocol.codec import event_body
 from bcid.protocol.commands import AnnounceTrial, Command, GetSignal, GetStatus
 from bcid.service.command_server import CommandServer, Ticket
 from bcid.service.housekeeping import HOUSEKEEPING_EVERY, Housekeeping

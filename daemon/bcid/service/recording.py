@@ -93,6 +93,8 @@ class RecordingEngine(Engine):
                 is_ours = reply["ok"] and reply.get("profile") in (None, self.session.profile)
                 if request is not None and not is_ours:
                     self.recorder.note(("void", request))
+                elif request is not None and reply.get("session") not in (None, self.session.name):
+                    self.recorder.note(("late", request, reply["session"]))
         super().apply(result, now)
 
     def step(self, now: float) -> bool:

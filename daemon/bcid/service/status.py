@@ -11,11 +11,11 @@ from bcid.engine.engine import Engine
 from bcid.engine.jobs import Notice
 from bcid.engine.lifecycle import State
 from bcid.engine.trial_queue import PATIENCE
+from bcid.errors import Refusal
 from bcid.io.lsl import EegSource, MarkerSource, local_clock
 from bcid.preprocessing.triggers import mask_advice
 from bcid.preprocessing.window import Rejection
 from bcid.protocol import PROTOCOL_VERSION
-from bcid.protocol.codec import Refusal
 from bcid.protocol.events import Latency, SessionState, Status
 from bcid.service.recording import RecordingEngine
 
@@ -84,7 +84,7 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
         markers=markers.state if markers else "off",
         message=message,
         fault=fault,
-        paradigm=config.paradigm,
+        paradigm=engine.pipeline.paradigm.name,
         classes=list(config.classes),
         window=(config.trial.start, config.trial.stop),
         mode=session.mode,
@@ -100,7 +100,7 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
         measured_rate=path.measured_rate if path else None,
         latency=Latency(*(1e3 * ranked[int(share * len(ranked))] for share in (0.5, 0.99))) if ranked else None,
         store=session.store,
-        roles=dict(engine.pipeline.roles),
+        roles=dict(engine.pipeline.paradigm.roles),
         session_state="opening" if engine.is_opening and not is_closed else cast(SessionState, session.state.value),
         resumed=session.resumed,
         previous=session.previous,

@@ -174,20 +174,20 @@ def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Pa
         while True:
             if results:
                 if tracker:
-                    tracker.amend(results, sessions.profile)
+                    tracker.amend(results, sessions.handler)
                 _send(pipe, results)
                 results.clear()
             match _receive(pipe) if pipe.poll(RETRY_SECONDS) else None:
                 case None:
-                    sessions.retry_writes()
+                    sessions.handler.writes.flush()
                 case Config() as changed:
                     _reconfigure(sessions, pipeline, changed)
                 case Stop(on_purpose):
                     sessions.close(on_purpose)
-                    sys.exit(UNWRITTEN if sessions.n_unwritten else 0)
+                    sys.exit(UNWRITTEN if sessions.handler.writes.waiting else 0)
                 case (Position() as position, job):
-                    sessions.handle(job, position)
-                    if not sessions.n_unwritten:
+                    sessions.handler.handle(job, position)
+                    if not sessions.handler.writes.waiting:
                         n_done.value = position.number
 
 

@@ -49,6 +49,10 @@ ALTER TABLE trials ADD COLUMN delay REAL;
 -- A labelled trial whose row cannot be made again keeps its last one, for when those settings return.
 ALTER TABLE trials ADD COLUMN kept_row BLOB;
 ALTER TABLE trials ADD COLUMN kept_for TEXT;
+-- The decoder's own choice, and the number of refreshes before it.
+ALTER TABLE selections ADD COLUMN choice TEXT;
+ALTER TABLE selections ADD COLUMN probability REAL;
+ALTER TABLE selections ADD COLUMN ended_at INTEGER NOT NULL DEFAULT -1;
 -- `expires` is now on the daemon's clock.
 DELETE FROM requests;
 ALTER TABLE requests ADD COLUMN skipped INTEGER NOT NULL DEFAULT 0;

@@ -34,7 +34,7 @@ class SessionNote:
         amplifier = digest([config.stream.name, config.stream.host])
         self._directory = directory
         self._path = path = directory.root / FOLDER / f"{amplifier}-{digest(config.zmq.commands)}.json"
-        self._purpose = digest([config.profile, config.paradigm, sorted(config.classes)])
+        self._purpose = digest([config.profile, config.task().name, sorted(config.classes)])
         with explained(directory.root):
             self.was_running = self._running.exists()
             if not path.exists():

@@ -20,6 +20,7 @@ from bcid.storage.archives import pack, unpack
 from bcid.storage.database import explained
 from bcid.storage.raw_signal import RawSignal
 from bcid.storage.receipt import Receipt, read_receipt, write_receipt
+from bcid.storage.uptime import boot, uptime
 
 Record = sqlite3.Row
 LOST = "lost"
@@ -33,7 +34,12 @@ def floats(blob: bytes) -> Floats:
 
 
 def stack(records: Sequence[Record], column: str, width: int) -> Floats:
-    return floats(b"".join(record[column] for record in records)).reshape(len(records), width).copy()
+    """`width` counts only if there are no records."""
+    return floats(b"".join(record[column] for record in records)).reshape(len(records), -1 if records else width).copy()
+
+
+def definition_of(selection: Record) -> OpenSelection:
+    return OpenSelection.model_validate_json(selection["definition"])
 
 
 def summary_of(trial: Record) -> Floats:
@@ -108,13 +114,42 @@ class Store:
     def set_channel_layout(self, channel_layout: ChannelLayout | None) -> None:
         self.set_facts(montage=asdict(channel_layout) if channel_layout else None)
 
+    def reset_channel_layout(self, channel_layout: ChannelLayout | None) -> None:
+        """Only for a profile without labels."""
+        self.forget_rows()
+        self.signal.clear()
+        self.set_channel_layout(channel_layout)
+
+    def refresh(self) -> None:
+        """From here on, the features are fitted to every trial so far."""
+        self.set_facts(refreshed_through=self.last_key(), n_refreshes=self.fact("n_refreshes", 0) + 1)
+
+    def last_refresh(self) -> tuple[int, int]:
+        """The key of its last trial, and its number."""
+        return self.fact("refreshed_through", 0), self.fact("n_refreshes", 0)
+
+    def note_activity(self) -> None:
+        self.set_facts(active=[boot(), uptime()])
+
+    def active_at(self) -> float | None:
+        """The uptime of the last session's last prediction or start, unless the computer has been started since."""
+        booted, at = self.fact("active", ["", None])
+        return at if booted == boot() else None
+
+    def release_signal(self, through: int) -> None:
+        if through > (released := self.fact("released_through", 0)):
+            self.signal.release(released, through)
+            self.set_facts(released_through=through)
+
     # Sessions.
 
-    def add_session(self, name: str, token: str | None) -> Record:
+    def begin_session(self, name: str, token: str | None = None, refreshes: bool = True) -> int:
         self._run("UPDATE sittings SET ended = 1 WHERE NOT ended")
         self._run("DELETE FROM requests")
-        insert = "INSERT INTO sittings (name, token, started) VALUES (?, ?, ?) RETURNING *"
-        return self._run(insert, (name, token, time.time())).fetchall()[0]
+        if refreshes:
+            self.refresh()
+        self.note_activity()
+        return self._insert("sittings", name=name, token=token, started=time.time())
 
     def sessions(self) -> list[Record]:
         return self._run("SELECT * FROM sittings ORDER BY key").fetchall()
@@ -227,8 +262,9 @@ class Store:
         query = "SELECT id, onset FROM trials WHERE sitting = ? AND reason IS NOT ? ORDER BY key DESC LIMIT ?"
         return dict(reversed([tuple(record) for record in self._run(query, (session, LOST, limit))]))
 
-    def adapted_rows(self, through: int, limit: int, session: int | None = None) -> list[Record]:
-        query = """SELECT row FROM trials WHERE key <= :through AND adapted AND row IS NOT NULL
+    def adapted_trials(self, through: int, limit: int, session: int | None = None) -> list[Record]:
+        query = """SELECT key, sitting, selection, lit, proba, row FROM trials
+                   WHERE key <= :through AND adapted AND row IS NOT NULL
                    AND (:sitting IS NULL OR sitting = :sitting) ORDER BY key DESC LIMIT :limit"""
         return self._run(query, {"through": through, "limit": limit, "sitting": session}).fetchall()[::-1]
 
@@ -265,7 +301,7 @@ class Store:
 
     def labelled(self, after_step: int = 0) -> list[Record]:
         """Those that the model can learn from."""
-        query = """SELECT key, sitting, id, proba, row, label, step FROM labels JOIN trials ON key = trial
+        query = """SELECT key, sitting, id, selection, proba, row, label, step FROM labels JOIN trials ON key = trial
                    WHERE step > ? AND row IS NOT NULL ORDER BY step"""
         return self._run(query, (after_step,)).fetchall()
 

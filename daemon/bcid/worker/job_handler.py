@@ -1,169 +1,279 @@
-"""Does one session's jobs, in order. What cannot be written waits in memory, and no label is acknowledged past it."""
+"""Does one session's jobs, in order. Each is committed before the model or a client hears of it."""
 
-from collections import deque
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Protocol
+from math import inf
+from typing import Any, Protocol
 
 import structlog
 
+from bcid.active_learning.gate import Decision
 from bcid.engine import jobs
-from bcid.errors import ConfigError
+from bcid.engine.pipeline import Pipeline
+from bcid.engine.selections import REMEMBERED
+from bcid.engine.trial_queue import REMEMBERED_IDS
+from bcid.errors import ConfigError, Refusal
 from bcid.protocol import commands
-from bcid.protocol.codec import Refusal, Reply, event_fields, internal_error
+from bcid.protocol.codec import Reply, event_fields, internal_error
+from bcid.protocol.events import LabelRequest
+from bcid.protocol.names import Mode
 from bcid.storage.database import StoreError, explained
 from bcid.storage.spool import Position
-from bcid.worker.labels import target_name, unknown_target
-from bcid.worker.profile import Profile
+from bcid.storage.store import Store, definition_of
+from bcid.storage.uptime import uptime
+from bcid.worker.labels import LabelWriter, target_name, unknown_target
+from bcid.worker.late_labels import LateLabels
 from bcid.worker.review import Reviewer
+from bcid.worker.schedule import is_refresh, revise_early_rows
+from bcid.worker.trainer import Trainer
+from bcid.worker.write_queue import WriteQueue
 
-MAX_UNWRITTEN_BYTES = 256 << 20
-"""Past this much in waiting writes, further trials are dropped. Cued ones get `CUED_ALLOWANCE` times as much."""
 CUED_ALLOWANCE = 4
-BYTES_PER_WRITE = 16 << 10
-"""Counted for each write beside its arrays, which bounds their number too."""
+"""On a full disk, a trial that may bring a label waits in this many times the memory of another."""
+RELEASE_EVERY = 20
+"""Signal that has left the pool is dropped once in this many trials."""
 
 log = structlog.get_logger()
 
 
-class EarlierSessions(Protocol):
-    def check_unambiguous(self, command: commands.Targeted) -> None: ...
-    def perform(self, job: jobs.Perform, command: commands.Targeted) -> Reply: ...
+class OtherSessions(Protocol):
+    """What a live daemon has beyond this session."""
+
+    late_labels: LateLabels
+
+    def change(self, job: jobs.ChangeSession) -> None: ...
+    def list_profiles(self) -> Reply: ...
 
 
 class JobHandler:
     def __init__(
-        self, profile: Profile, emit: Callable[[jobs.Result], None], earlier: EarlierSessions | None = None
+        self,
+        profile: str,
+        store: Store,
+        pipeline: Pipeline,
+        emit: Callable[[jobs.Result], None],
+        others: OtherSessions | None = None,
+        checkpoints: bool = True,
+        learns: bool = True,
     ) -> None:
-        self.profile, self._emit, self._earlier = profile, emit, earlier
-        self._reviewer = Reviewer(profile)
-        self._unwritten: deque[tuple[Callable[[], None], int, Position | None]] = deque()
-        self._unwritten_bytes = self._n_dropped = 0
-        self._position: Position | None = None
-        self.fault: str | None = None
+        """Serves the store's last session. Unless it `learns` it only stores, as for rows of other settings."""
+        self.profile, self.store, self.pipeline, self._emit, self._others = profile, store, pipeline, emit, others
+        self._record = record = store.sessions()[-1]
+        self.key, self.session, self._mode = record["key"], record["name"], record["mode"]
+        self._checkpoints = checkpoints
+        self._n_adapted, self._n_earlier = store.n_adapted(self.key), store.n_adapted_before(self.key)
+        self.writes = WriteQueue(lambda fault: emit(jobs.StorageFault(fault)))
+        self.trainer = Trainer(store, pipeline, record, emit)
+        self._reviewer = Reviewer(store, self.key, self.trainer)
+        if learns and (channel_layout := store.channel_layout()):
+            self.trainer.bind(channel_layout)
+
+    def opened(self) -> jobs.SessionOpened:
+        store, extractor = self.store, self.trainer.extractor
+        checkpoint = store.checkpoint_of(self._record)
+        if checkpoint.alignment is None and extractor:
+            earlier = (store.checkpoint_of(session).alignment for session in reversed(store.sessions()))
+            previous = next((alignment for alignment in earlier if alignment is not None), None)
+            checkpoint = replace(checkpoint, alignment=extractor.start(previous))
+        return jobs.SessionOpened(
+            profile=self.profile,
+            session=self.session,
+            token=self._record["token"],
+            store=store.location,
+            mode=self._mode,
+            active_at=store.active_at() or uptime(),
+            n_trials=store.n_trials(),
+            tally=store.tally(self.key),
+            onsets=store.onsets(self.key, REMEMBERED_IDS),
+            selections=[(definition_of(each), bool(each["ended"])) for each in store.selections(self.key, REMEMBERED)],
+            channel_layout=store.channel_layout(),
+            checkpoint=checkpoint,
+            progress=self.trainer.progress(),
+        )
 
     def handle(self, job: jobs.Job, position: Position | None = None) -> None:
         """`position` is written with the job, so that a recovery knows where to go on."""
-        profile, self._position = self.profile, position
+        write = partial(self._write, job, position)
         match job:
-            case jobs.StoreTrial():
-                if self._has_room(CUED_ALLOWANCE if job.may_bring_label else 1):
-                    self._write(partial(profile.store_trial, job), _size(job))
-            case jobs.StoreRejection():
-                if self._has_room(1):
-                    self._write(partial(profile.store_rejection, job))
-            case jobs.StoreSignal():
-                if self._has_room(CUED_ALLOWANCE):
-                    self._write(partial(profile.store_signal, job), sum(each.samples.nbytes for each in job.pieces))
-            case jobs.StoreWiring():
-                self._write(partial(profile.store_wiring, job))
-            case jobs.StoreSelection():
-                self._write(partial(profile.store_selection, job))
-            case jobs.CloseSelection():
-                self._write(partial(profile.close_selection, job))
-            case jobs.BindChannels():
-                self._bind(job)
+            case jobs.ChangeSession() if self._others:
+                self._others.change(job)
             case jobs.Perform():
-                try:
-                    with explained(profile.store.location):
-                        reply = {"ok": True, **self._perform(job)}
-                except Refusal as refusal:
-                    reply = refusal.reply()
-                except StoreError as error:
-                    reply = Refusal("storage", f"{error}. Nothing was changed; send it again later").reply()
-                except Exception as error:
-                    log.exception("a command failed")
-                    reply = internal_error(error).reply()
-                if isinstance(job.command, commands.SetMode):
-                    self._emit(jobs.ModeStored(profile.mode))
-                self._emit(jobs.Answer(job.ticket, reply))
+                self._emit(jobs.Answer(job.ticket, self._answer(job, position)))
+            case jobs.BindChannels() if self._bind(job):
+                self.writes.add(write, 0, inf)
+            case jobs.StoreTrial():
+                arrays = [job.trial.summary, job.trial.row, *(job.checkpoint.alignment or {}).values()]
+                n_bytes = sum(array.nbytes for array in (*arrays, *(piece.samples for piece in job.pieces)))
+                self.writes.add(write, n_bytes, CUED_ALLOWANCE if job.may_bring_label else 1)
+            case jobs.StoreSignal():
+                self.writes.add(write, sum(piece.samples.nbytes for piece in job.pieces), CUED_ALLOWANCE)
+            case jobs.StoreRejection():
+                self.writes.add(write, 0, 1)
+            case jobs.StoreWiring() | jobs.StoreSelection() | jobs.CloseSelection():
+                self.writes.add(write, 0, inf)
 
-    def flush(self) -> bool:
-        """Whether everything has been written."""
+    def reconfigure(self, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        self.trainer.reconfigure(pipeline)
+
+    def set_mode(self, mode: Mode) -> None:
+        before = self.trainer.frozen_at
+        frozen_at = None if mode != "frozen" else self.store.fact("step", 0) if before is None else before
+        with self.store.transaction(durable=True):
+            self.store.update_session(self.key, mode=mode, frozen_at=frozen_at)
+        self._mode = mode
+        self.trainer.freeze(frozen_at)
+
+    def _bind(self, job: jobs.BindChannels) -> bool:
+        """In memory first, so that predictions start even on a full disk."""
+        trainer = self.trainer
         try:
-            while self._unwritten:
-                write, size, position = self._unwritten[0]
-                self._mark(position)
-                write()
-                self._unwritten.popleft()
-                self._unwritten_bytes -= size
-                if not self._unwritten:
-                    self._set_fault(None)
-        except StoreError as error:
-            self._set_fault(str(error))
-        return not self._unwritten
-
-    @property
-    def n_unwritten(self) -> int:
-        return len(self._unwritten)
-
-    def _mark(self, position: Position | None) -> None:
-        self.profile.store.with_next_commit = {"position": position} if position else {}
-
-    def _has_room(self, allowance: int) -> bool:
-        if self._unwritten_bytes < allowance * MAX_UNWRITTEN_BYTES or self.flush():
-            return True
-        if not self._n_dropped:
-            log.error("too many trials wait for the store; further ones are predicted but not kept")
-        self._n_dropped += 1
-        return False
-
-    def _write(self, write: Callable[[], None], size: int = 0) -> None:
-        self._unwritten.append((write, size + BYTES_PER_WRITE, self._position))
-        self._unwritten_bytes += size + BYTES_PER_WRITE
-        self.flush()
-
-    def _set_fault(self, fault: str | None) -> None:
-        if fault != self.fault:
-            self.fault = fault
-            self._emit(jobs.StorageFault(fault))
-            if fault:
-                log.error("cannot write to the store; predictions go on", error=fault)
-            else:
-                log.info("the store can be written again", trials_dropped=self._n_dropped)
-                self._n_dropped = 0
-
-    def _bind(self, job: jobs.BindChannels) -> None:
-        try:
-            if self.profile.n_labels or self.profile.n_set_aside or (self.profile.channel_layout and not self.flush()):
+            if trainer.n_labels or trainer.n_set_aside or (trainer.extractor and not self.writes.flush()):
                 raise ConfigError("the stream's channels or rate differ from the profile's; start another profile")
-            self.profile.bind(job.channel_layout)
+            trainer.bind(job.channel_layout, is_new=True)
         except ConfigError as error:
             self._emit(jobs.ChannelsRefused(str(error)))
-            return
-        self._emit(jobs.ChannelsBound(job.channel_layout, self.profile.progress()))
-        self._write(self.profile.save_channel_layout)
+            return False
+        self._n_adapted = self._n_earlier = 0
+        self._emit(jobs.ChannelsBound(job.channel_layout, trainer.progress()))
+        return True
 
-    def _perform(self, job: jobs.Perform) -> Reply:
-        profile, command = self.profile, job.command
-        match command:
+    def _write(self, job: jobs.Job, position: Position | None) -> None:
+        store = self.store
+        store.with_next_commit = {"position": position} if position else {}
+        if isinstance(job, jobs.StoreTrial):
+            self._store_trial(job)
+            return
+        if isinstance(job, jobs.CloseSelection):
+            self._close_selection(job)
+            return
+        with store.transaction(durable=isinstance(job, jobs.StoreSelection) and job.selection.label is not None):
+            match job:
+                case jobs.BindChannels():
+                    store.reset_channel_layout(job.channel_layout)
+                case jobs.StoreRejection():
+                    store.add_rejection(self.key, job.trial_id, job.onset, job.reason)
+                case jobs.StoreSignal():
+                    store.signal.add(job.pieces)
+                case jobs.StoreWiring():
+                    store.set_facts(wiring=vars(job.wiring))
+                case jobs.StoreSelection():
+                    store.add_selection(self.key, job.selection)
+
+    def _store_trial(self, job: jobs.StoreTrial) -> None:
+        store, trial, extractor = self.store, job.trial, self.trainer.extractor
+        label = job.label or self._labels(self.key).class_from_selection(trial.selection_id, trial.lit)
+        n_adapted = self._n_adapted + trial.adapted
+        is_early = trial.adapted and extractor is not None and extractor.is_early(n_adapted)
+        refreshes = trial.adapted and self.trainer.frozen_at is None and is_refresh(n_adapted, self._n_earlier)
+        with store.transaction(durable=label is not None):
+            key = store.add_trial(self.key, trial, job.question is not None, keep_summary=is_early)
+            store.signal.add(job.pieces)
+            proba = dict(zip(self.pipeline.classes, trial.proba.tolist(), strict=True))
+            request = self._ask(job.question, job.now, proba=proba, trial_id=trial.trial_id, onset=trial.onset)
+            if label is not None:
+                store.add_label(key, trial.mode, label, by_selection=job.label is None)
+            if refreshes:
+                store.refresh()
+            if refreshes and is_early and extractor:
+                revise_early_rows(store, self.key, extractor, job.checkpoint.alignment or {})
+            if self._checkpoints:
+                store.set_checkpoint(self.key, job.checkpoint)
+                store.update_session(self.key, last_trial=time.time())
+                store.note_activity()
+            if self._checkpoints and key % RELEASE_EVERY == 0:
+                store.release_signal(key - self.pipeline.config.review.pool)
+        self._n_adapted = n_adapted
+        if request:
+            self._emit(jobs.Publish(request))
+        self.trainer.update(refreshes, trial.row if trial.adapted else None)
+
+    def _close_selection(self, job: jobs.CloseSelection) -> None:
+        store, extractor, name = self.store, self.trainer.extractor, job.selection_id
+        stored = store.selection(self.key, name)
+        question = job.question if stored and stored["label"] is None else None
+        refreshes = self._mode == "learn" and extractor is not None and "choices" in extractor.learns_from
+        outcome = {"choice": job.choice, "probability": job.proba.get(job.choice or ""), "asked": question is not None}
+        with store.transaction():
+            store.update_selection(self.key, name, ended=True, ended_at=store.last_refresh()[1], **outcome)
+            request = self._ask(question, job.now, proba=job.proba, selection_id=name, options=list(job.proba))
+            if refreshes:
+                store.refresh()
+            if self._checkpoints:
+                store.set_checkpoint(self.key, job.checkpoint)
+        if request:
+            self._emit(jobs.Publish(request))
+        self.trainer.update(refreshes)
+
+    def _ask(self, question: Decision | None, now: float, **about: Any) -> LabelRequest | None:
+        if question is None:
+            return None
+        expires, strategy = now + self.pipeline.config.gate.request_seconds, self.pipeline.gate_strategy.name
+        threshold = question.score if question.threshold is None else question.threshold
+        request = LabelRequest(question.score, threshold, strategy, question.reason, expires, **about)
+        self.store.add_request(self.key, request, now)
+        return request
+
+    def _answer(self, job: jobs.Perform, position: Position | None) -> Reply:
+        try:
+            with explained(self.store.location):
+                return {"ok": True, **self._perform(job, position)}
+        except Refusal as refusal:
+            return refusal.reply()
+        except StoreError as error:
+            return Refusal("storage", f"{error}. Nothing was changed; send it again later").reply()
+        except Exception as error:
+            log.exception("a command failed")
+            return internal_error(error).reply()
+        finally:
+            if isinstance(job.command, commands.SetMode):
+                self._emit(jobs.ModeStored(self._mode))
+
+    def _perform(self, job: jobs.Perform, position: Position | None) -> Reply:
+        match command := job.command:
             case commands.GetPending():
-                requests = profile.store.open_requests(profile.session_key, job.now)
-                return {"requests": [event_fields(request) for request in requests]}
+                return {"requests": [event_fields(each) for each in self.store.open_requests(self.key, job.now)]}
             case commands.Suggest():
-                return self._reviewer.suggest(command)
+                return self._reviewer.suggest(command, self.pipeline)
             case commands.GetReview():
-                return self._reviewer.review()
-        if not self.flush():
-            raise StoreError(self.fault)
-        self._mark(self._position)
+                return self._reviewer.review(self.pipeline)
+            case commands.GetProfiles() if self._others:
+                return self._others.list_profiles()
+        # No label is acknowledged past a write that waits.
+        if not self.writes.flush():
+            raise StoreError(self.writes.fault)
+        self.store.with_next_commit = {"position": position} if position else {}
         if isinstance(command, commands.SetMode):
-            profile.set_mode(command.mode)
+            self.set_mode(command.mode)
             return {"mode": command.mode}
         assert isinstance(command, commands.Targeted)
-        is_here = command.session in (None, profile.session) and (job.windows or profile.labels.has_target(command))
-        if is_here:
-            if self._earlier and command.session is None:
-                self._earlier.check_unambiguous(command)
-            effect = profile.perform(job, command, profile.session_key)
-            return {"n_labels": profile.n_labels, "profile": profile.name, "effect": effect}
-        if job.is_known:
+        return self._label(job, command)
+
+    def _label(self, job: jobs.Perform, command: commands.Targeted) -> Reply:
+        """A label, skip or undo."""
+        session, late = command.session, self._others.late_labels if self._others else None
+        if session in (None, self.session) and (job.windows or self._labels(self.key).has_target(command)):
+            if late and session is None:
+                late.check_unambiguous(command)
+            session = self.session
+        elif job.is_known:
             raise Refusal("lost", f"{target_name(command)} was dropped while the store could not keep up")
-        if self._earlier is None or command.session == profile.session:
+        elif late and session is None:
+            session = late.session_meant(command)
+        key = self.store.session_key(session or "")
+        if key is None and late and session:
+            return late.perform(session, command, job.now)
+        if key is None or not (job.windows or self._labels(key).has_target(command)):
             raise unknown_target(command)
-        return self._earlier.perform(job, command)
+        with self.store.transaction(durable=True):
+            self.store.signal.add(job.pieces)
+            done = self._labels(key).perform(command, job.now, job.windows)
+        for request in done.reopened if key == self.key else ():
+            self._emit(jobs.Publish(request))
+        self.trainer.update()
+        return {"n_labels": self.trainer.n_labels, "profile": self.profile, "session": session, "effect": done.effect}
 
-
-def _size(job: jobs.StoreTrial) -> int:
-    arrays = [job.trial.summary, job.trial.row, *(job.checkpoint.alignment or {}).values()]
-    return sum(array.nbytes for array in arrays) + sum(piece.samples.nbytes for piece in job.pieces)
+    def _labels(self, session: int) -> LabelWriter:
+        return LabelWriter(self.store, session, self.pipeline, self.trainer.frozen_at)

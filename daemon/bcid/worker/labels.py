@@ -3,17 +3,15 @@
 import json
 from dataclasses import dataclass, field, replace
 
-from bcid.config.schema import Config
-from bcid.engine.desk import check_class
 from bcid.engine.jobs import TrialRecord
-from bcid.engine.selections import flash_target
+from bcid.engine.pipeline import Pipeline
 from bcid.engine.sliding import SLACK
-from bcid.paradigms.evidence import trial_class
-from bcid.protocol.codec import Refusal
-from bcid.protocol.commands import Label, OpenSelection, Targeted, Undo
+from bcid.errors import Refusal
+from bcid.protocol.commands import Label, Targeted, Undo
 from bcid.protocol.events import LabelRequest
+from bcid.protocol.names import check_class, check_same_label
 from bcid.protocol.replies import Effect
-from bcid.storage.store import LOST, Record, Store
+from bcid.storage.store import LOST, Record, Store, definition_of
 
 
 def target_name(command: Targeted) -> str:
@@ -36,7 +34,7 @@ class Done:
 class LabelWriter:
     store: Store
     session: int
-    config: Config
+    pipeline: Pipeline
     frozen_at: int | None = None
     """While the model is frozen, its last step."""
 
@@ -73,19 +71,19 @@ class LabelWriter:
         self.store.close_request(self.session, command.trial_id, command.selection_id)
         return Done("skipped")
 
-    def selection_label(self, trial: TrialRecord) -> str | None:
-        """The class of a new trial whose selection has been answered already."""
-        stored = self.store.selection(self.session, trial.selection_id) if trial.selection_id else None
+    def class_from_selection(self, selection_id: str | None, lit: tuple[str, ...]) -> str | None:
+        """The class of one of a selection's trials, if the selection has its label."""
+        stored = self.store.selection(self.session, selection_id) if selection_id else None
         if stored is None or stored["label"] is None:
             return None
-        return self._class_of(OpenSelection.model_validate_json(stored["definition"]), stored["label"], trial.lit)
+        return self.pipeline.selector().trial_class(definition_of(stored), stored["label"], lit)
 
     def _label(self, command: Label, windows: tuple[TrialRecord, ...]) -> Effect:
         store, step = self.store, self.store.fact("step", 0)
         if command.selection_id is not None:
             self._label_selection(command.selection_id, command.label)
         else:
-            check_class(command.label, tuple(self.config.classes))
+            check_class(command.label, self.pipeline.classes)
             self._label_trials(command, windows)
         store.close_request(self.session, command.trial_id, command.selection_id)
         if store.fact("step", 0) != step:
@@ -99,7 +97,7 @@ class LabelWriter:
         if command.selection_id is not None:
             return self.store.selection_trials(self.session, command.selection_id)
         if command.start is not None and command.stop is not None:
-            window = self.config.trial
+            window = self.pipeline.config.trial
             onsets = (command.start - window.start - SLACK, command.stop - window.stop + SLACK)
             return [trial for trial in self.store.continuous_trials(self.session, *onsets) if trial["row"]]
         trial = self.store.trial(self.session, command.trial_id or "")
@@ -112,7 +110,9 @@ class LabelWriter:
                 self._add(self.store.add_trial(self.session, window), window.trial_id, window.mode, command.label)
         trials = self._trials(command)
         if not trials and not windows:
-            raise Refusal("no_window", f"no usable window of {self.config.trial.duration:g} s lies inside the span")
+            raise Refusal(
+                "no_window", f"no usable window of {self.pipeline.config.trial.duration:g} s lies inside the span"
+            )
         for trial in trials:
             if trial["reason"] == LOST:
                 raise Refusal("lost", f"trial {trial['id']!r} was in flight when the daemon crashed; repeat it")
@@ -131,7 +131,7 @@ class LabelWriter:
 
     def _is_covered(self, onset: float, command: Label) -> bool:
         """A window that shares samples with a labelled one is no further label."""
-        reach = self.config.trial.duration - SLACK
+        reach = self.pipeline.config.trial.duration - SLACK
         neighbours = self.store.continuous_trials(self.session, onset - reach, onset + reach)
         labelled = [trial for trial in neighbours if trial["label"] is not None]
         for trial in labelled:
@@ -146,21 +146,16 @@ class LabelWriter:
     def _label_selection(self, selection_id: str, option: str) -> None:
         stored = self.store.selection(self.session, selection_id)
         assert stored
-        definition = OpenSelection.model_validate_json(stored["definition"])
+        definition, selector = definition_of(stored), self.pipeline.selector()
         if option not in definition.options:
             raise Refusal("unknown_option", f"{option!r} is not among the options of selection {selection_id!r}")
-        if stored["label"] not in (None, option):
-            raise Refusal("conflict", f"selection {selection_id!r} has the label {stored['label']!r}; undo it first")
+        check_same_label(f"selection {selection_id!r}", stored["label"], option)
         self.store.update_selection(self.session, selection_id, label=option)
         for trial in self.store.selection_trials(self.session, selection_id):
-            label = self._class_of(definition, option, tuple(json.loads(trial["lit"])))
-            if trial["label"] is not None:
-                _check_agrees(trial, label)
-            elif trial["row"] is not None:
+            label = selector.trial_class(definition, option, tuple(json.loads(trial["lit"])))
+            _check_agrees(trial, label)
+            if trial["label"] is None and trial["row"] is not None:
                 self._add(trial["key"], trial["id"], trial["mode"], label, by_selection=True)
-
-    def _class_of(self, definition: OpenSelection, option: str, lit: tuple[str, ...]) -> str:
-        return trial_class(definition, option, lit, tuple(self.config.classes), flash_target(self.config))
 
     def _undo(self, command: Targeted) -> bool:
         """Whether there was a label."""
@@ -182,7 +177,7 @@ class LabelWriter:
         for trial in unlabelled:
             store.set_skipped(trial["key"], False)
             requests += store.take_skipped(self.session, trial["id"], None)
-        requests = [replace(request, expires=now + self.config.gate.request_seconds) for request in requests]
+        requests = [replace(request, expires=now + self.pipeline.config.gate.request_seconds) for request in requests]
         for request in requests:
             store.add_request(self.session, request, now)
         was_skipped = any(trial["skipped"] for trial in unlabelled)
@@ -190,5 +185,4 @@ class LabelWriter:
 
 
 def _check_agrees(trial: Record, label: str) -> None:
-    if trial["label"] != label:
-        raise Refusal("conflict", f"trial {trial['id']!r} has the label {trial['label']!r}; undo it first")
+    check_same_label(f"trial {trial['id']!r}", trial["label"], label)

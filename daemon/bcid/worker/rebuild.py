@@ -1,6 +1,8 @@
 """Fits a stored profile to the current settings, or says why that cannot be done."""
 
 import json
+import sqlite3
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -11,14 +13,13 @@ import structlog
 from bcid.arrays import Floats, NamedArrays
 from bcid.config.schema import Config
 from bcid.engine.jobs import Checkpoint
-from bcid.engine.learner import early_trials, is_refresh
 from bcid.engine.pipeline import ChannelLayout, Pipeline
-from bcid.errors import ConfigError
+from bcid.errors import BcidError, ConfigError
 from bcid.features.base import Extractor
-from bcid.features.holding import adapted
 from bcid.preprocessing.path import SignalPath
 from bcid.storage.database import StoreError
 from bcid.storage.store import Record, Store, floats, window_offset
+from bcid.worker.schedule import is_refresh, revise_early_rows
 from bcid.worker.wiring import check_wiring
 
 log = structlog.get_logger()
@@ -26,13 +27,18 @@ log = structlog.get_logger()
 
 def task_of(pipeline: Pipeline) -> dict[str, Any]:
     """What a label means. No stored signal can serve another."""
-    config = pipeline.config
-    return {"paradigm": config.paradigm, "classes": sorted(config.classes), "frequencies": config.ssvep.frequencies}
+    return {"paradigm": pipeline.paradigm.name, "classes": sorted(pipeline.classes), **pipeline.paradigm.stimuli}
+
+
+def changed_in_task(store: Store, pipeline: Pipeline) -> list[str]:
+    stored, task = store.fact("task", {}), task_of(pipeline)
+    # Version 1 has an empty table of frequencies for every paradigm.
+    return [key for key in task | stored if stored.get(key, {}) != task.get(key, {})]
 
 
 def is_current(store: Store, pipeline: Pipeline) -> bool:
     """Whether the stored rows are those that the pipeline gives."""
-    return store.fact("task") == task_of(pipeline) and _made_with(store) == _makes(pipeline)
+    return not changed_in_task(store, pipeline) and _made_with(store) == _makes(pipeline)
 
 
 def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
@@ -54,13 +60,6 @@ def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
         # They are only for the operator to read, so a full disk need not stop the session.
         with suppress(StoreError), store.transaction():
             store.set_facts(settings=settings)
-
-
-def reset_channel_layout(store: Store, channel_layout: ChannelLayout | None) -> None:
-    """Only for a profile without labels."""
-    store.forget_rows()
-    store.signal.clear()
-    store.set_channel_layout(channel_layout)
 
 
 def stored_windows(store: Store, path: SignalPath, config: Config, session: int) -> Iterator[tuple[Record, Floats]]:
@@ -105,10 +104,10 @@ def _makes(pipeline: Pipeline) -> str:
 
 def _fit_to(store: Store, pipeline: Pipeline, profile: str) -> None:
     task, channel_layout, n_labels = task_of(pipeline), store.channel_layout(), store.n_labels()
-    same_task = store.fact("task") == task
-    if n_labels and not same_task:
-        key, stored = next(item for item in store.fact("task").items() if task[item[0]] != item[1])
-        raise ConfigError(f"its labels are for the {key} {stored}, and the configuration has {task[key]}")
+    same_task = not (changed := changed_in_task(store, pipeline))
+    if n_labels and changed:
+        before, now = (each.get(changed[0], "by default") for each in (store.fact("task"), task))
+        raise ConfigError(f"its labels are for the {changed[0]} {before}, and the configuration has {now}")
     store.keep_labelled_rows(_made_with(store))
     store.forget_rows()
     if same_task and (order := store.fact("classes")) != list(pipeline.classes):
@@ -118,7 +117,7 @@ def _fit_to(store: Store, pipeline: Pipeline, profile: str) -> None:
         _rebuild_or_reset(store, pipeline, channel_layout, may_reset=not n_labels)
         store.restore_kept_rows(_makes(pipeline))
     else:
-        reset_channel_layout(store, None)
+        store.reset_channel_layout(None)
     if not same_task:
         store.forget_trials()
     store.set_facts(
@@ -133,7 +132,7 @@ def _rebuild_or_reset(store: Store, pipeline: Pipeline, channel_layout: ChannelL
     except ConfigError:
         if not may_reset:
             raise
-        reset_channel_layout(store, None)
+        store.reset_channel_layout(None)
         return
     store.set_channel_layout(ChannelLayout.of(path))
     previous: NamedArrays | None = None
@@ -152,25 +151,33 @@ def _rebuild_session(
     session: int,
 ) -> NamedArrays | None:
     """The alignment that it ends with, if it had trials."""
-    alignment, n_adapted, n_earlier = extractor.start(previous), 0, store.n_adapted_before(session)
-    early: dict[int, Floats] = {}
-    for trial, window in windows:
-        try:
-            summary = extractor.summarize(window)
-            row = extractor.row(alignment, summary)
-            if not np.isfinite(row).all():
-                raise ValueError("the row is not finite")
-        except Exception as error:
-            if trial["step"] is None:
-                continue
-            raise ConfigError(f"the extractor raised {error!r} on the labelled trial {trial['id']!r}") from error
-        n_adapted += trial["adapted"]
-        is_early = trial["adapted"] and n_adapted <= early_trials(extractor)
-        store.set_row(trial["key"], row, summary if is_early else None)
-        if trial["adapted"]:
-            alignment = adapted(extractor, alignment, summary, floats(trial["proba"]) if trial["continuous"] else None)
-        if is_early:
-            early[trial["key"]] = summary
-            for key, kept in early.items() if is_refresh(n_adapted, n_earlier) else ():
-                store.set_row(key, extractor.row(alignment, kept))
+    trials: deque[tuple[Record, Floats]] = deque()
+
+    def summaries() -> Iterator[tuple[Floats, bool, Floats | None]]:
+        for trial, window in windows:
+            try:
+                summary = extractor.summarize(window)
+                if not np.isfinite(summary).all():
+                    raise ValueError("the summary is not finite")
+            except Exception as error:
+                if trial["step"] is None:
+                    continue
+                raise ConfigError(f"the extractor raised {error!r} on the labelled trial {trial['id']!r}") from error
+            trials.append((trial, summary))
+            yield summary, trial["adapted"], floats(trial["proba"]) if trial["continuous"] else None
+
+    n_adapted, n_earlier, alignment = 0, store.n_adapted_before(session), None
+    try:
+        for row, alignment in extractor.follow(summaries(), previous):
+            trial, summary = trials.popleft()
+            n_adapted += trial["adapted"]
+            is_early = trial["adapted"] and extractor.is_early(n_adapted)
+            if np.isfinite(row).all():
+                store.set_row(trial["key"], row, summary if is_early else None)
+            if is_early and is_refresh(n_adapted, n_earlier):
+                revise_early_rows(store, session, extractor, alignment)
+    except (BcidError, sqlite3.Error):
+        raise
+    except Exception as error:
+        raise ConfigError(f"the extractor raised {error!r} on a stored trial") from error
     return alignment if n_adapted else None

@@ -11,8 +11,7 @@ from bcid.storage.database import StoreError, explained
 from bcid.storage.spool import SUFFIX, read_spool
 from bcid.storage.store import LOST, Store
 from bcid.worker.job_handler import JobHandler
-from bcid.worker.profile import Profile
-from bcid.worker.rebuild import is_current, task_of
+from bcid.worker.rebuild import changed_in_task, is_current
 
 log = structlog.get_logger()
 
@@ -22,7 +21,7 @@ def recover(store: Store, pipeline: Pipeline, name: str) -> list[str]:
     with explained(store.location):
         spooled = list(read_spool(store.location))
     session = next(reversed(store.sessions()), None)
-    if not spooled or session is None or store.fact("task") != task_of(pipeline):
+    if not spooled or session is None or changed_in_task(store, pipeline):
         return []
     run, n_done = store.fact("position", ["", 0])
     ours = [each for each in spooled if each.session == session["name"]]
@@ -30,13 +29,11 @@ def recover(store: Store, pipeline: Pipeline, name: str) -> list[str]:
     announced = {each.job.trial_id: each.job.onset for each in ours if isinstance(each.job, jobs.Announce)}
     if undone := [each for each in undone if not isinstance(each.job, jobs.Announce)]:
         active = store.fact("active")
-        handler = JobHandler(
-            Profile(name, store, pipeline, session, _ignore, learns=is_current(store, pipeline)), _ignore
-        )
+        handler = JobHandler(name, store, pipeline, lambda result: None, learns=is_current(store, pipeline))
         for each in undone:
             handler.handle(each.job, each.position)
-        if not handler.flush():
-            raise StoreError(handler.fault)
+        if not handler.writes.flush():
+            raise StoreError(handler.writes.fault)
         # These trials are as old as the crash.
         store.with_next_commit = {"active": active}
     lost = [trial_id for trial_id in announced if store.trial(session["key"], trial_id) is None]
@@ -48,7 +45,3 @@ def recover(store: Store, pipeline: Pipeline, name: str) -> list[str]:
     with suppress(OSError):
         Path(f"{store.location}{SUFFIX}").unlink()
     return lost
-
-
-def _ignore(result: jobs.Result) -> None:
-    pass

@@ -1,4 +1,4 @@
-"""Moves between sessions as `engine.lifecycle` says, and gives each job to the current one."""
+"""Opens and ends sessions, as `engine.lifecycle` says."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
@@ -9,21 +9,19 @@ import structlog
 from bcid.engine import jobs
 from bcid.engine.lifecycle import IDLE_SECONDS, TRANSITIONS, Change, State, change_for
 from bcid.engine.pipeline import Pipeline
-from bcid.errors import BcidError
-from bcid.protocol.codec import Refusal, Reply
-from bcid.protocol.commands import GetProfiles, MalformedSession, StartSession
+from bcid.errors import BcidError, Refusal
+from bcid.protocol.codec import Reply
+from bcid.protocol.commands import MalformedSession, StartSession
 from bcid.protocol.events import EndReason
 from bcid.storage.database import StoreError, UnreadableStore, explained
 from bcid.storage.directory import Directory, dated_name
 from bcid.storage.inspection import peek
 from bcid.storage.session_note import Entry, SessionNote
-from bcid.storage.spool import Position
-from bcid.storage.store import Record, Store
+from bcid.storage.store import Store
 from bcid.storage.uptime import uptime
 from bcid.worker import notices
 from bcid.worker.job_handler import JobHandler
 from bcid.worker.late_labels import LateLabels
-from bcid.worker.profile import Profile, active_at, note_activity
 from bcid.worker.rebuild import reconcile
 from bcid.worker.recovery import recover
 
@@ -48,13 +46,6 @@ class Opening:
     notices: tuple[jobs.Notice, ...] = ()
 
 
-def begin_session(store: Store, token: str | None = None) -> Record:
-    with store.transaction(durable=True):
-        store.set_facts(refreshed_through=store.last_key())
-        note_activity(store)
-        return store.add_session(dated_name(), token)
-
-
 class SessionManager:
     def __init__(self, pipeline: Pipeline, emit: Callable[[jobs.Result], None]) -> None:
         """Opens the first session. Raises if the configured profile does not fit, or nothing can be written."""
@@ -69,43 +60,35 @@ class SessionManager:
         self._start()
 
     @property
-    def profile(self) -> Profile:
+    def handler(self) -> JobHandler:
+        """That of the current session. Every job goes to it."""
         assert self._handler
-        return self._handler.profile
+        return self._handler
 
-    @property
-    def n_unwritten(self) -> int:
-        return self._handler.n_unwritten if self._handler else 0
+    def change(self, job: jobs.ChangeSession) -> None:
+        if isinstance(job.cause, Change):
+            self._move_on(job.cause, "idle" if job.cause is Change.IDLE else "refused")
+        else:
+            self._obey(job.cause)
 
-    def handle(self, job: jobs.Job, position: Position | None = None) -> None:
-        assert self._handler
-        match job:
-            case jobs.ChangeSession(cause=StartSession() | MalformedSession() as command):
-                self._obey(command)
-            case jobs.ChangeSession(cause=Change.IDLE):
-                self._move_on(Change.IDLE, "idle")
-            case jobs.ChangeSession(cause=Change() as change):
-                self._move_on(change, "refused")
-            case jobs.Perform(command=GetProfiles()):
-                self._emit(jobs.Answer(job.ticket, self._list_profiles()))
-            case _:
-                self._handler.handle(job, position)
-
-    def retry_writes(self) -> None:
-        assert self._handler
-        self._handler.flush()
+    def list_profiles(self) -> Reply:
+        times, current = self._directory.last_used(), self.handler.profile
+        if _is_unused(self.handler.store):
+            times.pop(current, None)
+        latest_first = sorted(times, key=lambda name: (name == current, times[name]), reverse=True)
+        return {"profiles": [{"name": name, "last_used": times[name]} for name in latest_first]}
 
     def reconfigure(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self.profile.reconfigure(pipeline)
+        self.handler.reconfigure(pipeline)
 
     def close(self, on_purpose: bool = True) -> None:
         """After a stop on purpose, the next start takes the configured profile."""
-        self.retry_writes()
+        self.handler.writes.flush()
         if on_purpose:
             self._note.rule_out_resuming()
         if on_purpose and self._state is not State.CONFIGURED:
-            self._retire(self.profile)
+            self._retire(self.handler)
         self._holding.close()
 
     def _start(self) -> None:
@@ -151,7 +134,7 @@ class SessionManager:
         """None if the person has had another session since, as at another amplifier."""
         with peek(self._directory.path(entry.profile), check=True) as store:
             sessions = store.sessions()
-            return active_at(store) if sessions and sessions[-1]["name"] == entry.session else None
+            return store.active_at() if sessions and sessions[-1]["name"] == entry.session else None
 
     def _obey(self, command: StartSession | MalformedSession) -> None:
         name = command.profile if isinstance(command, StartSession) else None
@@ -166,7 +149,7 @@ class SessionManager:
             self._open(Opening(change_for(name, self._pipeline.config.profile), name, "replaced", command.token))
         except Exception as error:
             refusal = error if isinstance(error, Refusal) else Refusal("bad_profile", _explain(error))
-            if name == self.profile.name and self._state is not State.CLOSED:
+            if name == self.handler.profile and self._state is not State.CLOSED:
                 self._emit(jobs.SessionKept(refusal.reply()))
             else:
                 self._move_on(Change.REFUSED, "refused", refusal)
@@ -177,10 +160,10 @@ class SessionManager:
         reply = refusal.reply() if refusal else None
         stays = TRANSITIONS[self._state, change] is State.CONFIGURED
         try:
-            self._open(Opening(change, self.profile.name if stays else None, reason, cause=cause, refusal=reply))
+            self._open(Opening(change, self.handler.profile if stays else None, reason, cause=cause, refusal=reply))
         except Exception as error:
             if self._state is not State.CLOSED:
-                entry = self._note.entries[0] = Entry(self.profile.name, self.profile.session, reason, uptime())
+                entry = self._note.entries[0] = Entry(self.handler.profile, self.handler.session, reason, uptime())
                 self._note.rule_out_resuming()
                 self._emit(jobs.SessionOver(notices.ending(entry, None)))
             self._state = TRANSITIONS[self._state, Change.NO_STORE]
@@ -188,12 +171,12 @@ class SessionManager:
 
     def _open(self, opening: Opening) -> bool:
         """The current session stays in force unless this succeeds. False if there was none to resume."""
-        if self._handler and not self._handler.flush():
-            raise StoreError(f"the last session has trials that cannot be written yet: {self._handler.fault}")
-        before, name = self._handler.profile if self._handler else None, opening.name or dated_name()
+        if self._handler and not self._handler.writes.flush():
+            raise StoreError(f"the last session has trials that cannot be written yet: {self._handler.writes.fault}")
+        before, name = self._handler, opening.name or dated_name()
         created, lost = not self._directory.path(name).exists(), []
         with ExitStack() as holding:
-            if before and before.name == name:
+            if before and before.profile == name:
                 store = before.store
             else:
                 store = holding.enter_context(self._directory.open(name, 0.0 if before else LOCK_PATIENCE))
@@ -205,27 +188,27 @@ class SessionManager:
                     self._begin(store, opening)
                 elif not store.sessions() or store.sessions()[-1]["ended"]:
                     return False
-                profile = Profile(name, store, self._pipeline, store.sessions()[-1], self._emit)
-                self._enter(profile, replace(profile.opened(), created=created), opening, lost)
+                handler = JobHandler(name, store, self._pipeline, self._emit, self)
+                self._enter(handler, replace(handler.opened(), created=created), opening, lost)
             if is_another:
                 self._retire(before)
                 self._holding = holding.pop_all()
         return True
 
-    def _enter(self, profile: Profile, opened: jobs.SessionOpened, opening: Opening, lost: list[str]) -> None:
+    def _enter(self, handler: JobHandler, opened: jobs.SessionOpened, opening: Opening, lost: list[str]) -> None:
         """Notes the change, and tells the engine of it."""
         state, resumes = TRANSITIONS[self._state, opening.change], opening.change is Change.RESUME
-        earlier, ended = [each for each in self._note.entries if each.session != profile.session], None
+        earlier, ended = [each for each in self._note.entries if each.session != handler.session], None
         if self._handler and self._state is not State.CLOSED:
-            before = self.profile
-            is_kept = before.store is profile.store or not _is_unused(before.store)
-            entry = Entry(before.name, before.session, opening.reason, uptime())
+            before = self.handler
+            is_kept = before.store is handler.store or not _is_unused(before.store)
+            entry = Entry(before.profile, before.session, opening.reason, uptime())
             earlier = [entry] * is_kept + [each for each in earlier if each.session != before.session]
-            ended = notices.ending(entry, profile.name, is_kept)
-        self._note.save([Entry(profile.name, profile.session), *earlier], state)
+            ended = notices.ending(entry, handler.profile, is_kept)
+        self._note.save([Entry(handler.profile, handler.session), *earlier], state)
         earlier = self._note.entries[1:]
-        previous = notices.ending(earlier[0], profile.name) if earlier else None
-        said = [*opening.notices, *(jobs.Notice(text, "labels_lost") for text in _unreported_losses(profile.store))]
+        previous = notices.ending(earlier[0], handler.profile) if earlier else None
+        said = [*opening.notices, *(jobs.Notice(text, "labels_lost") for text in _unreported_losses(handler.store))]
         if state is State.UNIDENTIFIED:
             said += [notices.unidentified(opening.cause), *([jobs.Notice(previous.message)] if previous else [])]
         if resumed := resumes and opening.reason == "crashed":
@@ -237,47 +220,34 @@ class SessionManager:
             self._emit(jobs.SessionOver(ended))
         opened = replace(opened, state=state, resumed=resumed, previous=previous, notices=tuple(said))
         self._emit(replace(opened, refusal=opening.refusal))
-        self._state, self._handler = (
-            state,
-            JobHandler(profile, self._emit, LateLabels(self._directory, profile, earlier, resumes)),
-        )
+        self._state, self._handler = state, handler
+        self.late_labels = LateLabels(self._directory, self._pipeline, handler.store, list(self._note.entries), resumes)
 
     def _begin(self, store: Store, opening: Opening) -> None:
+        # Nobody asked for the session after a break, so it keeps to the same amplifier, and a frozen model stays so.
         last = store.sessions()[-1] if opening.change is Change.IDLE and opening.name else None
-        refreshed_through = store.fact("refreshed_through", 0)
-        store.with_next_commit = {"fresh": True} if opening.name is None else {}
-        key = begin_session(store, opening.token)["key"]
-        if last is None:
-            return
-        # Nobody asked for this session, so it keeps to the same amplifier, and a frozen model stays as it is.
+        is_frozen = last is not None and last["mode"] == "frozen"
         with store.transaction(durable=True):
-            checkpoint = replace(store.checkpoint_of(last), gates={})
-            if last["mode"] == "frozen":
+            key = store.begin_session(dated_name(), opening.token, refreshes=not is_frozen)
+            if opening.name is None:
+                store.set_facts(fresh=True)
+            if last:
+                checkpoint = replace(store.checkpoint_of(last), gates={})
+                store.set_checkpoint(key, checkpoint if is_frozen else replace(checkpoint, alignment=None))
+            if last and is_frozen:
                 store.update_session(key, mode="frozen", frozen_at=last["frozen_at"])
-                store.set_facts(refreshed_through=refreshed_through)
-            store.set_checkpoint(key, checkpoint if last["mode"] == "frozen" else replace(checkpoint, alignment=None))
 
-    def _retire(self, profile: Profile | None) -> None:
-        if profile is None:
+    def _retire(self, handler: JobHandler | None) -> None:
+        if handler is None:
             return
-        store, unused = profile.store, False
+        store, unused = handler.store, False
         with suppress(StoreError), store.transaction():
-            store.update_session(profile.session_key, ended=True)
+            store.update_session(handler.key, ended=True)
             unused = _is_unused(store)
         self._holding.close()
         if unused:
             with suppress(StoreError):
-                self._directory.delete(profile.name)
-
-    def _list_profiles(self) -> Reply:
-        try:
-            times = self._directory.last_used()
-        except StoreError as error:
-            return Refusal("storage", str(error)).reply()
-        if _is_unused(self.profile.store):
-            times.pop(self.profile.name, None)
-        latest_first = sorted(times, key=lambda name: (name == self.profile.name, times[name]), reverse=True)
-        return {"ok": True, "profiles": [{"name": name, "last_used": times[name]} for name in latest_first]}
+                self._directory.delete(handler.profile)
 
 
 def _is_unused(store: Store) -> bool:

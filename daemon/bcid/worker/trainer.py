@@ -1,98 +1,248 @@
-"""Keeps a model, and the verdict on its calibration, in step with what a store holds."""
+"""Keeps a session's model, and the verdict on its calibration, in step with the store.
 
-from collections.abc import Callable, Sequence
+The features are a function of the trials up to the last refresh, and of the labels up to a scheduled count. The head is
+a function of those features and of every label, in order. So a restart or an undo gives exactly the model that should
+be. A plugin that raises costs what it was given, and never the stored labels.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import numpy as np
 import structlog
 
 from bcid.active_learning.watch import CalibrationWatch, Verdict
-from bcid.arrays import Floats, Ints, NamedArrays
-from bcid.config.plugins import build
-from bcid.engine.decoder import probe_window
-from bcid.engine.learner import BACKGROUND_ROWS, Learner
+from bcid.arrays import Floats, Ints
+from bcid.config.plugins import build, takes
+from bcid.engine import jobs
+from bcid.engine.decoder import Model, TransformedSnapshot, probe_window
 from bcid.engine.pipeline import ChannelLayout, Pipeline
-from bcid.engine.selections import flash_target
+from bcid.features.base import Extractor, Fit, unchanged
+from bcid.features.head_prior import neutral_prior
+from bcid.heads.snapshot import Snapshot, UniformSnapshot
+from bcid.paradigms.selection import Trained
+from bcid.protocol.events import Calibration, ModelUpdated
+from bcid.storage.database import StoreError
 from bcid.storage.store import Record, Store, floats, stack
+from bcid.worker.schedule import n_labels_for_features
+from bcid.worker.training_set import class_indices, read_training_set
+
+MAX_EXEMPLARS = 64
 
 log = structlog.get_logger()
 
 
 class Trainer:
-    def __init__(self, store: Store, pipeline: Pipeline, channel_layout: ChannelLayout, session: int) -> None:
-        self._store, self._classes, self._session = store, pipeline.classes, session
-        self.extractor = pipeline.make_extractor(channel_layout)
-        try:
-            summary = self.extractor.summarize(probe_window(self.extractor))
-            self.n_features: int | None = len(self.extractor.row(self.extractor.start(None), summary))
-        except Exception:
-            self.n_features = None
-        self.learner = Learner(
-            pipeline.head, self.extractor, partial(_report, "head"), flash_target(pipeline.config) is None
-        )
+    def __init__(self, store: Store, pipeline: Pipeline, session: Record, emit: Callable[[jobs.Result], None]) -> None:
+        """It only counts the labels until `bind` has given it the channels."""
+        self._store, self._pipeline, self._session, self._emit = store, pipeline, session["key"], emit
+        self.frozen_at: int | None = session["frozen_at"]
+        """While the model is frozen, its last step."""
+        self._calibration: str = session["calibration"]
+        self._classes, self._selector = np.arange(len(pipeline.classes)), pipeline.selector()
+        self._takes_prior = takes(pipeline.head, "belief")
+        self.extractor: Extractor | None = None
+        self.model = Model(UniformSnapshot(self._classes))
         self._watch: CalibrationWatch | None = None
+        self._read_labels()
+
+    def bind(self, channel_layout: ChannelLayout, is_new: bool = False) -> None:
+        """If the channels are new, the stored rows are about to be forgotten, and are not learned from."""
+        self.extractor = extractor = self._pipeline.make_extractor(channel_layout)
+        self._width = 0
+        with suppress(Exception):
+            self._width = len(extractor.row(extractor.start(None), extractor.summarize(probe_window(extractor))))
+        self._fit_features(extractor, is_new)
+        self._fit_head()
+        self._restart_watch(is_new)
 
     @property
-    def n_doubted(self) -> int:
-        return self._watch.n_doubted if self._watch else 0
+    def n_labels(self) -> int:
+        return len(self._labelled)
 
-    def refresh(self, labelled: Sequence[Record]) -> None:
-        background = self._store.adapted_rows(self._store.fact("refreshed_through", 0), BACKGROUND_ROWS)
-        self.learner.refresh(self.rows(background), self.rows(labelled), self.indices(labelled))
+    def progress(self, with_model: bool = True) -> jobs.Progress:
+        return jobs.Progress(
+            model=self.model if self.extractor and with_model else None,
+            model_version=self._step if self.frozen_at is None else self.frozen_at,
+            n_labels=self.n_labels,
+            n_session_labels=self._n_session_labels,
+            n_right=self._n_right,
+            calibration=self._calibration if self._pipeline.stopping_rule else "off",
+            n_set_aside=self.n_set_aside,
+            n_doubted=self._watch.n_doubted if self._watch else 0,
+        )
 
-    def refit(self, labelled: Sequence[Record]) -> None:
-        self.learner.refit(self.rows(labelled), self.indices(labelled))
+    def update(self, refreshed: bool = False, row: Floats | None = None) -> None:
+        """Call it after each commit. `row` is that of a new trial which the model may learn from without a label."""
+        if self.extractor is None:
+            return
+        verdict = None
+        if self._watch and row is not None:
+            with _reporting("stopping rule"):
+                verdict = self._watch.observe(row)
+        n_steps = self._store.fact("step", 0) - self._step
+        fresh = self._store.labelled(self._step) if n_steps else []
+        was_undone = len(fresh) != n_steps
+        if was_undone or refreshed:  # A refresh may have derived the early rows again.
+            self._read_labels()
+        else:
+            self._count(fresh, self._step + n_steps)
+        if n_steps or refreshed:
+            self._train(self.extractor, None if was_undone else fresh)
+            if was_undone:
+                self._restart_watch()
+            self._announce_model(has_new_labels=n_steps > 0)
+        if fresh and not was_undone and self.frozen_at is None:
+            self._watch_labels(fresh)
+        self._announce(verdict)
 
-    def add(self, labelled: Sequence[Record]) -> None:
-        self.learner.add(self.rows(labelled), self.indices(labelled))
+    def freeze(self, frozen_at: int | None) -> None:
+        has_missed_labels = frozen_at is None and self.frozen_at not in (None, self._step)
+        self.frozen_at = frozen_at
+        if has_missed_labels and self.extractor:
+            self._train(self.extractor, None)
+            self._restart_watch()
+            self._announce_model(has_new_labels=True)
 
-    def restart_watch(self, pipeline: Pipeline, labelled: Sequence[Record], calibrated: bool) -> None:
-        self._watch = None
-        if rule := pipeline.stopping_rule:
-            n_classes = len(self._classes)
-            make_rule, can_swap = partial(build, rule, n_classes=n_classes), flash_target(pipeline.config) is None
-            self._watch = watch = CalibrationWatch(make_rule, n_classes, can_swap)
-            rows = self.rows(self._store.adapted_rows(self._store.last_key(), BACKGROUND_ROWS, self._session))
-            ours = [trial for trial in labelled if trial["sitting"] == self._session]
-            _guarded(lambda: watch.resume(rows, stack(ours, "proba", n_classes), self.indices(ours), calibrated))
+    def reconfigure(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._restart_watch()
+        self._emit(self.progress(with_model=False))
 
-    def watch_trial(self, row: Floats) -> Verdict | None:
-        watch = self._watch
-        return _guarded(lambda: watch.observe(row)) if watch else None
+    def _read_labels(self) -> None:
+        self._labelled: list[Record] = []
+        self._n_session_labels = self._n_right = 0
+        self._count(self._store.labelled(), self._store.fact("step", 0))
+        self.n_set_aside = self._store.n_labels() - self.n_labels
 
-    def watch_labels(self, labelled: Sequence[Record]) -> Verdict | None:
-        verdict, snapshot = None, self.learner.model.snapshot
-        for trial in labelled if self._watch else ():
-            assert self._watch
-            proba, label = floats(trial["proba"]), self._classes.index(trial["label"])
-            latest = _guarded(partial(self._watch.labelled, snapshot, proba, label, floats(trial["row"])))
-            # A selection's labels come together, and those after a lapse must not hide it.
-            if verdict is None or (latest and verdict.state != "spot_checks_failed"):
-                verdict = latest
-        return verdict
+    def _count(self, fresh: list[Record], step: int) -> None:
+        ours, classes = [trial for trial in fresh if trial["sitting"] == self._session], self._pipeline.classes
+        self._labelled += fresh
+        self._step = step
+        self._n_session_labels += len(ours)
+        self._n_right += sum(classes[floats(trial["proba"]).argmax()] == trial["label"] for trial in ours)
 
-    def row(self, alignment: NamedArrays, summary: Floats) -> Floats | None:
-        try:
-            row = self.extractor.row(alignment, summary)
-        except Exception as error:
-            _report("extractor", error)
-            return None
-        return row if np.isfinite(row).all() else None
+    def _learned(self) -> list[Record]:
+        last = self.frozen_at
+        return self._labelled if last is None else [trial for trial in self._labelled if trial["step"] <= last]
 
-    def rows(self, records: Sequence[Record]) -> Floats:
-        return stack(records, "row", len(floats(records[0]["row"])) if records else self.n_features or 0)
+    def _train(self, extractor: Extractor, fresh: list[Record] | None) -> None:
+        """Without `fresh`, the head starts again."""
+        if self._inputs_of_features(extractor) != self._features_inputs:
+            self._fit_features(extractor)
+            self._fit_head()
+        elif fresh is None:
+            self._fit_head()
+        elif self.frozen_at is None:
+            self._learn_each(fresh)
+            self._take_snapshot()
 
-    def indices(self, labelled: Sequence[Record]) -> Ints:
-        return np.array([self._classes.index(trial["label"]) for trial in labelled], dtype=np.intp)
+    def _inputs_of_features(self, extractor: Extractor) -> tuple[int, int, int]:
+        """They name a training set: the refresh, the number of its labels, and the step of the last of those."""
+        through, n_refreshes = self._store.last_refresh()
+        learned = self._learned() if extractor.learns_from else []
+        n_labels = n_labels_for_features(extractor, learned, through)
+        return n_refreshes, n_labels, learned[n_labels - 1]["step"] if n_labels else 0
+
+    def _fit_features(self, extractor: Extractor, is_new: bool = False) -> None:
+        self._features_inputs = _, n_labels, _ = self._inputs_of_features(extractor)
+        training = read_training_set(self._store, extractor, self._learned()[:n_labels], self._width, is_new)
+        with _reporting("extractor"):
+            self._fit = extractor.fit(training)
+            self._background = self._fit.transform(training.rows)
+            return
+        self._fit, self._background = Fit(neutral_prior(training.rows, len(self._classes))), training.rows
+
+    def _fit_head(self) -> None:
+        learned = self._learned()
+        self._start_head()
+        if learned and not self._learn(learned):
+            self._start_head()
+            self._learn_each(learned)
+        self._take_snapshot()
+
+    def _start_head(self) -> None:
+        self._head = build(self._pipeline.head, belief=self._fit.belief, n_classes=len(self._classes))
+        self._features: list[Floats] = []
+        self._y: list[int] = []
+
+    def _learn_each(self, trials: Sequence[Record]) -> None:
+        for trial in trials:
+            self._learn([trial])
+
+    def _learn(self, trials: Sequence[Record]) -> bool:
+        with _reporting("head"):
+            features, y = self._fit.transform(stack(trials, "row", self._width)), self._indices(trials)
+            self._head.partial_fit(features, y, classes=self._classes)
+            self._features += list(features)
+            self._y += y.tolist()
+            return True
+        return False
+
+    def _take_snapshot(self) -> None:
+        assert self.extractor
+        y, transform, for_selections = np.array(self._y, np.intp), self._fit.transform, None
+        with _reporting("head"):
+            head: Snapshot = self._head.snapshot() if self._y or self._takes_prior else UniformSnapshot(self._classes)
+            with _reporting("paradigm"):
+                trained = Trained(self.extractor, self._fit, head, self._background, self._features, y)
+                for_selections = self._selector.fit(trained)
+            lacks_a_class = 0 < np.count_nonzero(np.bincount(y)) < len(self._classes)
+            exemplars = stack(self._learned()[-MAX_EXEMPLARS:], "row", self._width) if lacks_a_class else None
+            snapshot = head if transform is unchanged else TransformedSnapshot(transform, head)
+            self.model = Model(snapshot, exemplars, for_selections)
+
+    def _announce_model(self, has_new_labels: bool) -> None:
+        progress = self.progress(with_model=self.frozen_at is None)
+        self._emit(progress)
+        if has_new_labels and self.frozen_at is None:
+            self._emit(jobs.Publish(ModelUpdated(progress.n_labels, progress.model_version)))
+
+    def _restart_watch(self, is_new: bool = False) -> None:
+        pipeline, store, n_classes, self._watch = self._pipeline, self._store, len(self._classes), None
+        if self.extractor is None or pipeline.stopping_rule is None:
+            return
+        make_rule = partial(build, pipeline.stopping_rule, n_classes=n_classes)
+        self._watch = CalibrationWatch(make_rule, n_classes, pipeline.paradigm.classes_can_swap)
+        latest = [] if is_new else store.adapted_trials(store.last_key(), Extractor.memory, self._session)
+        ours = [trial for trial in self._learned() if trial["sitting"] == self._session]
+        rows, proba = stack(latest, "row", self._width), stack(ours, "proba", n_classes)
+        with _reporting("stopping rule"):
+            self._watch.resume(rows, proba, self._indices(ours), self._calibration == "calibrated")
+
+    def _watch_labels(self, fresh: list[Record]) -> None:
+        if (watch := self._watch) is None:
+            return
+        verdict, n_doubted = None, watch.n_doubted
+        for trial, label in zip(fresh, self._indices(fresh).tolist(), strict=True):
+            with _reporting("stopping rule"):
+                latest = watch.labelled(self.model.snapshot, floats(trial["proba"]), label, floats(trial["row"]))
+                # A selection's labels come together, and those after a lapse must not hide it.
+                if verdict is None or (latest and verdict.state != "spot_checks_failed"):
+                    verdict = latest
+        self._announce(verdict)
+        if watch.n_doubted != n_doubted:
+            self._emit(self.progress(with_model=False))
+
+    def _announce(self, verdict: Verdict | None) -> None:
+        if verdict is None:
+            return
+        if verdict.state != self._calibration:
+            self._calibration = verdict.state
+            self._emit(self.progress(with_model=False))
+            # Were this lost, a restart would only judge the calibration again.
+            with suppress(StoreError), self._store.transaction():
+                self._store.update_session(self._session, calibration=verdict.state)
+        self._emit(jobs.Publish(Calibration(**vars(verdict))))
+
+    def _indices(self, labelled: Sequence[Record]) -> Ints:
+        return class_indices(labelled, self._pipeline.classes)
 
 
-def _guarded(call: Callable[[], Verdict | None]) -> Verdict | None:
+@contextmanager
+def _reporting(part: str) -> Iterator[None]:
     try:
-        return call()
+        yield
     except Exception as error:
-        _report("stopping rule", error)
-        return None
-
-
-def _report(part: str, error: Exception) -> None:
-    log.error(f"the {part} raised; its labels are stored all the same", error=repr(error))
+        log.error(f"the {part} raised; its labels are stored all the same", error=repr(error))

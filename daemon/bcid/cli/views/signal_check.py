@@ -27,7 +27,7 @@ def check_signal(console: Console, pipeline: Pipeline, seconds: float) -> list[s
     pipeline.make_extractor(ChannelLayout.of(pipeline.signal_path(description)))
     path = SignalPath(description, config.stream, config.preprocessing, WINDOW_SECONDS, pipeline.cleaning)
     found = survey(recording, path)
-    roles = ", ".join(f"{name} = {role}" for name, role in config.class_roles.items())
+    roles = ", ".join(f"{name} = {role}" for name, role in pipeline.paradigm.roles.items())
     console.print(f"{description.name!r} on {description.host}\nRoles: {roles}\n")
     table = plain_table("electrode", "state", "µV in band", "µV of hum")
     for name, health in found.channels.items():

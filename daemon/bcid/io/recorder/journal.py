@@ -10,12 +10,13 @@ The journal's first line is a `Header`. Each further line is a JSON list, in the
     ["pause", now, since]              the daemon stood still
     ["reconfigure", tables]
 
-Version 1 has no `mode` and no `pause`.
+Version 1 has no `mode`, `pause` or `late`.
 
 Those are the engine's inputs. The rest say what came of them:
 
     ["outcome", Outcome]               ["labels", {trial_id: class or null}]
     ["void", number]                   that request to the store, counted from 0, did nothing to this profile
+    ["late", number, session]          it went to this earlier session
 """
 
 import json

@@ -62,7 +62,7 @@ def _hidden_parts() -> list[Path]:
     package = Path(str(files("bcid")))
     # Python puts the script's folder or the working directory first, and the service imports from neither.
     imported = sys.path if sys.flags.safe_path else sys.path[1:]
-    needed = [*map(Path, (sys.prefix, sys.base_prefix, sys.executable, *imported)), package, package / "configs"]
+    needed = [*map(Path, (sys.prefix, sys.base_prefix, sys.executable, *imported)), package, package / "systemd"]
     needed += [path for name in PATH_VARIABLES for path in _paths_in(name)]
     reached = {step for path in needed if path.exists() for step in _through_links(path)}
     hidden = {path for path in reached if any(folder in path.parents for folder in HIDDEN)}

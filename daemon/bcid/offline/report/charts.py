@@ -9,8 +9,8 @@ from scipy.stats import binomtest
 
 from bcid.arrays import Floats, Ints
 from bcid.offline.report.findings import Curve
-from bcid.offline.report.names import chart_names, width
 from bcid.offline.scoring import metric_name
+from bcid.paradigms.chart_names import chart_names, width
 
 MAX_SMALL_MATRIX = 8
 """With more classes, the confusion matrix takes the page's whole width."""

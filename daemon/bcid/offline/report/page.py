@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 
 from bcid.offline.report import charts
 from bcid.offline.report.findings import Findings
-from bcid.offline.report.names import chart_names
-from bcid.offline.report.physiology import responses
 from bcid.offline.scoring import accuracy, log_loss, metric_name
+from bcid.paradigms.chart_names import chart_names
+from bcid.paradigms.figures import Responses
 from bcid.resources import read_resource
 
 STYLE = {
@@ -30,7 +30,7 @@ STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-DECODING = {"paradigm", "classes", "preprocessing", "trial", "features", "model", "gate", "stopping", "ssvep"}
+DECODING = {"classes", "preprocessing", "trial", "features", "model", "gate", "stopping"}
 """The settings that a report lists. It may be passed on, so it names no computer, folder or key."""
 
 
@@ -47,7 +47,8 @@ def write_page(findings: Findings, path: Path) -> None:
     }
     matplotlib.use("agg")
     with matplotlib.rc_context(STYLE), mne.use_log_level("error"):  # type: ignore[arg-type]
-        shown = responses(findings.epochs, config) if findings.epochs is not None else ()
+        responses = None if findings.epochs is None else Responses(findings.epochs, classes, config.preprocessing.band)
+        shown = config.task().figures(responses) if responses else ()
         images = {
             "learning": _image(charts.learning_curves(findings.curves, len(classes), len(set(y)))),
             "confusion": _image(charts.confusion(proba, y, classes, findings.rejected)),
@@ -75,7 +76,8 @@ def _settings(findings: Findings) -> str:
             return {key: without_folders(item) for key, item in value.items() if item not in ({}, ())}
         return value.name if isinstance(value, Path) else value
 
-    table = findings.config.model_dump(include=DECODING, exclude_none=True)
+    name = findings.config.task().name
+    table = {"paradigm": name} | findings.config.model_dump(include={*DECODING, name}, exclude_none=True)
     return tomli_w.dumps(without_folders(table))  # type: ignore[arg-type]
 
 

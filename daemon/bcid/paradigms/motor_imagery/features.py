@@ -7,7 +7,7 @@ from bcid.features.base import Extractor, People, TrialLayout, class_deviations,
 from bcid.features.head_prior import MAX_WEIGHTS, HeadPrior, MixtureComponent, principal_axes, prior_around
 from bcid.features.holding import without_hold
 from bcid.features.matrices import eigen, shrunk
-from bcid.paradigms.motor_imagery import motor_cortex
+from bcid.paradigms.motor_imagery import MotorImageryParadigm, motor_cortex
 
 MAX_SIGNALS = 21
 ENOUGH_RATE = 120.0
@@ -51,7 +51,7 @@ class MotorImagery(Extractor):
         self._n_features = len(first) + len(self._areas)
         self._textbook = np.zeros((len(layout.classes), self._n_features))
         if len(self._areas):
-            roles = [layout.role(name, "motor_imagery") for name in layout.classes]
+            roles = [layout.roles.get(name) or MotorImageryParadigm.role_in(name) for name in layout.classes]
             self._textbook[:, len(first) :] = -motor_cortex.suppression(roles)
         self._others = None if prior is None else prior_array(prior, "patterns", (len(layout.classes), len(first)))
 

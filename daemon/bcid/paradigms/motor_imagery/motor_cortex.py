@@ -6,7 +6,6 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.features import scalp
-from bcid.features.roles import Role
 
 AREAS = np.array([(-3.3, 0.0), (-2.0, -0.3), (0.0, 0.0), (2.0, -0.3), (3.3, 0.0)])
 """From left to right: face, right hand, feet, left hand, face. The mu rhythm peaks just behind C3 and C4."""
@@ -16,7 +15,7 @@ SOURCE_RADIUS = 1.1
 """How far the skull spreads one source over the scalp."""
 SITES = "C3 C4 Cz CP3 CP4 FC3 FC4 C1 C2 C5 C6 CPz FCz CP1 CP2 CP5 CP6 FC1 FC2 FC5 FC6"
 
-_LOSSES: dict[Role, tuple[float, ...]] = {
+_LOSSES: dict[str, tuple[float, ...]] = {
     "feet": (0, 0, 1, 0, 0),
     "tongue": (0.5, 0, 0, 0, 0.5),
     "left_hand": (0, 0.4, 0, 1, 0),
@@ -26,7 +25,7 @@ _LOSSES: dict[Role, tuple[float, ...]] = {
 """Each area's loss of power. One hand engages both sides, unequally."""
 
 
-def suppression(roles: Sequence[Role]) -> Floats:
+def suppression(roles: Sequence[str]) -> Floats:
     """Of shape (classes, areas). A role that is no movement, such as rest, suppresses nothing."""
     return np.array([_LOSSES.get(role, (0,) * len(AREAS)) for role in roles], dtype=float)
 

@@ -7,7 +7,7 @@ from bcid.features import scalp
 from bcid.features.base import Extractor, People, TrialLayout, class_deviations, prior_array
 from bcid.features.head_prior import HeadPrior, MixtureComponent, prior_around
 from bcid.features.matrices import TINY
-from bcid.paradigms.p300 import evoked
+from bcid.paradigms.p300 import P300Paradigm, evoked
 
 MAX_FEATURES = 250
 BIN_SECONDS = 0.032
@@ -46,7 +46,7 @@ class P300(Extractor):
         # Triangular bins let far less of the alpha rhythm and the mains alias than square ones.
         self._bins = np.maximum(1 - n_bins * abs(samples[:: self._stride, None] - centres), 0)
         self._bins /= self._bins.sum(0)
-        rare = [layout.role(name, "p300") == "target" for name in layout.classes]
+        rare = [(layout.roles.get(name) or P300Paradigm.role_in(name)) == "target" for name in layout.classes]
         self._targets = np.array(rare, dtype=float) * (not all(rare))
         self._others = None if prior is None else prior_array(prior, "responses", self._shape)
 

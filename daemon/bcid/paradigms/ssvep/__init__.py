@@ -1,1 +1,82 @@
-"""SSVEP."""
+"""SSVEP: looking at a flickering stimulus drives the visual cortex at its frequency and the harmonics."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from bcid.features.base import TrialLayout
+from bcid.paradigms.base import Paradigm
+from bcid.paradigms.selection import Selector
+from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
+from bcid.preprocessing.settings import Hertz, PreprocessingSettings, Section
+
+if TYPE_CHECKING:
+    from bcid.paradigms.figures import Responses, Shown
+
+BAND = (5.0, 45.0)
+MARGIN = 5.0
+"""Hertz kept beyond a stimulus that widens the band, since its noise is measured on both sides."""
+
+
+class SsvepSettings(Section):
+    """The stimuli of an SSVEP task."""
+
+    frequencies: dict[str, Hertz] = Field(default_factory=dict)
+    """Class to frequency in Hz, for every class except rest. The default `preprocessing.band` widens to fit."""
+
+
+class SsvepParadigm(Paradigm):
+    name = "ssvep"
+    extractor = "bcid.paradigms.ssvep.features:Ssvep"
+    Settings = SsvepSettings
+
+    def __init__(self, settings: SsvepSettings, classes: Collection[str], given_roles: Mapping[str, str]) -> None:
+        super().__init__(settings, classes, given_roles)
+        self.frequencies = frequencies = settings.frequencies
+        if unknown := [name for name in frequencies if name not in classes]:
+            raise ValueError(f"ssvep.frequencies.{unknown[0]}: not a class; the classes are {', '.join(classes)}")
+        if missing := [name for name in classes if name not in frequencies and name != self.rest]:
+            raise ValueError(f"ssvep.frequencies.{missing[0]}: required; only the class whose role is rest has none")
+        if len(set(frequencies.values())) < len(frequencies):
+            raise ValueError("ssvep.frequencies: two classes have the same frequency")
+
+    @classmethod
+    def defaults(cls, settings: SsvepSettings) -> dict[str, Any]:
+        """The band is not in the preset's text, or every file from `bcid init` would set it, and it could not widen."""
+        (low, high), stimuli = BAND, settings.frequencies.values()
+        slowest, fastest = min(stimuli, default=low), max(stimuli, default=high)
+        band = slowest / 2 if slowest < low else low, fastest + MARGIN if fastest > high else high
+        return {**super().defaults(settings), "preprocessing": {"band": band}}
+
+    @classmethod
+    def blanks(cls, roles: Mapping[str, str]) -> dict[str, list[str]]:
+        return {"ssvep.frequencies": [name for name, role in roles.items() if role != "rest"]}
+
+    def check_filters(self, preprocessing: PreprocessingSettings, rate: float | None) -> None:
+        low, high = preprocessing.band
+        for name, frequency in self.frequencies.items():
+            stimulus = f"the stimulus of {name!r} at {frequency:g} Hz"
+            if not low <= frequency <= high:
+                raise ValueError(
+                    f"preprocessing.band: {low:g} to {high:g} Hz removes {stimulus}. Widen it, or leave it out"
+                    " and it will fit the stimuli"
+                )
+            if rate and frequency >= rate / 2:
+                raise ValueError(f"stream.rate: {rate:g} samples a second cannot carry {stimulus}")
+            if near := [notch for notch in preprocessing.notch if abs(notch - frequency) <= NOTCH_HALF_WIDTH]:
+                raise ValueError(f"preprocessing.notch: {near[0]:g} Hz also removes {stimulus}. Move the stimulus")
+
+    def layout(self, layout: TrialLayout) -> TrialLayout:
+        return replace(super().layout(layout), frequencies=self.frequencies)
+
+    def selector(self, window_seconds: float) -> Selector:
+        from bcid.paradigms.ssvep.evidence import StimulusSelector
+
+        return StimulusSelector(self.classes, self.rest, window_seconds)
+
+    def figures(self, responses: "Responses") -> "Iterable[Shown]":
+        from bcid.paradigms.ssvep.spectra import spectra
+
+        return spectra(responses, self.frequencies)

@@ -8,8 +8,9 @@ from scipy.special import softmax
 from bcid.arrays import Floats, NamedArrays
 from bcid.errors import ConfigError
 from bcid.features import scalp
-from bcid.features.base import MAX_HOLD_SECONDS, Extractor, People, TrialLayout, prior_array
+from bcid.features.base import Extractor, People, TrialLayout, prior_array
 from bcid.features.head_prior import GaussianComponent, HeadPrior
+from bcid.features.holding import MAX_HOLD_SECONDS
 from bcid.features.matrices import TINY
 
 MAX_SIGNALS = 12

@@ -1,0 +1,111 @@
+"""What bcid asks of a paradigm. Only `name`, `extractor` and the preset have no default."""
+
+import inspect
+import pkgutil
+import tomllib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from bcid.features.base import Extractor, TrialLayout
+from bcid.paradigms.menus import MenuSelector
+from bcid.paradigms.roles import AmbiguousName, meanings_in
+from bcid.paradigms.selection import Selector
+from bcid.preprocessing.settings import PreprocessingSettings, Section
+
+if TYPE_CHECKING:
+    from bcid.paradigms.figures import Responses, Shown
+
+
+class Paradigm:
+    """An instance is one task: the paradigm with its classes and settings. A `ValueError` refuses the configuration."""
+
+    name: ClassVar[str]
+    """Also the name of its table in the configuration, and of its extractor."""
+    extractor: ClassVar[type[Extractor] | str]
+    """The class, or "module:Class" if it is slow to import."""
+    Settings: ClassVar[type[Section]] = Section
+    """They say what the labels mean, so a profile that has labels refuses other values."""
+    possible_roles: ClassVar[tuple[str, ...]] = ("rest", "other")
+    is_time_locked: ClassVar[bool] = False
+    """Whether a trial needs its exact onset, which rules out continuous control."""
+    classes_can_swap: ClassVar[bool] = True
+    """Whether a person could take one class for another. Spot checks then watch for that."""
+
+    def __init__(self, settings: Any, classes: Collection[str], given_roles: Mapping[str, str]) -> None:
+        self.settings, self.classes, self.roles = settings, tuple(classes), self.resolve_roles(classes, given_roles)
+        self.rest = next(iter(self.classes_with("rest")), None)
+
+    @classmethod
+    def preset(cls) -> str:
+        """The configuration that `bcid init` prints. Its tables are the defaults, except [classes] and its own."""
+        return Path(inspect.getfile(cls)).with_name("preset.toml").read_text(encoding="utf-8")
+
+    @classmethod
+    def defaults(cls, settings: Any) -> dict[str, Any]:
+        preset = {key: table for key, table in tomllib.loads(cls.preset()).items() if key not in ("classes", cls.name)}
+        return {**preset, "features": {"extractor": cls.name, **preset.get("features", {})}}
+
+    @classmethod
+    def blanks(cls, roles: Mapping[str, str]) -> dict[str, list[str]]:
+        """The keys that `bcid init` leaves for the user to fill in for these classes, by table."""
+        return {}
+
+    @classmethod
+    def extractor_class(cls) -> type[Extractor]:
+        return pkgutil.resolve_name(cls.extractor) if isinstance(cls.extractor, str) else cls.extractor
+
+    @classmethod
+    def role_in(cls, name: str) -> str:
+        """By default, a role that is a word of the name. Raises `AmbiguousName`."""
+        meanings = meanings_in(name, {role: role for role in cls.possible_roles})
+        said = set(meanings).intersection(cls.possible_roles) - {"other"}
+        if len(said) > 1 or (said and "not" in meanings):
+            raise AmbiguousName("it says what the class is not" if "not" in meanings else "it names two roles")
+        return said.pop() if said else "other"
+
+    @classmethod
+    def resolve_roles(cls, classes: Collection[str], given: Mapping[str, str]) -> dict[str, str]:
+        possible, roles = ", ".join(cls.possible_roles), {}
+        for name, role in given.items():
+            if name not in classes:
+                raise ValueError(f"roles.{name}: not a class; the classes are {', '.join(classes)}")
+            if role not in cls.possible_roles:
+                raise ValueError(f"roles.{name}: {role!r} means nothing to {cls.name}; its roles are {possible}")
+        for name in classes:
+            try:
+                roles[name] = given.get(name) or cls.role_in(name)
+            except AmbiguousName as why:
+                raise ValueError(
+                    f"classes.{name}: the name is ambiguous, as {why}. Give its role under [roles]: one of {possible}"
+                ) from None
+        if len(rests := [name for name in roles if roles[name] == "rest"]) > 1:
+            raise ValueError(
+                f"classes: {rests[0]!r} and {rests[1]!r} are both rest, and only one class can be. List their markers"
+                ' under one class, or give one of them the role "other" under [roles]'
+            )
+        return roles
+
+    def check_filters(self, preprocessing: PreprocessingSettings, rate: float | None) -> None:
+        """Refuses filters, or a configured sampling rate, that would remove what it decodes."""
+
+    def layout(self, layout: TrialLayout) -> TrialLayout:
+        """What its extractor is built for."""
+        return replace(layout, roles=self.roles, settings=self.settings)
+
+    def selector(self, window_seconds: float) -> Selector:
+        """How its trials add up to a choice. By default, each option is a class."""
+        return MenuSelector(self.classes, self.rest, window_seconds)
+
+    def figures(self, responses: "Responses") -> "Iterable[Shown]":
+        """What a report shows of the labelled trials."""
+        return responses.evoked() if self.is_time_locked else responses.band_power()
+
+    def classes_with(self, role: str) -> list[str]:
+        return [name for name in self.classes if self.roles[name] == role]
+
+    @property
+    def stimuli(self) -> dict[str, Any]:
+        """The settings that differ from their defaults. So a new setting leaves older profiles and priors valid."""
+        return self.settings.model_dump(mode="json", exclude_defaults=True)

@@ -1,0 +1,50 @@
+"""Reads from the store what an extractor may learn from."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bcid.arrays import Ints
+from bcid.features.base import Extractor
+from bcid.features.training import UNLABELLED, PastSelection, TrainingSet
+from bcid.storage.store import Record, Store, definition_of, stack
+
+
+def class_indices(labelled: Sequence[Record], classes: tuple[str, ...]) -> Ints:
+    return np.array([classes.index(trial["label"]) for trial in labelled], np.intp)
+
+
+def read_training_set(
+    store: Store, extractor: Extractor, labelled: Sequence[Record], width: int, is_empty: bool
+) -> TrainingSet:
+    """As things stood at the last refresh, with no labels but those in `labelled`."""
+    classes, (through, n_refreshes) = extractor.layout.classes, store.last_refresh()
+    trials, y = [] if is_empty else store.adapted_trials(through, extractor.memory), class_indices(labelled, classes)
+    known = {trial["key"]: label for trial, label in zip(labelled, y.tolist(), strict=True)}
+    labels = np.array([known.get(trial["key"], UNLABELLED) for trial in trials], np.intp)
+    return TrainingSet(
+        rows=stack(trials, "row", width),
+        labels=labels,
+        proba=stack(trials, "proba", len(classes)),
+        sessions=np.array([trial["sitting"] for trial in trials], np.intp),
+        selections=list(_selections(store, trials, labels, n_refreshes)) if "choices" in extractor.learns_from else [],
+        labelled_rows=stack(labelled, "row", width),
+        y=y,
+        labelled_sessions=np.array([trial["sitting"] for trial in labelled], np.intp),
+    )
+
+
+def _selections(store: Store, trials: list[Record], labels: Ints, n_refreshes: int) -> Iterator[PastSelection]:
+    members: dict[tuple[int, str], list[int]] = {}
+    for index, trial in enumerate(trials):
+        if trial["selection"] is not None:
+            members.setdefault((trial["sitting"], trial["selection"]), []).append(index)
+    for name, indices in members.items():
+        stored = store.selection(*name)
+        if stored and stored["ended"] and stored["ended_at"] < n_refreshes:
+            definition, lit = definition_of(stored), [tuple(json.loads(trials[index]["lit"])) for index in indices]
+            label = stored["label"] if (labels[indices] != UNLABELLED).any() else None
+            outcome = stored["choice"], stored["probability"]
+            menu = definition.options, definition.prior, definition.classes
+            yield PastSelection(*menu, label, *outcome, np.array(indices), lit)
