@@ -53,7 +53,17 @@ def data(tmp_path, monkeypatch):
     return write_recording("one_raw.fif", LABELS, seed=1)
 
 
+def processed(change):
+    raw = change(mne.io.read_raw("one_raw.fif", preload=True, verbose="error"))
+    raw.save("copy_raw.fif", verbose="error")
+    return "copy_raw.fif"
+
+
 COPIES = {
+    "band-passed": lambda data: processed(lambda raw: raw.filter(8, 30)),
+    "notched, forwards only": lambda data: processed(lambda raw: raw.notch_filter(50, method="iir", phase="forward")),
+    "re-referenced": lambda data: processed(lambda raw: raw.set_eeg_reference()),
+    "other sign": lambda data: save("copy_raw.fif", -data, cues()),
     "named twice": lambda data: "one_raw.fif",
     "bytes": lambda data: shutil.copy("one_raw.fif", "copy_raw.fif"),
     "other unit and offset, rounded": lambda data: save("copy_raw.fif", 1000 * data.round(1) + 5000, cues()),
@@ -71,6 +81,34 @@ def test_a_copy_is_neither_scored_nor_learned_again(data, kind):
     assert "same signal" in said and "one_raw.fif" in said and copy in said and "two_raw.fif" not in said
     assert "now has 12" in bcid("calibrate", "c.toml", "one_raw.fif", copy, *ANN)
     assert "Added 0 labels" in bcid("calibrate", "c.toml", copy, *ANN)
+
+
+def test_a_copy_that_was_processed_in_every_way_is_known_to_files_profiles_and_priors(prior):
+    def change(raw):
+        return raw.filter(1, 20).set_eeg_reference(["Cz"]).apply_function(np.negative).crop(3.1)
+
+    copy = processed(change)
+    assert "made from this recording" in bcid("evaluate", "c.toml", copy, *prior, code=65)
+    bcid("calibrate", "c.toml", "one_raw.fif", *ANN)
+    bcid("predict", "c.toml", copy, "--out", "p.csv", *ANN)
+    assert [row["seen"] for row in csv.DictReader(Path("p.csv").read_text().splitlines())] == ["profile"] * 11
+    Path(copy).unlink()
+    copy = processed(lambda raw: change(raw).resample(100))
+    assert "11 of its trials" in bcid("evaluate", "c.toml", "one_raw.fif", copy, code=65)
+
+
+def test_a_profile_knows_a_filtered_copy_of_trials_that_lie_far_apart():
+    data = stretch(None, 60, 9)
+    markers = [(5.0 + 10 * index, "LR"[index % 2]) for index in range(6)]
+    bcid("calibrate", "c.toml", save("few_raw.fif", data, markers), *ANN)
+    copy = save("copy_raw.fif", mne.filter.filter_data(data.T.astype(float), RATE, 8, 30).T, markers)
+    assert "Added 0 labels" in bcid("calibrate", "c.toml", copy, *ANN)
+
+
+@needs_recordings
+def test_people_who_follow_the_same_cues_are_no_copies():
+    configure(classes={"left": "T1", "right": "T2"})
+    bcid("evaluate", "c.toml", *sorted(RECORDINGS.glob("motor/s0*/run04.edf")), "--labels", 0, "--no-controls")
 
 
 def test_every_command_that_scores_refuses_a_copy(data):

@@ -1,8 +1,9 @@
-"""Recognises the same samples in two signals, whatever their unit, offset, format, cropping or order of channels.
+"""Recognises the same EEG in two signals, whatever their filters, reference, sign, unit, rate, format or cropping.
 
-A landmark is a hash of a run of peaks on one channel: how far apart they lie, and which is higher than which. Two
-signals share a stretch where many landmarks agree on one shift in time, as in audio fingerprinting. A hash holds no
-amplitude, so no EEG can be made from it.
+A frame holds, for each frequency, the phase by which the signal advances in a quarter of a second, summed over the
+whitened electrodes. A linear filter shifts both ends of that advance alike, and whitening undoes a mixing of the
+electrodes. As in audio fingerprinting (Haitsma and Kalker, 2002), short blocks of frames from one signal are sought
+among all the frames of the other. People who follow the same cues share their timing, but not these phases.
 """
 
 from collections.abc import Iterable
@@ -10,84 +11,137 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import maximum_filter1d
 
-from bcid.arrays import Ints
+from bcid.arrays import Floats, Ints
 
-PEAK_SECONDS = 0.016
-"""A peak is the highest sample within this time on either side."""
-N_PEAKS = 14
-MIN_DISTINCT_GAPS, MAX_RECURRENCES = 4, 3
-"""Mains hum and test signals are alike in any recording. Their peaks are evenly spaced, or their pattern recurs."""
-MIN_CHANGING = 0.2
-"""A channel on which a smaller share of the samples differ from the one before is flat, or carries pulses."""
-MIN_VOTES = 8
-"""Neighbouring landmarks overlap, so one that agrees by chance can bring a few more."""
-MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+FREQUENCIES = np.arange(4.0, 41.0, 2.0)
+WINDOW_SECONDS, HOP_SECONDS = 0.5, 1 / 16
+LAG, BLOCK_FRAMES = 4, 4
+"""The advance is measured over `LAG` hops, and a block's frames lie as far apart."""
+BLOCK_HOPS = LAG * BLOCK_FRAMES
+STOP_BAND = 2e-3
+"""A frequency with less than this share of the strongest ones' power has been filtered out."""
+WHITENING_FLOOR = 0.01
+"""Keeps rounding noise small in the directions that a reference or an ICA has emptied."""
+LEAST_CORRELATION, NEIGHBOURS, LEAST_EVIDENCE = 0.5, 8, 50.0
+"""The evidence is the log likelihood ratio of a block and its neighbours on both sides, at one shift."""
+CHUNK = 256
 
 
 @dataclass(frozen=True)
 class Fingerprint:
-    hashes: np.ndarray
-    """Sorted."""
-    positions: Ints
-    """The sample at the middle of each landmark."""
+    blocks: np.ndarray
+    """(blocks, BLOCK_FRAMES, 2 * frequencies): cosines and sines, which are 0 where there is no signal."""
+    times: Floats
+    """Of each block's middle, in seconds."""
+    frames: np.ndarray | None = None
+    """Every frame from time 0 on, if the signal is to be searched."""
 
     def thinned(self, size: int) -> "Fingerprint":
-        """The lowest hashes, which are an even sample of the signal."""
-        return Fingerprint(self.hashes[:size], self.positions[:size])
+        """Evenly spaced blocks, with the quadrant of each phase alone. No EEG can be made from that."""
+        kept = np.unique(np.linspace(0, len(self.times) - 1, min(size, len(self.times))).astype(np.intp))
+        return Fingerprint(np.sign(self.blocks[kept]).astype(np.int8), self.times[kept])
 
 
 def fingerprint(stretches: Iterable[tuple[int, np.ndarray]], rate: float) -> Fingerprint:
-    """Each stretch is the number of its first sample, and one electrode's samples."""
-    radius = max(2, round(PEAK_SECONDS * rate))
-    found = [_landmarks(row, radius, first) for first, row in stretches]
-    hashes = np.concatenate([np.empty(0, np.uint64), *(each for each, _ in found)])
-    positions = np.concatenate([np.empty(0, np.intp), *(each for _, each in found)])
-    order = np.lexsort((positions, hashes))
-    hashes, positions = hashes[order], positions[order]
-    # Neighbouring electrodes can peak alike, which is one landmark.
-    is_new = np.ones(len(hashes), np.bool_)
-    is_new[1:] = (hashes[1:] != hashes[:-1]) | (positions[1:] != positions[:-1])
-    hashes, positions = hashes[is_new], positions[is_new]
-    counts = np.unique(hashes, return_counts=True)[1]
-    is_rare = np.repeat(counts <= MAX_RECURRENCES, counts)
-    return Fingerprint(hashes[is_rare], positions[is_rare])
+    """Each stretch is the number of its first sample, and its (samples, electrodes). One stretch can be searched."""
+    pieces = [
+        (first, data, starts)
+        for first, data in stretches
+        if len(starts := _window_starts(len(data), rate)) > BLOCK_HOPS
+    ]
+    if not pieces:
+        return Fingerprint(np.empty((0, BLOCK_FRAMES, 2 * len(FREQUENCIES)), np.float32), np.empty(0))
+    step = max(LAG, sum(len(starts) for *_, starts in pieces) // CHUNK)
+    is_passed, whitener = _whitening(np.concatenate([_spectra(data, at[::step], rate) for _, data, at in pieces]))
+    advances = []
+    for _, data, starts in pieces:
+        for chunk in range(0, len(starts) - LAG, CHUNK):
+            spectra = _spectra(data, starts[chunk : chunk + CHUNK + LAG], rate) @ whitener
+            advances.append((spectra[LAG:] * spectra[:-LAG].conj()).sum(axis=2) * is_passed)
+    phases = np.concatenate(advances)
+    is_live = phases != 0
+    phases /= np.where(is_live, np.abs(phases), 1)
+    # Overlapping windows, hum and steady rhythms favour one phase in anybody's signal.
+    phases -= is_live * (phases.sum(axis=0) / np.maximum(is_live.sum(axis=0), 1))
+    stops = np.cumsum([len(starts) - LAG for *_, starts in pieces])
+    frames = np.split(phases.astype(np.complex64).view(np.float32), stops[:-1])
+    blocks = [_blocks(each) for each in frames]
+    times = [first / rate + _middles(len(each)) for (first, *_), each in zip(pieces, blocks, strict=True)]
+    return Fingerprint(
+        np.concatenate([each[::BLOCK_HOPS] for each in blocks]),
+        np.concatenate([each[::BLOCK_HOPS] for each in times]),
+        frames[0] if len(frames) == 1 else None,
+    )
 
 
-def shared(earlier: Fingerprint, later: Fingerprint, min_votes: int = MIN_VOTES) -> tuple[Ints, Ints]:
-    """The positions in `earlier` of signal that `later` has too, in order, and how much further on it lies there.
+def shared(earlier: Fingerprint, later: Fingerprint) -> tuple[Floats, Floats]:
+    """The times in `earlier` of signal that `later` has too, in order, and how much later it lies there.
 
     A fingerprint that is compared with itself gives the signal that comes again.
     """
-    first, stop = (later.hashes.searchsorted(earlier.hashes, side) for side in ("left", "right"))
-    ours, nth = np.nonzero((stop - first)[:, None] > np.arange(MAX_RECURRENCES))
-    positions = earlier.positions[ours]
-    shifts = later.positions[first[ours] + nth] - positions
-    if earlier is later:
-        positions, shifts = positions[shifts > 0], shifts[shifts > 0]
-    _, which, votes = np.unique(shifts, return_inverse=True, return_counts=True)
-    agreed = np.flatnonzero(votes[which] >= min_votes)
-    agreed = agreed[positions[agreed].argsort()]
-    return positions[agreed], shifts[agreed]
+    if later.frames is None or (is_common := earlier.blocks.any(axis=(0, 1)) & later.frames.any(axis=0)).sum() <= 4:
+        return np.empty(0), np.empty(0)
+    ours, theirs = (_unit_rows(each[..., is_common]) for each in (earlier.blocks, _blocks(later.frames)))
+    middles, best = _middles(len(theirs)), []
+    for chunk in range(0, len(ours), CHUNK):
+        correlations = ours[chunk : chunk + CHUNK] @ theirs.T
+        if earlier is later:
+            correlations[middles < earlier.times[chunk : chunk + CHUNK, None] + WINDOW_SECONDS] = -1
+        best.append(correlations.argmax(axis=1))
+    shifts = middles[np.concatenate(best)] - earlier.times
+    # Each block's best shift is tried on its neighbours.
+    near = np.arange(len(ours))[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1)
+    is_there = (near >= 0) & (near < len(ours)) & ((shifts > 0)[:, None] | (earlier is not later))
+    near = near.clip(0, len(ours) - 1)
+    twins = np.rint((earlier.times[near] + shifts[:, None] - middles[0]) / HOP_SECONDS).astype(np.intp)
+    is_there &= (twins >= 0) & (twins < len(theirs))
+    correlations = is_there * np.einsum("bnf,bnf->bn", ours[near], theirs[twins.clip(0, len(theirs) - 1)])
+    agrees = correlations > LEAST_CORRELATION
+    # A block has about two independent values a column. The frequency at each edge of a band only repeats the next.
+    evidence = -(is_common.sum() - 4) * (agrees * np.log(1 - np.minimum(correlations**2, 0.99))).sum(axis=1)
+    found, neighbour = np.nonzero(agrees & (evidence > LEAST_EVIDENCE)[:, None])
+    order = np.argsort(-evidence[found])
+    blocks, strongest = np.unique(near[found, neighbour][order], return_index=True)
+    return earlier.times[blocks], shifts[found[order][strongest]]
 
 
-def _landmarks(samples: np.ndarray, radius: int, first: int) -> tuple[np.ndarray, Ints]:
-    samples = np.nan_to_num(samples)
-    is_top = samples == maximum_filter1d(samples, 2 * radius + 1)
-    peaks = np.flatnonzero(is_top[1:] & (samples[1:] > samples[:-1])) + 1
-    if len(peaks) < N_PEAKS or np.mean(samples[1:] != samples[:-1]) < MIN_CHANGING:
-        return np.empty(0, np.uint64), np.empty(0, np.intp)
-    gaps, heights = np.diff(peaks), samples[peaks]
-    n = len(peaks) - N_PEAKS + 1
-    hashes = np.zeros(n, np.uint64)
-    for index in range(1, N_PEAKS):
-        symbols = gaps[index - 1 :][:n]
-        for before in range(max(0, index - 3), index):
-            symbols = 2 * symbols + (heights[index:][:n] > heights[before:][:n])
-        hashes = (hashes + symbols.astype(np.uint64)) * MULTIPLIER
-        hashes ^= hashes >> np.uint64(32)
-    gap_bits = np.uint64(1) << (gaps % 64).astype(np.uint64)
-    n_distinct = np.bitwise_count(np.bitwise_or.reduce(sliding_window_view(gap_bits, N_PEAKS - 1), axis=1))
-    is_uneven = n_distinct >= MIN_DISTINCT_GAPS
-    return hashes[is_uneven], first + peaks[N_PEAKS // 2 :][:n][is_uneven]
+def _window_starts(n_samples: int, rate: float) -> Ints:
+    return np.rint(np.arange(0, n_samples - round(WINDOW_SECONDS * rate) - 1, HOP_SECONDS * rate)).astype(np.intp)
+
+
+def _spectra(data: np.ndarray, starts: Ints, rate: float) -> np.ndarray:
+    """(windows, frequencies, electrodes), against the electrodes' mean. Phases count from the first sample."""
+    n_window = round(WINDOW_SECONDS * rate)
+    turns = -2j * np.pi * FREQUENCIES[:, None] / rate
+    kernel = np.hanning(n_window) * np.exp(turns * np.arange(n_window)) * (rate / 2 > FREQUENCIES[:, None])
+    # Differences take out offsets and drifts, which would leak into every frequency.
+    changes = np.diff(data[starts[:, None] + np.arange(n_window + 1)], axis=1).astype(np.float32, copy=False)
+    parts = np.concatenate([kernel.real, kernel.imag]).astype(np.float32) @ changes
+    spectra = np.nan_to_num(parts[:, : len(kernel)] + 1j * parts[:, len(kernel) :], posinf=0, neginf=0)
+    spectra = spectra * np.exp(turns * starts[:, None, None])
+    return spectra - spectra.mean(axis=2, keepdims=True) if data.shape[1] > 1 else spectra
+
+
+def _whitening(spectra: np.ndarray) -> tuple[np.ndarray, Floats]:
+    """Which frequencies carry signal, and a matrix that whitens the electrodes there."""
+    norms = np.linalg.norm(spectra, axis=2)
+    power = np.median(norms[norms.any(axis=1)], axis=0) ** 2 if norms.any() else norms[0]
+    is_passed = power > STOP_BAND * np.sort(power)[-3]
+    patterns = (spectra / np.where(norms, norms, 1)[..., None])[:, is_passed].reshape(-1, spectra.shape[2])
+    variances, directions = np.linalg.eigh((patterns.conj().T @ patterns).real)
+    return is_passed, directions / np.sqrt(variances + (WHITENING_FLOOR * variances.mean() or 1.0))
+
+
+def _unit_rows(blocks: np.ndarray) -> np.ndarray:
+    rows = blocks.reshape(len(blocks), -1).astype(np.float32)
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+
+
+def _blocks(frames: np.ndarray) -> np.ndarray:
+    """The block that begins at each frame."""
+    return sliding_window_view(frames, BLOCK_HOPS - LAG + 1, axis=0)[..., ::LAG].swapaxes(1, 2)
+
+
+def _middles(n_blocks: int) -> Floats:
+    return (np.arange(n_blocks) + BLOCK_HOPS / 2) * HOP_SECONDS + WINDOW_SECONDS / 2

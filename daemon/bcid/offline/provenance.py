@@ -1,4 +1,4 @@
-"""Which recordings a prior was made from, kept as hashes, so that nobody is scored against their own data."""
+"""Which recordings a prior was made from, kept as fingerprints, so that nobody is scored against their own data."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -9,16 +9,14 @@ import numpy as np
 from bcid.arrays import NamedArrays
 from bcid.config.schema import Config
 from bcid.errors import InputError
-from bcid.io.priors import read_sources
+from bcid.io.priors import read_prior, read_sources
 from bcid.io.recorder.journal import JOURNAL
 from bcid.offline.fingerprints import Fingerprint, shared
 from bcid.offline.repeats import Indexed
 from bcid.offline.script import Script, recordings_in
 
-MIN_LANDMARKS, MAX_LANDMARKS, LANDMARKS_PER_SECOND = 512, 4096, 4
-"""How many a prior keeps of each recording."""
-MIN_VOTES = 4
-"""Fewer than between whole fingerprints, as the landmarks that are kept seldom overlap."""
+MAX_BLOCKS = 256
+"""How many a prior keeps of each recording's fingerprint."""
 HASHED_BYTES = 1 << 20
 
 
@@ -27,17 +25,19 @@ class Sources:
         self._fingerprints: list[Fingerprint] = []
         self._places: list[int] = []
         self._paths: list[Path] = []
+        self._electrodes: tuple[str, ...] = ()
 
     @classmethod
     def of_prior(cls, config: Config) -> "Sources | None":
         """`None` for a prior that does not tell. Without a prior there are no sources."""
         sources = cls()
         if config.model.prior:
-            if not (arrays := read_sources(config.model.prior)):
+            if "blocks" not in (arrays := read_sources(config.model.prior)):
                 return None
-            hashes, positions = (np.split(arrays[key], arrays["stops"][:-1]) for key in ("hashes", "positions"))
-            sources._fingerprints = [Fingerprint(*each) for each in zip(hashes, positions, strict=True)]
+            blocks, times = (np.split(arrays[key], arrays["stops"][:-1]) for key in ("blocks", "times"))
+            sources._fingerprints = [Fingerprint(*each) for each in zip(blocks, times, strict=True)]
             sources._places = arrays["places"].tolist()
+            sources._electrodes = read_prior(config.model.prior).channels
         return sources
 
     def add_person(self, paths: Sequence[Path], files: Sequence[Indexed]) -> None:
@@ -48,23 +48,22 @@ class Sources:
                     " Give each person's folder once"
                 )
         for path, file in zip(paths, files, strict=True):
-            size = round(LANDMARKS_PER_SECOND * file.n_samples / file.rate)
-            self._fingerprints.append(file.fingerprint.thinned(min(max(size, MIN_LANDMARKS), MAX_LANDMARKS)))
+            self._fingerprints.append(file.fingerprint.thinned(MAX_BLOCKS))
             self._places.append(_place(path))
             self._paths.append(path)
 
     def arrays(self) -> NamedArrays:
         return {
-            "hashes": np.concatenate([each.hashes for each in self._fingerprints]),
-            "positions": np.concatenate([each.positions for each in self._fingerprints]).astype(np.int32),
-            "stops": np.cumsum([len(each.hashes) for each in self._fingerprints]),
+            "blocks": np.concatenate([each.blocks for each in self._fingerprints]),
+            "times": np.concatenate([each.times for each in self._fingerprints]),
+            "stops": np.cumsum([len(each.times) for each in self._fingerprints]),
             "places": np.array(self._places, np.uint64),
         }
 
     def find_signal(self, file: Indexed) -> int | None:
         """The number of a source that shares signal with the file."""
-        matches = (len(shared(each, file.fingerprint, MIN_VOTES)[0]) for each in self._fingerprints)
-        return next((index for index, n_landmarks in enumerate(matches) if n_landmarks), None)
+        ours = file.fingerprint_on(self._electrodes or file.electrodes)
+        return next((index for index, each in enumerate(self._fingerprints) if len(shared(each, ours)[0])), None)
 
     def refuse_signal(self, script: Script, files: Sequence[Indexed]) -> None:
         for path, file in zip(script.paths, files, strict=True):

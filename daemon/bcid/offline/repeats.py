@@ -1,8 +1,9 @@
 """Which trials of some recordings have been seen before: in another of them, or by a profile."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress, groupby, product
 
 import numpy as np
@@ -15,16 +16,17 @@ from bcid.offline.fingerprints import Fingerprint, fingerprint, shared
 from bcid.offline.script import Script, Trial
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.clock import SampleClock
+from bcid.preprocessing.electrodes import find
 from bcid.preprocessing.path import stream_rate
 from bcid.preprocessing.window import Rejection
 from bcid.storage.store import Record, Store, window_offset
 
 REACH_SECONDS = 1.0
-"""A trial lies in shared signal if a landmark of it is this near its window."""
+"""A trial lies in shared signal if a block of it is this near its window."""
 MAX_SHIFT = 0.9
 """Two recordings can mark one trial differently. Onsets within this share of a window are the same trial's."""
-SLACK = 2
-"""Samples by which two clocks may disagree."""
+SLACK = 0.05
+"""Seconds by which the shift between two signals may be off."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,20 @@ class Repeat:
 
 
 @dataclass(frozen=True)
-class Indexed:
-    """A signal's fingerprint, and where the trials that are whole lie in it, in samples."""
+class Signal:
+    """A signal's fingerprint, and where the trials that are whole lie in it, in seconds at its declared rate."""
 
+    electrodes: tuple[str, ...]
     fingerprint: Fingerprint
     onsets: Floats
     trials: list[Repeat]
-    rate: float
-    n_samples: int
+
+
+@dataclass(frozen=True)
+class Indexed(Signal):
+    seconds: float
+    fingerprint_on: Callable[[tuple[str, ...]], Fingerprint]
+    """From another signal's electrodes if the file has them all, and otherwise from its own."""
 
 
 def index_files(script: Script, config: Config) -> list[Indexed]:
@@ -72,7 +80,7 @@ def find_overlaps(files: list[Indexed], config: Config, store: Store) -> set[str
         expected = np.sort(_expected_onsets(earlier, later, config)[1])
         if len(expected):
             distances = np.abs(expected[_nearest(expected, later.onsets)] - later.onsets)
-            overlaps = distances < config.trial.duration * later.rate - SLACK
+            overlaps = distances < config.trial.duration - SLACK
             found |= {each.original.trial_id for each in compress(later.trials, overlaps) if each.original}
     return found
 
@@ -92,27 +100,27 @@ def refuse_repeats(script: Script, files: list[Indexed], config: Config) -> None
     )
 
 
-def _same_trials(earlier: Indexed, later: Indexed, config: Config) -> Iterator[tuple[Repeat, Repeat]]:
+def _same_trials(earlier: Signal, later: Indexed, config: Config) -> Iterator[tuple[Repeat, Repeat]]:
     indices, expected = _expected_onsets(earlier, later, config)
     # Overlapping epochs that were set end to end share signal, and are different trials all the same.
-    tolerance = SLACK if earlier is later else MAX_SHIFT * config.trial.duration * later.rate
+    tolerance = SLACK if earlier is later else MAX_SHIFT * config.trial.duration
     for index, onset, twin in zip(indices, expected, _nearest(later.onsets, expected), strict=True):
         if abs(later.onsets[twin] - onset) <= tolerance:
             yield earlier.trials[index], later.trials[twin]
 
 
-def _expected_onsets(earlier: Indexed, later: Indexed, config: Config) -> tuple[Ints, Floats]:
+def _expected_onsets(earlier: Signal, later: Indexed, config: Config) -> tuple[Ints, Floats]:
     """Which of the earlier trials' windows lie in the later signal too, and where their onsets fall there."""
-    positions, shifts = shared(earlier.fingerprint, later.fingerprint)
+    positions, shifts = shared(earlier.fingerprint, later.fingerprint_on(earlier.electrodes))
     if not (len(positions) and len(earlier.onsets) and len(later.onsets)):
         return np.empty(0, np.intp), np.empty(0)
-    start, length = (config.markers.delay + config.trial.start) * later.rate, config.trial.duration * later.rate
-    middles, landmarks = earlier.onsets + start + length / 2, np.sort(earlier.fingerprint.positions)
+    start, length = config.markers.delay + config.trial.start, config.trial.duration
+    middles, blocks = earlier.onsets + start + length / 2, earlier.fingerprint.times
     nearest = _nearest(positions, middles)
-    # Where there are no landmarks, as when a profile has dropped the signal, the nearest shared ones count.
-    reach = np.abs(landmarks[_nearest(landmarks, middles)] - middles) + length / 2 + REACH_SECONDS * later.rate
+    # Where there are no blocks, as when a profile has dropped the signal, the nearest shared ones count.
+    reach = np.abs(blocks[_nearest(blocks, middles)] - middles) + length / 2 + REACH_SECONDS
     expected = earlier.onsets + shifts[nearest]
-    is_inside = (expected + start >= -SLACK) & (expected + start + length <= later.n_samples + SLACK)
+    is_inside = (expected + start >= -SLACK) & (expected + start + length <= later.seconds + SLACK)
     indices = np.flatnonzero(is_inside & (np.abs(positions[nearest] - middles) <= reach))
     return indices, expected[indices]
 
@@ -125,7 +133,8 @@ def _index_file(script: Script, config: Config, file: int) -> Indexed:
     recording = script.recordings[file]
     try:
         rate = stream_rate(recording.description, config.stream)
-        electrodes = ChannelTable(recording.description, config.stream).electrodes((), None)
+        table = ChannelTable(recording.description, config.stream)
+        own = table.electrodes((), None)
     except ConfigError as error:
         raise (InputError if file else ConfigError)(f"{script.paths[file]}: {error}") from None
     trials = sorted((trial for trial in script.trials if trial.file == file), key=lambda trial: trial.onset)
@@ -133,12 +142,23 @@ def _index_file(script: Script, config: Config, file: int) -> Indexed:
     firsts = _first_samples(recording, [trial.onset + start for trial in trials], config.trial.duration, rate)
     whole = [(first, trial) for first, trial in zip(firsts, trials, strict=True) if first is not None]
     whole.sort(key=lambda each: each[0])
+
+    @cache
+    def from_columns(columns: tuple[int, ...]) -> Fingerprint:
+        return fingerprint([(0, recording.data[:, columns])], rate)
+
+    def fingerprint_on(electrodes: tuple[str, ...]) -> Fingerprint:
+        columns = [index for name in electrodes if (index := find(name, table.names)) is not None]
+        return from_columns(tuple(sorted(columns if len(columns) == len(electrodes) else own)))
+
+    electrodes = tuple(table.names[index] for index in own)
     return Indexed(
-        fingerprint(((0, recording.data[:, index]) for index in electrodes), rate),
-        np.array([first - start * rate for first, _ in whole]),
+        electrodes,
+        fingerprint_on(electrodes),
+        np.array([first / rate - start for first, _ in whole]),
         [Repeat(trial, trial.label) for _, trial in whole],
-        rate,
-        len(recording.data),
+        len(recording.data) / rate,
+        fingerprint_on,
     )
 
 
@@ -160,7 +180,7 @@ def _first_samples(recording: Recording, starts: list[float], duration: float, r
         yield locate()
 
 
-def _index_store(store: Store) -> Iterator[Indexed]:
+def _index_store(store: Store) -> Iterator[Signal]:
     """One for each unbroken segment of signal in which the profile has learned a label."""
     if (channel_layout := store.channel_layout()) is None:
         return
@@ -170,13 +190,12 @@ def _index_store(store: Store) -> Iterator[Indexed]:
         for _, group in groupby(cut, lambda trial: trial["segment"]):
             trials = list(group)
             if learned := [trial for trial in trials if trial["step"] is not None]:
-                stretches = _stored_stretches(store, trials, len(channel_layout.electrodes))
-                yield Indexed(
-                    fingerprint(((first, row) for first, data in stretches for row in data.T), channel_layout.rate),
-                    np.array([trial["first"] - window_offset(trial) * channel_layout.rate for trial in learned]),
+                electrodes, rate = channel_layout.electrodes, channel_layout.rate
+                yield Signal(
+                    electrodes,
+                    fingerprint(_stored_stretches(store, trials, len(electrodes)), rate),
+                    np.array([trial["first"] / rate - window_offset(trial) for trial in learned]),
                     [Repeat(None, trial["label"]) for trial in learned],
-                    channel_layout.rate,
-                    trials[-1]["stop"],
                 )
 
 
