@@ -13,11 +13,11 @@ from support.signals import CHANNELS, MOTOR
 CUES = {**MOTOR, "classes": {"left": "1", "right": "2"}}
 
 
-def events(line, rng=None, **stream):
+def events(line, rng=None, codes=(), **stream):
     """(sample, code), from chunks of random sizes or of one sample."""
     data, stamps = noise(len(line) / RATE, 2)
     data = np.column_stack((data, line))
-    path, found, first = make_path(describe(["C3", "C4", "TRG"]), stream), [], 0
+    path, found, first = make_path(describe(["C3", "C4", "TRG"]), stream, codes=codes), [], 0
     while first < len(data):
         stop = first + (int(rng.integers(0, 3) * rng.integers(1, 40)) if rng else 1)
         found += path.push(data[first:stop], stamps[first:stop])
@@ -36,7 +36,7 @@ def test_cues_with_button_presses_give_mnes_events(seed, idle, mask):
     rng, levels = np.random.default_rng(seed), [0]
     for cue, button in zip(rng.integers(1, 4, 40), rng.choice([16, 32, 128], 40), strict=True):
         both = cue | button
-        levels += [[cue], [cue, both, cue], [cue, both, cue, both, cue], [button, both, cue], [button]][rng.integers(5)]
+        levels += [[cue], [cue, both, cue], [cue, both, cue, both, cue], [cue, button, cue], [button]][rng.integers(5)]
         levels.append(0)
     line = idle | np.repeat(levels, rng.integers(2, 9, len(levels)))
     assert events(line, rng, trigger_mask=mask) == by_mne(line, mask=mask)
@@ -57,7 +57,7 @@ def test_any_line_gives_all_of_mnes_events_and_only_changes_in_any_chunking(seed
         ([0, 1, 1, 9, 9, 1, 1, 0], [(1, 1), (3, 9)]),
         ([0, 2, 2, 1, 1, 0], [(1, 2), (3, 1)]),
         ([0, 3, 3, 1, 1, 0], [(1, 3), (3, 1)]),
-        ([0, 1, 1, 2, 2, 1, 1, 2, 2], [(1, 1), (3, 2), (5, 1), (7, 2)]),
+        ([0, 1, 1, 2, 2, 1, 1, 2, 2], [(1, 1), (3, 2), (7, 2)]),
         ([0, 1, 0, 2, 1, 0], [(1, 1), (3, 2), (4, 1)]),
         ([0, 1, 3, 3, 2, 0], [(2, 3)]),
         ([0, 2, 2, 3, 1, 1, 0], [(1, 2), (4, 1)]),
@@ -69,6 +69,28 @@ def test_any_line_gives_all_of_mnes_events_and_only_changes_in_any_chunking(seed
 )
 def test_what_real_lines_do(line, expected):
     assert events(line) == expected
+
+
+@pytest.mark.parametrize(
+    ("levels", "seconds", "trials"),
+    [
+        *[([0, 1, other, 1, 0], seconds, {1: 1}) for other in (8, 9, 11, 101) for seconds in (0.1, 1)],
+        ([0, 1, 9, 1, 0], 3, {1: 1}),
+        ([0, 1, 2, 1, 0], 0.1, {1: 1, 2: 2}),
+        ([0, 8, 9, 1, 0], 0.1, {2: 1}),
+        ([0, 4, 5, 1, 0], 1, {2: 1}),
+        ([0, 2, 3, 1, 0], 0.1, {1: 2, 2: 3, 3: 1}),
+        ([0, 1, 2, 1, 2, 1], 1, {1: 1, 2: 2, 3: 1, 4: 2, 5: 1}),
+        ([1, 2, 1, 2, 1], 2, {1: 2, 2: 1, 3: 2, 4: 1}),
+        ([0, 1, 3, 1, 3, 1], 2, {1: 1, 2: 3, 3: 1, 4: 3, 5: 1}),
+        ([0, 1, 8, 1, 8, 2], 2, {1: 1, 3: 1, 5: 2}),
+    ],
+)
+def test_each_cue_gives_one_trial(levels, seconds, trials):
+    """`trials` gives the class code that begins with each level."""
+    n = round(seconds * RATE)
+    found = events(np.repeat(levels, n), np.random.default_rng(0), codes=("1", "2", "3"))
+    assert [event for event in found if event[1] <= 3] == [(n * place, code) for place, code in trials.items()]
 
 
 def cued_line(idle):

@@ -1,11 +1,12 @@
 """Events from a trigger channel.
 
 As in `mne.find_events`, every rise of the line is an event. Where MNE passes over every fall, a fall is an event here
-if it brings a new code: 2 then 1 gives both, and 1, 9, 1 gives no second 1.
+if its code is new in the pulse, which lasts until the line is idle again: 2 then 1 gives both, and 1, 9, 1 gives no
+second 1. A line that is never idle has one long pulse, so a code's return can be an event too.
 """
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -16,7 +17,11 @@ from bcid.preprocessing.markers import marker_key
 BIOSEMI_NAMES = ("status", "trig1")
 BIOSEMI_MASK = 0xFFFF
 """BioSemi keeps the amplifier's own state in the bits above the sixteenth."""
-MAX_CODES = 64
+MAX_CODES = 256
+LONG_PULSE_SECONDS = 1.5
+"""From then on, a code that returns after another trial's code is an event."""
+LONG_ABSENCE_SECONDS = 2.0
+"""So is a code that was off for this long, which is more than a button press takes."""
 
 
 def line_levels(column: np.ndarray, mask: int | None) -> Floats:
@@ -45,13 +50,15 @@ def mask_advice(seen: Collection[str], wanted: Collection[str]) -> str | None:
 class OnsetFinder:
     """Finds (sample, code) in a line's levels, in any chunking. A code is judged once its next sample is there."""
 
-    def __init__(self, idle: float) -> None:
+    def __init__(self, idle: float, rate: float, is_trial: Callable[[str], bool] | None = None) -> None:
         self.idle = self._level = self._previous = idle
         """The level at the start, until the line has been at zero."""
-        self._beneath = {round(idle)}
-        """The levels of this pulse whose bits have stayed on."""
-        self._late_bits = 0
-        """Bits that came on under a much higher code, as a cue's do while a button is held."""
+        self._rate, self._is_trial = rate, is_trial
+        self._pulse: dict[float, int] = {}
+        """The levels of this pulse, each with the sample at which the line last left it."""
+        self._pulse_start, self._last_trial = 0, -1
+        self._added = (0, 0.0)
+        """The latest change's sample, and the bits that it added to another code."""
         self._unjudged: int | None = None
 
     @property
@@ -73,15 +80,33 @@ class OnsetFinder:
     def flush(self) -> list[tuple[int, str]]:
         if (index := self._unjudged) is None:
             return []
-        level, previous, bits = self._level, self._previous, round(self._level)
-        is_onset = level > previous or (level > 0 and bits not in self._beneath and bits != self._late_bits)
-        added = bits - round(previous)
-        self._late_bits = added if 0 < 4 * added <= previous and not added & round(previous) else 0
+        level, previous = self._level, self._previous
+        code, before = (marker_key(round(each, 6)) for each in (level, previous))
+        is_trial, was_trial = (bool(self._is_trial and self._is_trial(each)) for each in (code, before))
+        stays_on = round(previous) & round(level) == round(level)
+        if previous == self.idle and not was_trial:
+            self._pulse, self._pulse_start = {}, index
+        if len(self._pulse) > MAX_CODES:  # An analogue channel has any number of levels.
+            del self._pulse[next(iter(self._pulse))]
+        self._pulse[previous] = index
+        is_onset = level > previous or (level > 0 and self._is_new(level, index, stays_on))
+        # A cue that came while a button was held shows only when the button is let go.
+        onset = self._added[0] if is_trial and not was_trial and level == self._added[1] else index
+        adds_bits = previous and round(previous) & round(level) == round(previous)
+        self._added = (index, level - previous if adds_bits else 0.0)
+        if is_onset and is_trial:
+            self._last_trial = index
         if not level:
             self.idle = 0.0
-        self._beneath = {held for held in self._beneath if held & bits == held and level != self.idle} | {bits}
         self._previous, self._unjudged = level, None
-        return [(index, marker_key(round(level, 6)))] if is_onset else []
+        return [(onset, code)] if is_onset else []
+
+    def _is_new(self, level: float, index: int, stays_on: bool) -> bool:
+        if (left := self._pulse.get(level)) is None:
+            return True
+        if self._last_trial >= left and index - self._pulse_start >= LONG_PULSE_SECONDS * self._rate:
+            return True
+        return not stays_on and index - left >= LONG_ABSENCE_SECONDS * self._rate
 
     def _is_transition(self, following: float) -> bool:
         """A port's bits do not all change at once, so one sample between two codes can hold some bits of each."""
@@ -93,7 +118,8 @@ class OnsetFinder:
 class TriggerReader:
     """An event is reported once its sample's time is settled."""
 
-    def __init__(self, name: str, mask: int | None = None) -> None:
+    def __init__(self, name: str, mask: int | None, rate: float, is_trial: Callable[[str], bool] | None) -> None:
+        self._rate, self._is_trial = rate, is_trial
         self._mask = BIOSEMI_MASK if mask is None and name.lower() in BIOSEMI_NAMES else mask
         self._finder: OnsetFinder | None = None
         self._steady: float | None = None
@@ -127,7 +153,7 @@ class TriggerReader:
     def _find(self, column: np.ndarray, first: int) -> None:
         levels = line_levels(column, self._mask)
         # A level that is there from the start is the line's idle state, or an event whose onset was missed.
-        self._finder = self._finder or OnsetFinder(levels.item(0))
+        self._finder = self._finder or OnsetFinder(levels.item(0), self._rate, self._is_trial)
         onsets = self._finder.find(levels, first)
         self._waiting += onsets
         self._steady = column.item(-1) if self._finder.is_judged else None
