@@ -35,6 +35,7 @@ def corrected(stamps, arrivals):
     for now, first, stop in pulls(arrivals):
         correction.review(EPOCH + now)
         parts.append(correction.take(EPOCH + stamps[first:stop], EPOCH + now))
+    parts.append(correction.take(stamps[:0], EPOCH + now + 2))
     return np.concatenate([part for part in parts if part is not None]) - EPOCH, correction
 
 
@@ -120,6 +121,29 @@ def test_a_jump_does_not_hide_a_loss():
     assert_right(found, lost=1)
 
 
+@pytest.mark.parametrize("chunk", [0.03, 0.25])
+@pytest.mark.parametrize("error", [0, 0.005])
+@pytest.mark.parametrize("losses", [[(10, 1)], [(10, 0.3)], [(10, 8)], [(8, 0.25), (11, 0.25), (15, 0.5), (16, 0.5)]])
+def test_an_amplifier_that_counts_on_after_a_loss_gives_no_wrong_window(losses, error, chunk):
+    times, stamps = counting(40, error)
+    for start, seconds in losses:
+        times = times[(times < start) | (times >= start + seconds)]
+    found = errors(times, stamps[: len(times)], arriving(times, chunk), np.arange(5, 35, 0.7))
+    assert_right(found, 0.12 if error else 0.02, lost=sum(seconds + 1.7 for _, seconds in losses) / 0.7)
+
+
+def test_a_link_that_was_taken_for_a_loss_is_believed_once_it_catches_up():
+    times, stamps = counting(50)
+    arrivals = arriving(times) + np.interp(times, [10, 10.01, 20, 22], [0, 2, 2, 0])
+    assert_right(errors(times, stamps, arrivals, np.arange(30, 45, 1.5)))
+
+
+def test_stamps_that_are_behind_from_the_start_are_named():
+    times, stamps = counting(5, ahead=-2)
+    assert "2.00 s in the past" in corrected(stamps, arriving(times))[1].lateness()
+    assert corrected(times, arriving(times))[1].lateness() is None
+
+
 def test_a_backlog_is_neither_drift_nor_replay():
     times, stamps = counting(50, 0.03, 0.7)
     assert_right(errors(times, stamps, arriving(times, stalls=[(15, 10)]), np.arange(10, 45, 1.5)))
@@ -146,7 +170,7 @@ def test_sound_stamps_are_not_touched(seed):
     for stamps, arrivals in [
         (times, busy),
         (times, arriving(times, stalls=[(0, 2), (20, 10)], seed=seed)),
-        (times, busy + np.interp(times, [10, 10.1, 30, 34], [0, 2, 2, 0])),
+        (times, busy + np.interp(times, [10, 10.1, 20], [0, 2, 0])),
         (times, busy + 0.7),
         (times + rng.uniform(-0.05, 0.05, len(times)), busy),
         (times, arriving(times, 0.25) - 0.25),

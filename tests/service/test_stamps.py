@@ -81,6 +81,26 @@ def test_markers_that_jump_ahead_start_no_trials_and_are_named(daemon):
     assert sum(event["type"] == "prediction" for event in it.events) == 11
 
 
+def test_markers_that_are_ahead_from_the_start_are_rejected_and_late_eeg_is_named(daemon):
+    it = daemon()
+    it.write_config(markers={"name": f"{it.stream}-cues"})
+    late = daemon()
+    with (
+        Amplifier(gazing()[0], it.stream, marker_name=f"{it.stream}-cues") as amplifier,
+        Amplifier(gazing()[0], late.stream, faults=Faults(jumps=((0, -2.0),))),
+    ):
+        late.launch()
+        it.launch().expect("status", stream="live", markers="live")
+        amplifier.mark('{"type": "trial", "trial_id": "early", "label": "left"}', amplifier.now() + 3)
+        assert "`trial` command" in it.expect("trial_rejected", trial_id="early", reason="clock")["message"]
+        assert "in the future" in it.expect("status", fault="clock")["message"]
+        amplifier.mark("R", amplifier.now() + 0.3)
+        it.expect("model_updated", n_labels=1)
+        assert it.ask("status")["fault"] is None
+        late.expect("status", where=lambda event: "s in the past, or arrives that late" in event["message"])
+    assert sum(event["type"] == "prediction" for event in it.events) == 1
+
+
 def test_a_trigger_line_that_idles_high_is_named_and_the_mask_gives_its_trials(daemon):
     line = 0xFF00 + np.repeat([0, 1, 9, 1, 2, 1, 0, 0], RATE)
     task = {**MOTOR, "classes": {"left": "1", "right": "2"}}

@@ -3,9 +3,13 @@
 No sample can be stamped after its arrival. When one is, the samples are held until their pace shows why. If they come
 faster than real time, it is a replay, and its stamps stand. If they come in real time, the stamps are wrong, and an
 offset is taken off them. Stamps also stand if the trials' onsets keep to the same clock. Sound stamps are not touched.
+
+Samples that are suddenly late are held too. A backlog catches up. If they stay late, the amplifier has lost samples and
+gone on counting, and the step is taken out.
 """
 
 import math
+from itertools import groupby
 from statistics import median
 
 import numpy as np
@@ -31,6 +35,8 @@ FASTEST_DRIFT = 0.1
 """Seconds a second. No amplifier's crystal is off by as much."""
 REPLAY_SURPLUS = 0.15
 HOLD_SECONDS, MAX_HELD_SLOTS = 1.2, 6
+STEP_PERIODS, STEP_PERIOD = 3, 0.6
+"""Samples that are equally late in this many periods, of this many seconds, are no backlog."""
 LONG_CREEP_SLOTS = 120
 LATE = 0.5
 
@@ -39,6 +45,10 @@ def are_ahead(arrivals: list[Arrival]) -> bool:
     """Players of recordings send each chunk when its first sample is due, and their stamps are right."""
     first = median(arrival.first_lead for arrival in arrivals)
     return first > NOISE or (first < -LEAST_STEP and max(arrival.lead for arrival in arrivals) > LEAST_STEP)
+
+
+def _behind(lead: float) -> str | None:
+    return f"is stamped {-lead:.2f} s in the past, or arrives that late" if lead < -LATE else None
 
 
 def _undo_brief_jump(stamps: Floats, steps: Floats) -> bool:
@@ -63,6 +73,9 @@ class StampCorrection:
         self._offset = self._slope = self._anchor = 0.0
         self._delay: float | None = None
         """The link's shortest delay, as it was at first."""
+        self._level: float | None = None
+        """The lead that remains after the correction, once the stream has come in real time."""
+        self._holds_late = False
         self._most_ahead, self._most_back = 1.5 * NOISE, LEAST_STEP
         """How far this stream's sound stamps may lead, and run backwards."""
         self._most_surplus = -opened
@@ -88,12 +101,17 @@ class StampCorrection:
         if len(stamps):
             arrival = self.arrivals.add(stamps.item(0), stamps.item(-1), len(stamps), now)
             if not self._held:
-                if self.is_replay or not self._is_suspect(stamps, arrival):
+                if not self.is_replay and self._is_suspect(stamps, arrival):
+                    self._begin_holding(stamps.item(0) - now)
+                elif not self.is_replay and self._is_late(arrival):
+                    self._holds_late, self._held_from = True, self.arrivals.n_slots
+                else:
                     return self._release(stamps, arrival.surplus, now)
-                self._begin_holding(stamps.item(0) - now)
             self._held.append(stamps)
             self._held_arrivals.append(arrival)
-        return self._end_holding(now) if self._held else None
+        if not self._held:
+            return None
+        return self._end_late_holding(now) if self._holds_late else self._end_holding(now)
 
     def note_onset(self, onset: float, now: float) -> bool:
         """Whether this trial's onset shows that the stamps given out so far were wrong."""
@@ -113,10 +131,15 @@ class StampCorrection:
         if self._reviewed == self.arrivals.n_slots or self._held:
             return
         self._reviewed = self.arrivals.n_slots
+        self._note_level(now)
         if self._follows:
             self._steer()
         else:
             self._reconsider(now)
+
+    def lateness(self) -> str | None:
+        """Words for stamps that are steadily behind, and are not corrected."""
+        return _behind(self._level) if self._level is not None and not self.is_replay else None
 
     def problem(self) -> str | None:
         """What is wrong with the stamps as they come, whether it is corrected or not."""
@@ -132,7 +155,7 @@ class StampCorrection:
             return f"has stamps that drifted by {creep.change:+.2f} s in {seconds:g} s"
         if self.is_correcting:
             return "has stamps that jumped"
-        return f"is stamped {-lead:.2f} s in the past, or arrives that late" if lead < -LATE else None
+        return _behind(lead)
 
     def _offset_at(self, position: float) -> float:
         return self._offset + self._slope * (position - self._anchor)
@@ -150,6 +173,44 @@ class StampCorrection:
         # Late samples have stamps that go on. Those of a clock that was set back do not.
         shortfall = len(stamps) * self.arrivals.period - (stamps.item(-1) - self._last_stamp)
         return shortfall > self._most_back and np.diff(stamps, prepend=self._last_stamp).min() < -self._most_back
+
+    def _is_late(self, arrival: Arrival) -> bool:
+        return self._level is not None and arrival.lead - self._offset_at(arrival.position) < self._level - LEAST_STEP
+
+    def _note_level(self, now: float) -> None:
+        """It follows a drift, but not a step back, which is yet to be judged."""
+        if self.is_replay:
+            self._level = None
+        elif self.arrivals.in_real_time(now):
+            level = min(max(arrival.lead for arrival in self._relative(self.arrivals.recent(PACE_SLOTS))), 0.0)
+            if self._level is None or level > self._level + NOISE or NOISE < self._level - level < LEAST_STEP:
+                self._level = level
+
+    def _end_late_holding(self, now: float) -> Floats | None:
+        held, level = self._relative(self._held_arrivals), self._level
+        latest, is_over = held[-1], self._has_held_too_long(now)
+        periods = groupby(reversed(held), lambda arrival: (latest.time - arrival.time) // STEP_PERIOD)
+        leads = [max(arrival.lead for arrival in group) for age, group in periods if age < STEP_PERIODS]
+        is_step = latest.time - held[0].time >= STEP_PERIODS * STEP_PERIOD and max(leads) - min(leads) < 1.5 * NOISE
+        is_backlog = latest.lead > held[0].lead + LATE or not self._is_late(self._held_arrivals[-1])
+        if not (is_step or is_backlog or is_over):
+            return None
+        stamps, surplus = np.concatenate(self._held), max(arrival.surplus for arrival in held)
+        if is_step and not is_backlog and level is not None and self._onsets.verdict != "stream":
+            self._offset += max(leads) - level
+            # Samples that came between two losses lack only the first.
+            spared = np.maximum.accumulate([arrival.lead for arrival in reversed(held)])[::-1] - max(leads)
+            stamps -= np.repeat(np.where(spared > TOLERANCE, spared, 0.0), [len(each) for each in self._held])
+            self._most_surplus = surplus
+            self.arrivals.restart()
+        elif not is_backlog:
+            self._level = None
+        self._held, self._held_arrivals, self._holds_late = [], [], False
+        return self._release(stamps, surplus, now)
+
+    def _has_held_too_long(self, now: float) -> bool:
+        has_stalled = now - self.arrivals.latest.time > LONGEST_PAUSE
+        return has_stalled or self.arrivals.n_slots - self._held_from > MAX_HELD_SLOTS
 
     def _release(self, stamps: Floats, surplus: float, now: float) -> Floats:
         self._last_stamp, self._surplus_time = stamps.item(-1), now
@@ -175,8 +236,7 @@ class StampCorrection:
             return None
         last = [arrival for arrival in held if arrival.time >= latest.time - HOLD_SECONDS]
         is_steady = not self.is_replay and keep_pace(last)
-        is_over = now - latest.time > LONGEST_PAUSE or self.arrivals.n_slots - self._held_from > MAX_HELD_SLOTS
-        if not (self.is_replay or is_steady or is_over):
+        if not (self.is_replay or is_steady or self._has_held_too_long(now)):
             return None
         stamps, self._held, self._held_arrivals = np.concatenate(self._held), [], []
         if is_steady:

@@ -8,8 +8,8 @@ ONE_SAMPLE = 0.012
 LEAST_DIFFERENCE = 0.04
 """The stream's clock cannot be told from the local one until they are this far apart."""
 N_VOTES = 9
-PROMPT_MARKERS = 5
-MARKER_AHEAD = 0.1
+MARKER_AHEAD, MARKER_JUMP = 0.6, 0.4
+"""A marker may be stamped with the screen's coming flip. These are the most lead, and the most over the one before."""
 
 Clock = Literal["local", "stream"]
 
@@ -53,18 +53,11 @@ class OnsetClock:
 
 
 class MarkerLead:
-    """A program may send its markers in advance. One that has been sending them on time has lost its clock instead."""
-
     def __init__(self) -> None:
-        self._n_prompt = 0
-        self._sends_in_advance = False
+        self._limit = MARKER_AHEAD
 
-    def is_wrong(self, lead: float, eeg_lead: float | None) -> bool:
-        """`eeg_lead` is None unless the EEG is coming in real time. A replay's markers run ahead with it."""
-        if lead - max(eeg_lead or 0.0, 0.0) <= MARKER_AHEAD:
-            self._n_prompt += 1
-            return False
-        if eeg_lead is None:
-            return False
-        self._sends_in_advance |= self._n_prompt < PROMPT_MARKERS
-        return not self._sends_in_advance
+    def admits(self, lead: float) -> bool:
+        """`lead` is how far a trial's marker is stamped ahead of both the clock and the EEG."""
+        if is_timely := lead <= self._limit:
+            self._limit = min(MARKER_AHEAD, max(lead, 0.0) + MARKER_JUMP)
+        return is_timely

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from bcid.engine import jobs
 from bcid.engine.engine import Engine
-from bcid.engine.markers import starts_trial
+from bcid.engine.markers import announced_trial
 from bcid.engine.pipeline import Pipeline
 from bcid.errors import BcidError, Refusal
 from bcid.io.lsl import Chunk, Connected, EegSource, MarkerSource, local_clock
@@ -17,6 +17,7 @@ from bcid.io.sockets import Sockets
 from bcid.io.systemd.notify import Notifier
 from bcid.protocol.codec import event_body
 from bcid.protocol.commands import AnnounceTrial, Command, GetSignal, GetStatus
+from bcid.protocol.events import TrialRejected
 from bcid.service.command_server import CommandServer, Ticket
 from bcid.service.housekeeping import HOUSEKEEPING_EVERY, Housekeeping
 from bcid.service.publisher import LiveOutputs
@@ -81,15 +82,27 @@ class Loop:
 
     def read_markers(self) -> None:
         classes = self.engine.pipeline.config.marker_classes
-        while self._markers and not self._stopping.is_set():
-            if found := self._markers.pull(2 * HOUSEKEEPING_EVERY):
-                with self.turn() as now:
-                    for onset, text in found:
-                        if starts_trial(text, classes):
-                            if not self._markers.admits(onset, now, self._eeg):
-                                continue
-                            self._note_onset(onset, now)
-                        self.engine.marker(text, onset, now)
+        markers, waiting = self._markers, deque[tuple[float, str, float]]()
+        while markers and not self._stopping.is_set():
+            found = markers.pull(CLEARANCE if waiting else 2 * HOUSEKEEPING_EVERY)
+            waiting += [(onset, text, local_clock()) for onset, text in found]
+            if not waiting:
+                continue
+            with self.turn() as now:
+                while waiting:
+                    onset, text, arrival = waiting[0]
+                    trial = announced_trial(text, classes)
+                    if (is_timely := trial is None or markers.admits(onset, arrival, self._eeg)) is None:
+                        break
+                    waiting.popleft()
+                    if trial and not is_timely:
+                        # Not one of the engine's ids, which a recording's replay must make again.
+                        trial_id = trial.trial_id or f"clock-{secrets.token_hex(4)}"
+                        self.engine.publish(TrialRejected(trial_id, onset, "clock", markers.message), now)
+                        continue
+                    if trial:
+                        self._note_onset(onset, arrival)
+                    self.engine.marker(text, onset, now)
 
     def read_results(self) -> None:
         for results in self._worker.results():

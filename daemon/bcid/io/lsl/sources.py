@@ -8,6 +8,7 @@ import numpy as np
 from bcid.arrays import Floats
 from bcid.io.lsl.connection import MAX_CLOCK_ERROR, Connection, stamp_error
 from bcid.io.lsl.discovery import Source
+from bcid.preprocessing.arrivals import LONGEST_PAUSE
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.drift import StampCorrection
 from bcid.preprocessing.onsets import MarkerLead
@@ -17,6 +18,8 @@ STALL_SECONDS = 2.0
 MARKER_SILENCE_SECONDS = 10.0
 """After this long without a marker, discovery checks that the stream is still there."""
 MAX_CHUNK = 1024
+PACE_SECONDS = 3.0
+"""The EEG's pace is known within this time, unless it is not real time."""
 CORRECTING = " Its stamps have left the LSL clock, so its samples are timed by their arrival."
 REPLAYING = " It runs ahead of the LSL clock, as a replay does, so onsets must keep to its stamps."
 
@@ -86,11 +89,14 @@ class EegSource(Source):
         with self._correcting:
             return self._correction.note_onset(onset, now)
 
-    def real_time_lead(self, now: float) -> float | None:
-        """How far its own stamps are ahead of the local clock, or None unless it is coming in real time."""
+    def pace(self, now: float) -> tuple[float, bool | None]:
+        """How far its own stamps are ahead of the clock, and whether it comes in real time, if that is known yet."""
         with self._correcting:
             arrivals = self._correction.arrivals
-            return arrivals.lead if arrivals.in_real_time(now) and not self._correction.is_replay else None
+            lead = max(arrivals.lead, 0.0)
+            if self._correction.is_replay or now - max(arrivals.latest.time, self._heard) > LONGEST_PAUSE:
+                return lead, False
+            return lead, arrivals.in_real_time(now) or None
 
     def stamp_problem(self) -> str | None:
         """A sentence on stamps that are off the clock, even if they are being corrected."""
@@ -114,6 +120,8 @@ class EegSource(Source):
             correction = self._correction
             correction.review(self._heard)
             remark = CORRECTING if correction.is_correcting else REPLAYING if correction.is_replay else ""
+            if lateness := correction.lateness():
+                remark += f" It {lateness}, so trials may get the wrong samples. Run `bcid check --live`."
         if remark != self._remark:
             self._remark = remark
             if not self.fault:
@@ -177,18 +185,22 @@ class MarkerSource(Source):
             self._report_live(connection)
         return timely
 
-    def admits(self, onset: float, now: float, eeg: EegSource) -> bool:
-        """Whether a trial's marker is to be believed. Call it from the thread that pulls."""
-        connection = self._connection
-        if connection is None:
-            return True
-        self._is_ahead = self._lead.is_wrong(onset - now, eeg.real_time_lead(now))
+    def admits(self, onset: float, arrival: float, eeg: EegSource) -> bool | None:
+        """Whether a trial's marker is to be believed, or None to ask again. Call it from the thread that pulls."""
+        now = self._pylsl.local_clock()
+        eeg_lead, is_real_time = eeg.pace(now)
+        is_ahead = not self._lead.admits(onset - arrival - eeg_lead)
+        if is_ahead and is_real_time is None and now < arrival + PACE_SECONDS:
+            return None
+        # A replay may send its markers before their samples. A stream that was wrong stays so while the EEG stalls.
+        self._is_ahead = is_ahead and (bool(is_real_time) or self._is_ahead)
         if self._is_ahead and not self.fault:
             message = (
-                f"Clock error: the markers of {connection.description.name!r} came on time, and are now stamped"
-                f" {onset - now:.2f} s in the future, so they start no trials. Stamp them with LSL's local_clock()."
+                f"Clock error: the markers are stamped {onset - arrival:.2f} s in the future, so their trials are"
+                " rejected. Stamp them with LSL's local_clock()."
+                " To announce a trial in advance, use the `trial` command."
             )
             self._report("stalled", message, "clock")
-        elif self.fault and not self._is_ahead:
-            self._report_live(connection)
+        elif self.fault and not self._is_ahead and self._connection:
+            self._report_live(self._connection)
         return not self._is_ahead
