@@ -1,6 +1,6 @@
 """Times the library's public calls on synthetic two-class rows, on one BLAS thread.
 
-    python bench/library.py [--heads lda,qda,softmax,sts] [--features 16,250,2080] [--labels 20,2000]
+    python bench/library.py [--heads lda,mixture_softmax] [--features 16,250,2080] [--labels 20,2000]
 
 Figures are milliseconds of CPU. The peers' columns need `pip install '.[bench]'`.
 Each head and size runs in a process of its own, so that the peak memory is its own. It includes the pool itself.
@@ -16,13 +16,13 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import numpy as np
 from bcid.active_learning import calibration_sufficient, should_query, suggest_next_trial
-from bcid.personalizer import HEADS
+from bcid.heads import HEADS
+from bcid.personalizer import make_head
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 POOLS = (100, 10_000)
@@ -45,13 +45,13 @@ def milliseconds(call: Callable[[], object], budget: float = 0.2) -> float:
     return 1e3 * statistics.median(times)
 
 
-def one_more_label(make: Callable[[], Any], n_labels: int, n_features: int) -> float:
+def one_more_label(name: str, n_labels: int, n_features: int) -> float:
     """From a label to a model ready to predict: the mean over a run of labels that includes its share of refits."""
-    n_more = {"BayesianSoftmax": n_labels // 4, "BayesianSTS": min(n_labels // 4, 32)}.get(make.__name__, 4)
+    n_more = {"lda": 4, "qda": 4, "sts": min(n_labels // 4, 32)}.get(name, n_labels // 4)
     X, y = rows(n_labels + n_more, n_features, 0)
     means: list[float] = []
     while sum(means) * n_more < 0.1 and len(means) < 15:
-        head = make().fit(X[:n_labels], y[:n_labels])
+        head = make_head(name).fit(X[:n_labels], y[:n_labels])
         head.snapshot()
         start = time.process_time()
         for index in range(n_labels, len(X)):
@@ -62,9 +62,9 @@ def one_more_label(make: Callable[[], Any], n_labels: int, n_features: int) -> f
 
 
 def ours(name: str, n_features: int, n_labels: int) -> dict[str, float]:
-    figures = {"label": one_more_label(HEADS[name], n_labels, n_features)}
+    figures = {"label": one_more_label(name, n_labels, n_features)}
     X, y = rows(n_labels, n_features, 0)
-    head, row = HEADS[name]().fit(X, y), X[:1].copy()
+    head, row = make_head(name).fit(X, y), X[:1].copy()
     del X
     head.snapshot()
     figures["predict"] = milliseconds(partial(head.predict_proba, row))
@@ -110,7 +110,8 @@ def peers(n_features: int, n_labels: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name, default in (("heads", ",".join(HEADS)), ("features", "16,250,2080"), ("labels", "20,2000")):
+    heads = ",".join(name for name in HEADS if name != "auto")
+    for name, default in (("heads", heads), ("features", "16,250,2080"), ("labels", "20,2000")):
         parser.add_argument(f"--{name}", default=default, type=lambda text: text.split(","))
     options = parser.parse_args()
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as worker:

@@ -1,26 +1,25 @@
 """A Bayesian head on a frozen encoder."""
 
 import copy
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import PositiveInt
 from sklearn.exceptions import NotFittedError
 
-from bcid.active_learning.arguments import check_count
+from bcid.active_learning.above_chance import SPOT_CHECK_LIMIT, evidence_against
 from bcid.active_learning.drift import DriftReference
-from bcid.active_learning.skill import SPOT_CHECK_LIMIT, evidence_against
 from bcid.arrays import Floats
-from bcid.heads.lda import BayesianLDA
-from bcid.heads.qda import BayesianQDA
-from bcid.heads.rows import as_rows
+from bcid.heads import HEADS
+from bcid.heads.mixture_softmax import MixtureSoftmax
 from bcid.heads.snapshot import Head
-from bcid.heads.softmax import BayesianSoftmax
-from bcid.heads.sts import BayesianSTS
+from bcid.heads.softmax_regression import BayesianMixtureSoftmax
+from bcid.heads.validation import as_rows, validated
 
-HEADS = {"lda": BayesianLDA, "qda": BayesianQDA, "softmax": BayesianSoftmax, "sts": BayesianSTS}
 REFERENCE_ROWS = 32
 """Drift is measured from this many of each class's latest labelled rows."""
 
@@ -43,14 +42,19 @@ class FrozenEncoder:
     __call__ = encode
 
 
-def wrap(encode: Any, model_id: str = "encoder", embedding_dim: int | None = None) -> FrozenEncoder:
+@validated
+def wrap(encode: Any, model_id: str = "encoder", embedding_dim: PositiveInt | None = None) -> FrozenEncoder:
     """`encode` is a function from a batch of trials to their embeddings, or an object with such an `encode` method."""
     function = getattr(encode, "encode", encode)
     if isinstance(encode, str) or not callable(function):
         raise TypeError(f"An encoder must be a function or have an encode method; got {type(encode).__name__}.")
-    return FrozenEncoder(
-        function, model_id, None if embedding_dim is None else check_count("embedding_dim", embedding_dim)
-    )
+    return FrozenEncoder(function, model_id, embedding_dim)
+
+
+def make_head(name: str) -> Any:
+    """The scikit-learn classifier that is registered under this name."""
+    head = pkgutil.resolve_name(HEADS[name])
+    return BayesianMixtureSoftmax() if head is MixtureSoftmax else head()
 
 
 @dataclass(frozen=True)
@@ -68,14 +72,14 @@ class AdaptRecommendation:
 
 
 class Personalizer:
-    """Only the head learns. `head` is "lda", "qda", "softmax", "sts" or a head object, which is copied.
+    """Only the head learns. `head` is a name in `bcid.heads.HEADS`, or a head object, which is copied.
 
     Probabilities are in the order of `classes_`: that of `classes` if given, otherwise sorted.
     """
 
     def __init__(self, encoder: Any, head: str | Head = "lda", classes: ArrayLike | None = None) -> None:
         if isinstance(head, str) and head.lower() in HEADS:
-            head = HEADS[head.lower()]()
+            head = make_head(head.lower())
         if not isinstance(head, Head):
             raise ValueError(f"head must be one of {', '.join(HEADS)}, or a head object; got {head!r}.")
         self.classes = None if classes is None else np.array(classes)
@@ -96,10 +100,10 @@ class Personalizer:
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Start again from the head as it was given."""
-        return self._teach(copy.deepcopy(self._first_head), {}, X, y)
+        return self._fit(copy.deepcopy(self._first_head), {}, X, y)
 
     def partial_fit(self, X: Any, y: ArrayLike) -> Self:
-        return self._teach(self._head, self._labelled, X, y)
+        return self._fit(self._head, self._labelled, X, y)
 
     def predict_proba(self, X: Any) -> Floats:
         return self._proba(self._embed(X))
@@ -126,7 +130,7 @@ class Personalizer:
         reason = next((name for name, holds in reasons.items() if holds), "stable")
         return AdaptRecommendation(reason != "stable", reason, drift.shift, drift.spread)
 
-    def _teach(self, head: Head, labelled: dict[Any, Floats], X: Any, y: ArrayLike) -> Self:
+    def _fit(self, head: Head, labelled: dict[Any, Floats], X: Any, y: ArrayLike) -> Self:
         rows, labels = self.encoder.encode(X), np.asarray(y)
         head.partial_fit(rows, labels, classes=None if self.classes is None else np.sort(self.classes))
         for label in np.unique(labels).tolist():

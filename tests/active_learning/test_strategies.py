@@ -166,8 +166,8 @@ def test_thinning_keeps_every_candidate():
     ("arguments", "message"),
     [
         ({"strategy": "best"}, "'best' is unknown. Choose from: entropy"),
-        ({"n": 0}, "n must be"),
-        ({"n": 1.5}, "n must be"),
+        ({"n": 0}, r"n\s+Input should be greater than 0"),
+        ({"n": 1.5}, r"n\s+Input should be a valid integer"),
         ({"n": 11}, "only 10 rows"),
         ({"num_posterior_samples": 1}, "num_posterior_samples"),
         ({"beta": 1}, "bald has no setting 'beta'"),

@@ -4,8 +4,8 @@ from functools import partial
 import numpy as np
 import pytest
 from bcid import BayesianLDA
+from bcid.active_learning.above_chance import _association, skill
 from bcid.active_learning.drift import DriftReference
-from bcid.active_learning.skill import _association, skill
 from bcid.active_learning.stopping import DeltaFScore, ExpectedInfoGain, KappaAverage, PosteriorStability
 from bcid.active_learning.watch import CalibrationWatch
 from bcid.heads.snapshot import UniformSnapshot
@@ -17,7 +17,7 @@ LAX = partial(PosteriorStability, threshold=0.9)
 
 class Session:
     def __init__(self, rule=PosteriorStability):
-        self.watch, self.head, self.snapshot = CalibrationWatch(rule, 2), BayesianLDA(), UniformSnapshot([0, 1])
+        self.watch, self.head, self.snapshot = CalibrationWatch(rule, 2), BayesianLDA(), UniformSnapshot(np.arange(2))
         self.proba, self.labels = [], []
 
     def play(self, X, y, ask=lambda proba: True):
@@ -82,7 +82,7 @@ def test_a_model_that_ranks_well_but_predicts_one_class_is_not_calibrated():
     watch = CalibrationWatch(LAX, 2)
     for row, label in zip(*blobs(100), strict=True):
         watch.observe(row)
-        watch.labelled(UniformSnapshot([0, 1]), np.array([0.9, 0.1]) + np.array([-0.2, 0.2]) * label, label)
+        watch.labelled(UniformSnapshot(np.arange(2)), np.array([0.9, 0.1]) + np.array([-0.2, 0.2]) * label, label)
         assert not watch.calibrated
 
 

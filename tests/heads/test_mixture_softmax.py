@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from bcid.features.head_prior import GaussianComponent, HeadPrior, neutral_prior, principal_axes
-from bcid.heads.mixture_softmax import BayesianMixtureSoftmax
+from bcid.heads.mixture_softmax import MixtureSoftmax
 from scipy.special import expit
 from scipy.stats import norm
 
@@ -11,7 +11,7 @@ def blobs(n, n_classes, n_features=10):
     return np.random.default_rng(0).standard_normal((n, n_features)) + 4 * np.eye(n_classes, n_features)[y], y
 
 
-def test_credence_and_predictions_agree_with_numerical_integration():
+def test_posterior_weights_and_predictions_agree_with_numerical_integration():
     rng = np.random.default_rng(0)
     x = rng.standard_normal(12)
     y = (rng.random(12) < expit(x)).astype(np.intp)
@@ -19,7 +19,7 @@ def test_credence_and_predictions_agree_with_numerical_integration():
     components = tuple(
         GaussianComponent(p, np.array([[0, 0], [slope, 0]]), np.array([sd, 1e-4])) for p, slope, sd in rivals
     )
-    head = BayesianMixtureSoftmax(HeadPrior(np.zeros(1), np.eye(1), components), 2).partial_fit(x[:, None], y)
+    head = MixtureSoftmax(HeadPrior(np.zeros(1), np.eye(1), components)).partial_fit(x[:, None], y)
 
     slopes = np.linspace(-8, 8, 4001)
     likelihood = expit(np.outer(slopes, x * (2 * y - 1))).prod(1)
@@ -34,7 +34,7 @@ def test_credence_and_predictions_agree_with_numerical_integration():
 @pytest.mark.parametrize("n_classes", [2, 5])
 def test_labels_at_once_teach_the_same_as_singly(n_classes):
     X, y = blobs(60, n_classes)
-    at_once, singly = (BayesianMixtureSoftmax(neutral_prior(X, n_classes), n_classes) for _ in range(2))
+    at_once, singly = (MixtureSoftmax(neutral_prior(X, n_classes)) for _ in range(2))
     at_once.partial_fit(X, y)
     for index in range(len(y)):
         singly.partial_fit(X[index : index + 1], y[index : index + 1])
@@ -45,10 +45,7 @@ def test_the_neutral_belief_learns_whatever_the_features_units():
     X, y = blobs(120, 3)
     odd = np.column_stack([X * np.logspace(-9, 9, 10) + 1e-6, np.full(120, 0.1)])
     plain, scaled = (
-        BayesianMixtureSoftmax(neutral_prior(rows, 3), 3)
-        .partial_fit(rows[:24], y[:24])
-        .snapshot()
-        .predict_proba(rows[24:])
+        MixtureSoftmax(neutral_prior(rows, 3)).partial_fit(rows[:24], y[:24]).snapshot().predict_proba(rows[24:])
         for rows in (X, odd)
     )
     assert np.mean(plain.argmax(1) == y[24:]) > 0.9
@@ -57,7 +54,7 @@ def test_the_neutral_belief_learns_whatever_the_features_units():
 
 def test_labels_that_mean_nothing_leave_the_head_unsure():
     X = np.random.default_rng(0).standard_normal((400, 100))
-    head = BayesianMixtureSoftmax(neutral_prior(X, 2), 2).partial_fit(X[:200], np.arange(200) % 2)
+    head = MixtureSoftmax(neutral_prior(X, 2)).partial_fit(X[:200], np.arange(200) % 2)
     assert abs(head.snapshot().predict_proba(X[200:]) - 0.5).mean() < 0.08
 
 

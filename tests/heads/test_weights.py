@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from bcid import BayesianLDA, BayesianQDA, BayesianSoftmax, BayesianSTS
-from bcid.heads import span
+from bcid.heads import subspace
+from bcid.heads.gaussian_weights import GaussianWeights, contrasts, drift, filter_step, laplace, leave_one_out_logits
 from bcid.heads.softmax_snapshot import Design, SoftmaxSnapshot
-from bcid.heads.weights import GaussianWeights, contrasts, drift, laplace, left_out_logits, update
 from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
 from support.rows import blobs
@@ -43,7 +43,8 @@ def test_evidence_and_filtering_match_quadrature():
     assert unit_laplace(x, y, 2)[1] == pytest.approx(evidence, abs=0.03)
     belief, total = GaussianWeights(np.zeros((1, 1)), np.eye(1)), 0
     for row, label in zip(x, y, strict=True):
-        belief, log_proba = update(belief, row, label)
+        belief, proba = filter_step(belief, row, label)
+        log_proba = np.log(proba[label])
         total += log_proba
     assert total == pytest.approx(evidence, abs=0.2)
     assert belief.mean.item() == pytest.approx(mean, abs=0.05)
@@ -61,7 +62,7 @@ def test_the_predictive_and_one_step_match_monte_carlo(n_classes):
     np.testing.assert_allclose(
         snapshot.predict_proba(X[20:]), proba.mean(axis=0), atol=0.015 if n_classes == 2 else 0.045
     )
-    after, _ = update(belief, rows[20], y[20])
+    after, _ = filter_step(belief, rows[20], y[20])
     np.testing.assert_allclose(after.mean.ravel(), np.average(draws, 0, proba[:, 0, y[20]]), atol=0.05)
     np.testing.assert_allclose(after.covariance, np.cov(draws.T, aweights=proba[:, 0, y[20]]), atol=0.03)
 
@@ -70,14 +71,14 @@ def test_steps_keep_the_covariance_positive_definite():
     rng = np.random.default_rng(0)
     belief = GaussianWeights(np.zeros((4, 3)), np.diag(np.geomspace(1e-3, 1e4, 12)))
     for _ in range(200):
-        belief, _ = update(belief, rng.normal(size=3) * 10 ** rng.uniform(-2, 2), rng.integers(5))
+        belief, _ = filter_step(belief, rng.normal(size=3) * 10 ** rng.uniform(-2, 2), rng.integers(5))
         assert np.linalg.eigvalsh(belief.covariance)[0] > 0
 
 
-def test_left_out_logits_match_refits():
+def test_leave_one_out_logits_match_refits():
     X, y = blobs(40, 3, distance=2)
     rows = Design()(X)
-    found = special.softmax(left_out_logits(unit_laplace(rows, y, 2)[0], rows, y), axis=1)
+    found = special.softmax(leave_one_out_logits(unit_laplace(rows, y, 2)[0], rows, y), axis=1)
     for index in range(40):
         belief, _ = unit_laplace(np.delete(rows, index, 0), np.delete(y, index), 2)
         expected = SoftmaxSnapshot(np.arange(2), belief).predict_proba(X[index : index + 1])[0]
@@ -97,7 +98,7 @@ def test_drift_is_an_autoregression():
 def test_a_fit_within_the_span_equals_one_in_all_features():
     X, y = blobs(8, 30, 3)
     snapshot = BayesianSoftmax(prior_variance=4.0).fit(X, y).snapshot()
-    precision = np.tile([*[1 / 2] * 30, 1 / span.INTERCEPT_VARIANCE], (2, 1))
+    precision = np.tile([*[1 / 2] * 30, 1 / subspace.INTERCEPT_VARIANCE], (2, 1))
     expected, _ = laplace(snapshot.design(X), y, np.zeros((2, 31)), precision)
     np.testing.assert_allclose(snapshot.weights.mean, expected.mean, atol=1e-6)
     np.testing.assert_allclose(snapshot.weights.covariance, expected.covariance, atol=1e-4)
@@ -105,7 +106,7 @@ def test_a_fit_within_the_span_equals_one_in_all_features():
 
 @pytest.mark.parametrize("head", [BayesianSoftmax, BayesianSTS])
 def test_too_many_features_give_way_to_principal_axes(head, monkeypatch):
-    monkeypatch.setattr(span, "MAX_WEIGHTS", 40)
+    monkeypatch.setattr(subspace, "MAX_WEIGHTS", 40)
     X, y = blobs(245, 100, 3, distance=9)
     assert head().partial_fit(X[:1], y[:1], classes=[0, 1, 2]).predict_proba(X).min() > 0.1
     model = head().fit(X[:45], y[:45])

@@ -10,7 +10,7 @@ import pytest
         ("import bcid, bcid.active_learning, bcid.heads", ["numpy", "scipy", "mne", "sklearn"]),
         (
             "from bcid.active_learning import *; import bcid.active_learning.watch, bcid.config.plugins,"
-            " bcid.heads.softmax_snapshot, bcid.heads.student",
+            " bcid.heads.softmax_snapshot, bcid.heads.student_t, bcid.heads.mixture_softmax",
             ["mne", "sklearn"],
         ),
     ],

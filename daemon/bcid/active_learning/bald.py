@@ -1,4 +1,4 @@
-"""Bayesian active learning by disagreement: the mutual information between a label and the parameters."""
+"""Bayesian active learning by disagreement (Houlsby et al. 2011): a label's mutual information with the parameters."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ def information(proba: Floats) -> Floats:
 
 
 class Bald:
-    """With `joint`, each further pick is the row that tells most beyond the labels of the picks before it."""
+    """With `joint`, each further pick tells most beyond the picks before it (BatchBALD; Kirsch et al. 2019)."""
 
     name = "bald"
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import PositiveFloat, PositiveInt, SkipValidation
 
 from bcid.active_learning import queries
-from bcid.active_learning.arguments import check_count, rows_for
-from bcid.active_learning.draws import PoolStrategy
+from bcid.active_learning.draws import DrawCount, PoolStrategy
 from bcid.active_learning.queries import QueryResult, StreamingQueryDecision
 from bcid.active_learning.scores import Strategy
 from bcid.active_learning.scores import streaming_strategy as resolve_streaming
@@ -20,6 +20,7 @@ from bcid.active_learning.stopping import (
 )
 from bcid.arrays import Floats, Ints
 from bcid.heads.snapshot import Snapshot
+from bcid.heads.validation import rows_for, validated
 
 WINDOW = 3
 """Updates that the agreement criteria look back over."""
@@ -32,16 +33,17 @@ class CalibrationSession:
     always judged on that whole pool, so that the signal does not move just because rows have left.
     """
 
+    @validated
     def __init__(
         self,
         model: Any,
-        X_pool: ArrayLike,
-        pool_strategy: str | Strategy | PoolStrategy = "bald",
-        streaming_strategy: str | Strategy = "entropy",
-        batch_size: int = 1,
-        stopping_threshold: float = 0.02,
+        X_pool: SkipValidation[ArrayLike],
+        pool_strategy: SkipValidation[str | Strategy | PoolStrategy] = "bald",
+        streaming_strategy: SkipValidation[str | Strategy] = "entropy",
+        batch_size: PositiveInt = 1,
+        stopping_threshold: PositiveFloat = 0.02,
         streaming_threshold: float | None = None,
-        num_posterior_samples: int = 256,
+        num_posterior_samples: DrawCount = 256,
         rng_seed: int | None = 0,
     ) -> None:
         if not hasattr(model, "partial_fit") or not hasattr(model, "snapshot"):
@@ -52,11 +54,8 @@ class CalibrationSession:
             gate.check_threshold(streaming_threshold, len(model.classes_))
         self.model = model
         self.pool_strategy, self.streaming_strategy = pool_strategy, streaming_strategy
-        self.batch_size = check_count("batch_size", batch_size)
-        self.stopping_threshold = PosteriorStability(stopping_threshold).threshold
-        self.streaming_threshold = streaming_threshold
-        self.num_posterior_samples = check_count("num_posterior_samples", num_posterior_samples)
-        self.rng_seed = rng_seed
+        self.stopping_threshold, self.streaming_threshold = stopping_threshold, streaming_threshold
+        self.batch_size, self.num_posterior_samples, self.rng_seed = batch_size, num_posterior_samples, rng_seed
         self.query_history: list[QueryResult] = []
         self.stopping_history: list[CalibrationStatus] = []
         self.round_index = 0

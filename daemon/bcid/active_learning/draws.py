@@ -1,13 +1,15 @@
 """What the strategies that need posterior draws have in common."""
 
 from collections.abc import Callable, Iterator
-from typing import Protocol, runtime_checkable
+from typing import Annotated, Protocol, runtime_checkable
 
 import numpy as np
+from pydantic import Field
 
 from bcid.arrays import Floats, Ints
 from bcid.heads.snapshot import Snapshot
 
+DrawCount = Annotated[int, Field(ge=2)]
 NEAR_COPY = 0.99
 """Two rows are near-copies if their latent scores correlate more than this over the draws."""
 _VALUES_DRAWN = 2**23

@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from bcid.active_learning.arguments import check_count
 from bcid.active_learning.draws import best_first, latent_scores, logit_blocks, pick_jointly
 from bcid.arrays import Floats, Ints
 from bcid.heads.snapshot import Snapshot, softmax
+from bcid.heads.validation import validated
 
 
 class PosteriorStd:
@@ -24,13 +24,15 @@ class PosteriorStd:
 
 
 class UpperConfidenceBound:
-    """Mean + sqrt(beta) x standard deviation. A batch maximises E[max(mean + sqrt(beta pi / 2) |score - mean|)]."""
+    """Mean + sqrt(beta) x standard deviation. A batch maximises E[max(mean + sqrt(beta pi / 2) |score - mean|)].
+
+    That is the q-UCB of Wilson, Hutter and Deisenroth (2018).
+    """
 
     name = "ucb"
 
+    @validated
     def __init__(self, beta: NonNegativeFloat = 4.0) -> None:
-        if not 0 <= beta < math.inf:
-            raise ValueError(f"beta must be finite and at least 0; got {beta!r}.")
         self.beta = beta
 
     def rank(
@@ -60,6 +62,7 @@ class IntegratedVariance:
 
     name = "nipv"
 
+    @validated
     def __init__(
         self,
         sampling_fraction: Annotated[float, Field(gt=0, le=1)] | None = None,
@@ -68,11 +71,7 @@ class IntegratedVariance:
     ) -> None:
         if sampling_fraction is not None and sampling_n_points is not None:
             raise ValueError("Give sampling_fraction or sampling_n_points, not both.")
-        if sampling_fraction is not None and not 0 < sampling_fraction <= 1:
-            raise ValueError(f"sampling_fraction must be above 0 and at most 1; got {sampling_fraction!r}.")
-        if sampling_n_points is not None:
-            check_count("sampling_n_points", sampling_n_points)
-        if str(sampling_method).lower() not in ("random", "fps"):
+        if sampling_method.lower() not in ("random", "fps"):
             raise ValueError(f"sampling_method must be 'random' or 'fps'; got {sampling_method!r}.")
         self.sampling_fraction, self.sampling_n_points = sampling_fraction, sampling_n_points
         self.sampling_method = sampling_method.lower()

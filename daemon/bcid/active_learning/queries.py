@@ -7,20 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import PositiveInt, SkipValidation
 
-from bcid.active_learning.arguments import check_count, rows_for, snapshot_of
 from bcid.active_learning.bald import Bald
-from bcid.active_learning.draws import PoolStrategy, best_first
+from bcid.active_learning.draws import DrawCount, PoolStrategy, best_first
 from bcid.active_learning.latent import IntegratedVariance, PosteriorStd, UpperConfidenceBound
-from bcid.active_learning.scores import STREAMING, Strategy, fires, streaming_strategy
+from bcid.active_learning.scores import Entropy, LeastConfidence, Margin, Strategy, fires, streaming_strategy
 from bcid.arrays import Floats, Ints
+from bcid.heads.validation import rows_for, snapshot_of, validated
 
 STRATEGIES: dict[str, Callable[..., Any]] = {
-    **{name: type(each) for name, each in STREAMING.items()},
-    "bald": Bald,
-    "pstd": PosteriorStd,
-    "ucb": UpperConfidenceBound,
-    "nipv": IntegratedVariance,
+    each.name: each
+    for each in (Entropy, Margin, LeastConfidence, Bald, PosteriorStd, UpperConfidenceBound, IntegratedVariance)
 }
 
 
@@ -58,8 +56,6 @@ def should_query(
         raise ValueError(f"x must be one trial, not {len(row)}. To rank many, use suggest_next_trial.")
     proba = snapshot.predict_proba(row)
     n_classes = proba.shape[1]
-    if n_classes < 2:
-        raise ValueError(_ONE_CLASS)
     if threshold is None:
         threshold = chosen.score((np.eye(1, n_classes) + 1 / n_classes) / 2)[0]
     chosen.check_threshold(threshold, n_classes)
@@ -67,26 +63,24 @@ def should_query(
     return StreamingQueryDecision(fires(chosen, score, threshold), score, float(threshold), chosen.name)
 
 
+@validated
 def suggest_next_trial(
     model: Any,
-    X_pool: ArrayLike,
-    strategy: str | Strategy | PoolStrategy = "bald",
-    n: int = 1,
-    num_posterior_samples: int = 256,
-    rng_seed: int | None = 0,
+    X_pool: SkipValidation[ArrayLike],
+    strategy: SkipValidation[str | Strategy | PoolStrategy] = "bald",
+    n: PositiveInt = 1,
+    num_posterior_samples: DrawCount = 256,
+    rng_seed: SkipValidation[int | None] = 0,
     **settings: Any,
 ) -> QueryResult:
     """The n rows of the pool most worth labelling. `settings` are a named strategy's own, such as `beta`."""
     chosen, snapshot = pool_strategy(strategy, **settings), snapshot_of(model)
     X = rows_for(model, X_pool, "X_pool")
-    if check_count("n", n) > len(X):
+    if n > len(X):
         raise ValueError(f"n is {n}, but the pool has only {len(X)} rows.")
-    if len(snapshot.classes_) < 2:
-        raise ValueError(_ONE_CLASS)
     if isinstance(chosen, PoolStrategy):
-        n_samples = check_count("num_posterior_samples", num_posterior_samples, least=2)
-        indices, scores = chosen.rank(snapshot, X, n, n_samples, np.random.default_rng(rng_seed))
-        return QueryResult(indices, scores, chosen.name, n_samples)
+        indices, scores = chosen.rank(snapshot, X, n, num_posterior_samples, np.random.default_rng(rng_seed))
+        return QueryResult(indices, scores, chosen.name, num_posterior_samples)
     scores = chosen.score(snapshot.predict_proba(X))
     return QueryResult(best_first(scores if chosen.high_is_informative else -scores, n), scores, chosen.name, 1)
 
@@ -95,15 +89,10 @@ def pool_strategy(strategy: Any, **settings: Any) -> Strategy | PoolStrategy:
     """The strategy of this name, in any letter case, or the object itself."""
     if not isinstance(strategy, str):
         if settings or not isinstance(strategy, Strategy | PoolStrategy):
-            raise ValueError(
-                f"strategy must be a name, or a strategy object with no further settings; got {strategy!r}."
-            )
+            raise ValueError(f"strategy must be a name, or a strategy object without settings; got {strategy!r}.")
         return strategy
     if (make := STRATEGIES.get(strategy.lower())) is None:
         raise ValueError(f"The strategy {strategy!r} is unknown. Choose from: {', '.join(STRATEGIES)}.")
     if settings and (unknown := settings.keys() - (allowed := inspect.signature(make).parameters)):
         raise ValueError(f"{strategy} has no setting {min(unknown)!r}. Its settings: {', '.join(allowed) or 'none'}.")
     return make(**settings)
-
-
-_ONE_CLASS = "The model knows of one class only. Name them all: partial_fit(X, y, classes=[...])."

@@ -7,9 +7,6 @@ import numpy as np
 
 from bcid.arrays import Floats
 
-POOL_ONLY = ("bald", "pstd", "ucb", "nipv")
-"""Strategies that need posterior draws."""
-
 
 @runtime_checkable
 class Strategy(Protocol):
@@ -51,7 +48,7 @@ class UncertaintyStrategy:
 
     def check_threshold(self, threshold: float, n_classes: int) -> None:
         limit = self.limit(n_classes)
-        if not math.isfinite(threshold) or not fires(self, limit, threshold):
+        if not math.isfinite(threshold) or math.isclose(limit, threshold) or not fires(self, limit, threshold):
             side, other = ("above", "below") if self.high_is_informative else ("below", "above")
             raise ValueError(
                 f"A threshold of {threshold:g} can never fire: with {n_classes} classes, {self.name} is never "
@@ -66,9 +63,6 @@ class Entropy(UncertaintyStrategy):
 
     def score(self, proba: Floats) -> Floats:
         return entropy_bits(proba)
-
-    def limit(self, n_classes: int) -> float:
-        return math.log2(n_classes)
 
 
 class Margin(UncertaintyStrategy):
@@ -90,20 +84,17 @@ class LeastConfidence(UncertaintyStrategy):
     def score(self, proba: Floats) -> Floats:
         return 1 - proba.max(axis=-1)
 
-    def limit(self, n_classes: int) -> float:
-        return (n_classes - 1) / n_classes
-
 
 STREAMING: dict[str, Strategy] = {each.name: each for each in (Entropy(), Margin(), LeastConfidence())}
 
 
 def streaming_strategy(strategy: Any) -> Strategy:
     """The strategy of this name, in any letter case, or the object itself, provided that it suits a streaming gate."""
-    name = strategy.lower() if isinstance(strategy, str) else getattr(strategy, "name", strategy)
-    if isinstance(strategy, str):
-        if name in STREAMING:
-            return STREAMING[name]
-    elif isinstance(strategy, Strategy):
-        return strategy
-    reason = "needs posterior draws, which cost too much on every trial" if name in POOL_ONLY else "is unknown"
-    raise ValueError(f"The streaming strategy {name!r} {reason}. Choose from: {', '.join(STREAMING)}.")
+    if isinstance(strategy, str) and strategy.lower() in STREAMING:
+        return STREAMING[strategy.lower()]
+    if not isinstance(strategy, Strategy):
+        raise ValueError(
+            f"The strategy {getattr(strategy, 'name', strategy)!r} needs posterior draws, which cost too much on every"
+            f" trial, or it is unknown. Choose from: {', '.join(STREAMING)}."
+        )
+    return strategy

@@ -1,5 +1,6 @@
 """Rules that say when more labels would change little. Each is shown successive models over one fixed set of rows."""
 
+import inspect
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from bcid.active_learning.arguments import check_count, rows_for, snapshot_of
 from bcid.active_learning.bald import Bald
+from bcid.active_learning.draws import DrawCount
 from bcid.arrays import Floats, Ints
 from bcid.heads.snapshot import Snapshot
+from bcid.heads.validation import rows_for, snapshot_of, validated
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,9 @@ class PosteriorStability:
 
     name = "posterior_stability"
 
+    @validated
     def __init__(self, threshold: PositiveFloat = 0.02) -> None:
-        self.threshold = _positive(threshold)
+        self.threshold = threshold
         self._previous: Floats | None = None
 
     def check(self, snapshot: Snapshot, X: Floats) -> CalibrationStatus:
@@ -62,29 +65,27 @@ class ExpectedInfoGain:
 
     name = "expected_info_gain"
 
-    def __init__(
-        self, threshold: PositiveFloat = 0.02, num_posterior_samples: Annotated[int, Field(ge=2)] = 256
-    ) -> None:
-        self.threshold = _positive(threshold)
-        self.num_posterior_samples = check_count("num_posterior_samples", num_posterior_samples, least=2)
+    @validated
+    def __init__(self, threshold: PositiveFloat = 0.02, num_posterior_samples: DrawCount = 256) -> None:
+        self.threshold, self.num_posterior_samples = threshold, num_posterior_samples
 
     def check(self, snapshot: Snapshot, X: Floats) -> CalibrationStatus:
         _, scores = Bald().rank(snapshot, X, 1, self.num_posterior_samples, np.random.default_rng(0))
         signal = float(scores.mean())
-        return CalibrationStatus(
-            signal < self.threshold, signal, self.threshold, self.name, {"max_bald": scores.max().item()}
-        )
+        details = {"max_bald": float(scores.max())}
+        return CalibrationStatus(signal < self.threshold, signal, self.threshold, self.name, details)
 
 
 class _Agreement:
-    """Compares successive predicted classes, and judges a window of those comparisons once it is full."""
+    """Compares successive predicted classes, and judges a window of those comparisons once it is full.
+
+    It runs after every label, where scikit-learn's metrics would cost more than learning the label does.
+    """
 
     name: str
 
     def __init__(self, num_classes: int, window_size: int, threshold: float) -> None:
-        self.num_classes = check_count("num_classes", num_classes, least=2)
-        self.window_size = check_count("window_size", window_size)
-        self.threshold = threshold
+        self.num_classes, self.window_size, self.threshold = num_classes, window_size, threshold
         self._window: deque[float] = deque(maxlen=self.window_size)
         self._previous: Ints | None = None
 
@@ -132,18 +133,20 @@ class _Agreement:
 
 
 class KappaAverage(_Agreement):
-    """The window's mean of Cohen's kappa is at least `kappa`.
+    """The window's mean of Cohen's kappa is at least `kappa` (Bloodgood and Vijay-Shanker 2009).
 
     Kappa is 0/0 when both models give every row the same one class. That counts as 0: agreement by chance.
     """
 
     name = "kappa_average"
 
+    @validated
     def __init__(
-        self, num_classes: int, window_size: PositiveInt = 3, kappa: Annotated[float, Field(ge=-1, le=1)] = 0.99
+        self,
+        num_classes: Annotated[int, Field(ge=2)],
+        window_size: PositiveInt = 3,
+        kappa: Annotated[float, Field(ge=-1, le=1)] = 0.99,
     ) -> None:
-        if not -1 <= kappa <= 1:
-            raise ValueError(f"kappa must be from -1 to 1; got {kappa!r}.")
         super().__init__(num_classes, window_size, kappa)
         self.kappa = kappa
 
@@ -159,15 +162,17 @@ class KappaAverage(_Agreement):
 class DeltaFScore(_Agreement):
     """Each 1 - 2a / (2a + b + c) in the window is strictly below the threshold. The signal is the largest.
 
-    The second class is the positive one. With no positive row either time the ratio is 0/0, and the change counts as 1.
+    That is 1 - F1 (Altschuler and Bloodgood 2019), with the second class as the positive one. With no positive row
+    either time the ratio is 0/0, and the change counts as 1.
     """
 
     name = "delta_f_score"
 
+    @validated
     def __init__(self, num_classes: int, window_size: PositiveInt = 3, threshold: PositiveFloat = 0.05) -> None:
         if num_classes != 2:
             raise ValueError(f"delta_f_score needs two classes, not {num_classes}. Use kappa_average.")
-        super().__init__(num_classes, window_size, _positive(threshold))
+        super().__init__(num_classes, window_size, threshold)
 
     def _compare(self, table: Ints) -> float:
         both, changed = int(table[1, 1]), int(table[0, 1] + table[1, 0])
@@ -177,7 +182,9 @@ class DeltaFScore(_Agreement):
         return max(self._window), max(self._window) < self.threshold
 
 
-CRITERIA = (PosteriorStability.name, ExpectedInfoGain.name, KappaAverage.name, DeltaFScore.name)
+STOPPING_RULES: dict[str, Any] = {
+    each.name: each for each in (PosteriorStability, ExpectedInfoGain, KappaAverage, DeltaFScore)
+}
 
 
 def calibration_sufficient(
@@ -196,7 +203,11 @@ def calibration_sufficient(
     snapshot = snapshot_of(model)
     X = rows_for(model, X_pool, "X_pool")
     earlier = [] if previous is None else list(previous) if isinstance(previous, Sequence) else [previous]
-    rule = stopping_rule(criterion, len(snapshot.classes_), max(len(earlier), 1), threshold, num_posterior_samples)
+    if (make := STOPPING_RULES.get(str(criterion).lower())) is None:
+        raise ValueError(f"The criterion {criterion!r} is unknown. Choose from: {', '.join(STOPPING_RULES)}.")
+    settings = {"num_classes": len(snapshot.classes_), "window_size": max(len(earlier), 1)}
+    offered = settings | {"threshold": threshold, "kappa": threshold, "num_posterior_samples": num_posterior_samples}
+    rule = make(**{name: offered[name] for name in inspect.signature(make).parameters if offered[name] is not None})
     if not isinstance(rule, ExpectedInfoGain):
         if not earlier:
             raise ValueError(
@@ -210,27 +221,3 @@ def calibration_sufficient(
                 raise ValueError(f"previous has the classes {before.classes_}, and the model has {snapshot.classes_}.")
             rule.check(before, rows_for(each, X, "X_pool"))
     return rule.check(snapshot, X)
-
-
-def stopping_rule(
-    criterion: str, n_classes: int, window_size: int, threshold: float | None, num_posterior_samples: int
-) -> StoppingRule:
-    if n_classes < 2:
-        raise ValueError("The model knows of one class only, so it cannot be calibrated.")
-    given = () if threshold is None else (threshold,)
-    match str(criterion).lower():
-        case PosteriorStability.name:
-            return PosteriorStability(*given)
-        case ExpectedInfoGain.name:
-            return ExpectedInfoGain(*given, num_posterior_samples=num_posterior_samples)  # type: ignore[misc]
-        case KappaAverage.name:
-            return KappaAverage(n_classes, window_size, *given)
-        case DeltaFScore.name:
-            return DeltaFScore(n_classes, window_size, *given)
-    raise ValueError(f"The criterion {criterion!r} is unknown. Choose from: {', '.join(CRITERIA)}.")
-
-
-def _positive(threshold: float) -> float:
-    if not 0 < threshold < math.inf:
-        raise ValueError(f"threshold must be finite and above 0, as no signal is ever below 0; got {threshold!r}.")
-    return float(threshold)

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
+from bcid.active_learning.above_chance import SPOT_CHECK_LIMIT, evidence_against, skill
 from bcid.active_learning.drift import DriftReference
 from bcid.active_learning.scores import entropy_bits
-from bcid.active_learning.skill import SPOT_CHECK_LIMIT, evidence_against, skill
 from bcid.active_learning.spot_checks import SwapTest
 from bcid.active_learning.stopping import StoppingRule
 from bcid.arrays import Floats, Ints
@@ -76,25 +76,21 @@ class CalibrationWatch:
         self._reference: DriftReference | None = None
         self._signal: float | None = None
         self._run: list[int] = []
-        self._calibrated = self._is_stuck = False
+        self.calibrated = self._is_stuck = False
         self._doubt = 0.0
         self._n_since_reference = self._n_drifted = 0
-
-    @property
-    def calibrated(self) -> bool:
-        return self._calibrated
 
     @property
     def n_doubted(self) -> int:
         """Above 0 while labels contradict a model that is calibrated, or whose checks failed. It grows with each."""
         if self._doubt > CHANCE_LIMIT / 3:
             return int(self._counts.sum())
-        return self._swaps.n_doubted if self._calibrated or self._is_recovering else 0
+        return self._swaps.n_doubted if self.calibrated or self._is_recovering else 0
 
     def observe(self, row: Floats) -> Verdict | None:
         """Note a usable trial. Gives a verdict only when it finds drift."""
         self._rows.append(np.array(row))
-        if not self._calibrated:
+        if not self.calibrated:
             return None
         if self._reference is None:
             self._fix_reference()
@@ -113,12 +109,12 @@ class CalibrationWatch:
         self._counts[y] += 1
         previous, self._snapshot = self._snapshot, snapshot
         # The model learns from its checks, and would soon be too unsure to be refuted. So they judge it as it was.
-        if self._calibrated and previous is not snapshot and not (self._doubted and self._swaps.n_doubted):
+        if self.calibrated and previous is not snapshot and not (self._doubted and self._swaps.n_doubted):
             self._doubted = previous
         if self._doubted and self._swaps.n_doubted and row is not None:
             proba_before = self._doubted.predict_proba(row[None])[0]
         self._note(proba_before, int(y))
-        if self._calibrated and self._has_swapped:
+        if self.calibrated and self._has_swapped:
             return self._lapse("spot_checks_failed")
         if len(self._rows) < MIN_ROWS:
             return None
@@ -126,7 +122,7 @@ class CalibrationWatch:
         if snapshot is not previous or not len(self._set):
             self._check_rule(previous, snapshot, int(y))
         on_set = snapshot.predict_proba(self._set)
-        return self._spot_check(on_set) if self._calibrated else self._assess(on_set)
+        return self._spot_check(on_set) if self.calibrated else self._assess(on_set)
 
     def resume(self, rows: Floats, proba_history: Floats, y_history: Ints, calibrated: bool) -> None:
         """Start again from the session's rows and the labels in order, each with the prediction made before it."""
@@ -143,7 +139,7 @@ class CalibrationWatch:
         self._labels.extend(int(label) for label in y_history[-HISTORY:])
         self._counts += np.bincount(np.asarray(y_history, np.intp), minlength=self._n_classes)
         # The labels that earned the verdict may have been taken back.
-        self._calibrated = calibrated and bool(self._counts.min() >= LABELS_PER_CLASS) and self._skill() > SOME_SKILL
+        self.calibrated = calibrated and bool(self._counts.min() >= LABELS_PER_CLASS) and self._skill() > SOME_SKILL
         self._fix_reference()
 
     @property
@@ -167,7 +163,7 @@ class CalibrationWatch:
         shown = self._skill()
         is_steady = len(self._run) >= RUN and len(set(self._run)) > 1
         if is_steady and _discriminates(on_set) and shown > PROVEN_SKILL and self._counts.min() >= LABELS_PER_CLASS:
-            self._calibrated, self._swaps, self._is_recovering = True, SwapTest(self._n_classes), False
+            self.calibrated, self._swaps, self._is_recovering = True, SwapTest(self._n_classes), False
             self._fix_reference()
             return self._verdict("calibrated")
         has_had_time = len(self._labels) >= PATIENCE * (1 if self._counts.min() >= PATIENCE / 6 else 2)
@@ -195,7 +191,7 @@ class CalibrationWatch:
         return self._verdict("calibrated") if _discriminates(on_set) else self._lapse("not_learning")
 
     def _fix_reference(self) -> None:
-        if self._calibrated and len(self._rows) >= (MIN_ROWS if self._snapshot else DRIFT_ROWS):
+        if self.calibrated and len(self._rows) >= (MIN_ROWS if self._snapshot else DRIFT_ROWS):
             rows = np.array(self._rows)
             groups = (
                 self._snapshot.predict_proba(rows).argmax(axis=1) if self._snapshot else np.zeros(len(rows), np.intp)

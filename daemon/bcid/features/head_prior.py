@@ -1,7 +1,6 @@
-"""What is believed about a linear classifier before any label.
+"""The prior of a linear classifier: a mixture of Gaussians over each class's weights on a few axes through the rows.
 
-A belief names a few axes through the feature rows, and holds rival hypotheses about each class's weight on each axis.
-The labels decide between the hypotheses, so no scale is left for users to tune and a wrong guess can be overruled.
+The labels weigh the components, so no scale is left for users to tune and a wrong prior mean can be overruled.
 """
 
 from collections.abc import Sequence
@@ -39,12 +38,12 @@ class HeadPrior:
 
 
 class MixtureComponent(NamedTuple):
-    """How far a hypothesis trusts each guess, and what it expects from elsewhere, as typical sizes of the log odds."""
+    """A component's gain on each prior mean, and what it expects from elsewhere, as typical sizes of the log odds."""
 
     prior_weight: float
     gain: tuple[float, ...]
     gain_sd: float
-    """The standard deviation of each trust."""
+    """The standard deviation of each gain."""
     residual_sd: float
     """What the free axes add."""
 
@@ -57,10 +56,10 @@ def prior_around(
     log_rates: Floats,
     intercept_sd: float,
 ) -> HeadPrior:
-    """One hypothesis for each stance.
+    """One Gaussian for each component of the mixture.
 
-    A guess holds each class's weights on the features, and gives log odds of size one; it is all zero if there is
-    nothing to guess. `free` holds further axes as columns, whose variances sum to one.
+    A prior mean holds each class's weights on the features, and gives log odds of size one; it is all zero if nothing
+    is known. `free` holds further axes as columns, whose variances sum to one.
     """
     n_classes = len(log_rates)
     stacked = np.vstack([np.zeros(len(centre)), *(prior_mean - prior_mean.mean(0) for prior_mean in prior_means)])

@@ -6,6 +6,7 @@ On features scaled by `feature_gains`, with d of them varying:
     class mean ~ normal(common mean, covariance / mean_strength), with a flat prior on the common mean
     class shares ~ Dirichlet(1, ..., 1)
 
+The update is that of Gelman et al., Bayesian Data Analysis, chapter 3.
 The ridge and, unless given, both strengths come from the sufficient statistics, so the order of rows has no effect.
 """
 
@@ -14,9 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bcid.arrays import Floats, Ints
-from bcid.heads.hyperprior import variance_log_prior
-from bcid.heads.scaling import feature_gains
-from bcid.heads.scatter import LowRankWhitener, Scatter, Whitener
+from bcid.heads.scaling import feature_gains, variance_log_prior
+from bcid.heads.scatter import Scatter, Whitener
 from bcid.heads.snapshot import softmax
 
 _SEPARATIONS = np.geomspace(1e-3, 1e6, 64)
@@ -35,7 +35,7 @@ class ClassMoments:
         self.means = np.zeros((n_classes, n_features))
         self.scatters = [Scatter(np.empty((0, n_features)))] * (1 if pooled else n_classes)
 
-    def regroup(self, positions: Ints, n_classes: int) -> None:
+    def add_classes(self, positions: Ints, n_classes: int) -> None:
         """Make room for new classes. `positions` are the old classes' new indices."""
         wider = ClassMoments(n_classes, self.means.shape[1], self.is_pooled)
         wider.counts[positions], wider.means[positions] = self.counts, self.means
@@ -69,7 +69,6 @@ class PooledPosterior:
     gains: Floats
     n_varying: int
     counts: Floats
-    sample_means: Floats
     means: Floats
     mean_covariance: Floats
     """Between the classes' means, as a multiple of the covariance."""
@@ -80,8 +79,6 @@ class PooledPosterior:
     within: Scatter
     between: Floats
     within_whitener: Whitener
-    between_whitener: Whitener
-    white_means: Floats
 
 
 def pooled_posterior(
@@ -114,13 +111,11 @@ def pooled_posterior(
     from_common = np.eye(len(counts)) - shares
     to_means = kept[:, None] * from_common + shares
     to_between = np.sqrt(kappa * kept)[:, None] * from_common
-    between_whitener = LowRankWhitener.of(to_between @ white, 1)
     return PooledPosterior(
         centre=centre,
         gains=gains,
         n_varying=n_varying,
         counts=counts,
-        sample_means=sample_means,
         means=to_means @ sample_means,
         mean_covariance=np.diag(1 / (counts + kappa)) + np.outer(1 - kept, 1 - kept) / (kappa * kept.sum()),
         mean_strength=kappa,
@@ -129,8 +124,6 @@ def pooled_posterior(
         within=within,
         between=to_between @ sample_means,
         within_whitener=whitener,
-        between_whitener=between_whitener,
-        white_means=between_whitener.whiten(to_means @ white),
     )
 
 

@@ -1,12 +1,22 @@
-"""Puts features of any scale on one footing, so that one prior suits them all."""
+"""The scale of the features, evened out so that one prior suits them all, and the scale of that prior."""
+
+from typing import Any
 
 import numpy as np
 from scipy.special import zeta
 
 from bcid.arrays import Floats
 
+TYPICAL_VARIANCE = 2.0
+"""Of the log odds between two classes, which is also their squared Mahalanobis distance. About three trials in four
+are then classified rightly."""
 _ROUNDING = 1e-11
 """A spread this small beside a feature's mean is rounding error."""
+
+
+def variance_log_prior(variance: float | Floats) -> Any:
+    """A Student-t on the logarithm, around the typical variance."""
+    return -2.5 * np.log1p((np.log(variance / TYPICAL_VARIANCE) / 1.5) ** 2 / 4)
 
 
 def feature_gains(centre: Floats, sum_of_squares: Floats, n_rows: int) -> Floats:

@@ -4,7 +4,6 @@ A scatter of few rows is kept as those rows. It then costs rows x features to us
 """
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -13,20 +12,6 @@ from bcid.arrays import Floats
 
 _DENSE_FROM = 0.25
 """Rows per feature beyond which the matrix is the cheaper form."""
-
-
-class Whitener(Protocol):
-    """A matrix T for which T T' is the inverse of ridge * I + a scatter."""
-
-    @property
-    def ridge(self) -> float: ...
-
-    @property
-    def log_det(self) -> float:
-        """Of that sum."""
-
-    def whiten(self, rows: Floats) -> Floats:
-        """rows @ T. It may overwrite `rows`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +23,7 @@ class Scatter:
 
     @classmethod
     def of(cls, rows: Floats, matrix: Floats | None = None) -> "Scatter":
-        if matrix is None and len(rows) <= _DENSE_FROM * rows.shape[1]:
-            return cls(rows)
-        if not len(rows):
+        if not len(rows) or (matrix is None and len(rows) <= _DENSE_FROM * rows.shape[1]):
             return cls(rows, matrix)
         total = np.dot(rows.T, rows) if matrix is None else blas.dgemm(1, rows, rows, 1, matrix.T, trans_a=True).T
         return cls(np.empty((0, rows.shape[1])), total)
@@ -71,7 +54,7 @@ class Scatter:
         square = self.rows @ self.rows.T if self.matrix is None else self.matrix
         return float(np.vdot(square, square))
 
-    def whitener(self, ridge: float) -> Whitener:
+    def whitener(self, ridge: float) -> "Whitener":
         """For ridge * I + this scatter."""
         if self.matrix is None:
             return LowRankWhitener.of(self.rows, ridge)
@@ -118,6 +101,10 @@ class _DenseWhitener:
         if 0 < len(rows) <= 3:
             return np.array([blas.dtrsv(self.factor, row, lower=True) for row in rows])
         return blas.dtrsm(1, self.factor, rows.T, lower=True, overwrite_b=True).T
+
+
+Whitener = LowRankWhitener | _DenseWhitener
+"""T, where T T' inverts ridge * I + a scatter, and that sum's `log_det`. `whiten` is rows @ T, and may overwrite."""
 
 
 def gram_root(gram: Floats) -> Floats:

@@ -43,12 +43,9 @@ class Head(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class UniformSnapshot:
-    """The belief of a head with no labels: every row alike, and any class shares as likely as any others."""
+    """A head with no prior and no labels: every row alike, and any class shares as likely as any others."""
 
     classes_: np.ndarray
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "classes_", np.array(self.classes_))
 
     def predict_proba(self, X: Floats) -> Floats:
         return np.full((len(X), len(self.classes_)), 1 / len(self.classes_))
@@ -67,5 +64,5 @@ def softmax(logits: Floats) -> Floats:
 
 
 def moderation(variance: Floats) -> Floats:
-    """The factor t for which E[sigmoid(f)] is close to sigmoid(t E[f]), for Gaussian f of this variance."""
+    """The t for which E[sigmoid(f)] is close to sigmoid(t E[f]), for Gaussian f of this variance (MacKay 1992)."""
     return (1 + np.pi / 8 * variance) ** -0.5

@@ -1,4 +1,4 @@
-"""Predictions from a Gaussian belief about softmax weights."""
+"""Predictions from a Gaussian posterior over softmax weights."""
 
 from dataclasses import dataclass, field
 
@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from bcid.arrays import Floats
+from bcid.heads.gaussian_weights import GaussianWeights, contrasts, latent_covariance
 from bcid.heads.scatter import gram_root
 from bcid.heads.snapshot import ROWS_AT_ONCE, moderation, softmax
-from bcid.heads.weights import GaussianWeights, contrasts, latent_covariance
 
 _TO_LOG_ODDS = 2 * contrasts(2)
 

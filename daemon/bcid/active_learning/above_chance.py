@@ -28,7 +28,7 @@ def skill(proba: Floats, y: Ints) -> float:
 
 
 def _association(scores: Floats, centred_hits: Floats) -> float:
-    """A rank sum over the classes, against its variance under every permutation of the labels."""
+    """Wilcoxon's rank sum over the classes, against its variance under every permutation of the labels."""
     ranks = np.empty_like(scores)
     for index, column in enumerate(scores.round(9).T):
         ordered = np.sort(column)

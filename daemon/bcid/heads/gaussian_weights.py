@@ -1,4 +1,4 @@
-"""Multinomial logistic regression with a Gaussian belief about its weights, as array functions.
+"""Multinomial logistic regression with a Gaussian posterior over its weights, as array functions.
 
 With k classes there are k - 1 weight vectors, and logits = X @ mean.T @ contrasts(k). For two classes the log odds
 of the first class are sqrt(2) * X @ mean[0]. There is no intercept: give X a column of ones. y holds class indices.
@@ -38,20 +38,20 @@ def curvature(proba: Floats) -> Floats:
     return (basis * proba[..., None, :]) @ basis.T - centre[..., :, None] * centre[..., None, :]
 
 
-def latent_covariance(belief: GaussianWeights, X: Floats) -> Floats:
+def latent_covariance(posterior: GaussianWeights, X: Floats) -> Floats:
     """Between the contrasts' scores for each row, of shape (rows, classes - 1, classes - 1)."""
-    n_contrasts, n_features = belief.mean.shape
-    gain = X @ belief.covariance.reshape(n_contrasts, n_features, belief.mean.size)
+    n_contrasts, n_features = posterior.mean.shape
+    gain = X @ posterior.covariance.reshape(n_contrasts, n_features, posterior.mean.size)
     return np.einsum("anbf,nf->nab", gain.reshape(n_contrasts, len(X), n_contrasts, n_features), X)
 
 
-def left_out_logits(belief: GaussianWeights, X: Floats, y: Ints) -> Floats:
+def leave_one_out_logits(posterior: GaussianWeights, X: Floats, y: Ints) -> Floats:
     """Each row's moderated logits under a Laplace posterior, with the row's own label taken back out."""
-    n_contrasts = len(belief.mean)
+    n_contrasts = len(posterior.mean)
     basis = contrasts(n_contrasts + 1)
-    scores = X @ belief.mean.T
+    scores = X @ posterior.mean.T
     proba = softmax(scores @ basis)
-    covariance = latent_covariance(belief, X)
+    covariance = latent_covariance(posterior, X)
     without = np.linalg.solve(np.eye(n_contrasts) - covariance @ curvature(proba), covariance)
     scores -= np.einsum("nab,nb->na", without, basis.T[y] - proba @ basis.T)
     odds_variance = 2 * np.trace(without, axis1=1, axis2=2) / n_contrasts
@@ -63,6 +63,7 @@ def laplace(
 ) -> tuple[GaussianWeights, float]:
     """The Laplace approximation to the posterior, and to the log marginal likelihood of the labels.
 
+    See Bishop, Pattern Recognition and Machine Learning, sections 4.4 and 4.5.
     `prior_precision` is the diagonal, shaped like `prior_mean`; whiten X for any other prior covariance.
     """
     n_contrasts, n_features = prior_mean.shape
@@ -111,37 +112,33 @@ def _precision_factor(X: Floats, curvatures: Floats, prior_precision: Floats) ->
     return factor
 
 
-def update(belief: GaussianWeights, x: Floats, y: int) -> tuple[GaussianWeights, float]:
-    """The belief after one more label, and the log probability that it gave that label beforehand."""
-    belief, proba = filter_step(belief, x, y)
-    return belief, float(np.log(max(proba[y], 1e-300)))
+def filter_step(posterior: GaussianWeights, x: Floats, y: int) -> tuple[GaussianWeights, Floats]:
+    """The posterior after one more label, and its probabilities for the row beforehand.
 
-
-def filter_step(belief: GaussianWeights, x: Floats, y: int) -> tuple[GaussianWeights, Floats]:
-    """The belief after one more label, and its probabilities for the row beforehand.
-
-    Assumed-density filtering: the new mean and covariance follow from the first two derivatives of the label's log
-    probability, which `moderation` approximates. The cost is that of one pass over the covariance.
+    Assumed-density filtering (Opper 1998): the new mean and covariance follow from the first two derivatives of the
+    label's log probability, which `moderation` approximates. The cost is that of one pass over the covariance.
     """
-    n_contrasts, n_features = belief.mean.shape
+    n_contrasts, n_features = posterior.mean.shape
     basis = contrasts(n_contrasts + 1)
-    gain = (belief.covariance.reshape(-1, n_features) @ x).reshape(-1, n_contrasts)
+    gain = (posterior.covariance.reshape(-1, n_features) @ x).reshape(-1, n_contrasts)
     latent = x @ gain.reshape(n_contrasts, n_features, n_contrasts)
     # Moderating by the widest direction keeps the covariance positive definite with any number of classes.
     widest = latent[0, 0] if n_contrasts == 1 else np.linalg.eigvalsh(latent)[-1]
-    temper = moderation(2 * widest)
-    proba = softmax(temper * (belief.mean @ x) @ basis)
-    mean = belief.mean + (gain @ (temper * (basis[:, y] - basis @ proba))).reshape(belief.mean.shape)
-    covariance = np.dot(gain @ (-(temper**2) * curvature(proba)), gain.T)
-    covariance += belief.covariance
+    scale = moderation(2 * widest)
+    proba = softmax(scale * (posterior.mean @ x) @ basis)
+    mean = posterior.mean + (gain @ (scale * (basis[:, y] - basis @ proba))).reshape(posterior.mean.shape)
+    covariance = np.dot(gain @ (-(scale**2) * curvature(proba)), gain.T)
+    covariance += posterior.covariance
     return GaussianWeights(mean, covariance), proba
 
 
-def drift(belief: GaussianWeights, prior_variance: Floats, rate: float) -> GaussianWeights:
-    """One step of an autoregression that renews the share `rate` of the weights' variance from a zero-mean prior.
+def drift(
+    posterior: GaussianWeights, prior_variance: Floats, rate: float, prior_mean: Floats | float = 0.0
+) -> GaussianWeights:
+    """One step of an autoregression that renews the share `rate` of the weights' variance from the prior.
 
     `prior_variance` is the diagonal, shaped like the mean.
     """
-    covariance = (1 - rate) * belief.covariance
+    covariance = (1 - rate) * posterior.covariance
     covariance.flat[:: len(covariance) + 1] += rate * prior_variance.ravel()
-    return GaussianWeights(np.sqrt(1 - rate) * belief.mean, covariance)
+    return GaussianWeights(prior_mean + np.sqrt(1 - rate) * (posterior.mean - prior_mean), covariance)

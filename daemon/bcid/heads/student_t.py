@@ -1,15 +1,15 @@
 """The Student-t predictives of Gaussian classes with a shared covariance, or each with its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import gammaln
 
 from bcid.arrays import Floats
 from bcid.heads.conjugate import ClassMoments, PooledPosterior
-from bcid.heads.scatter import Whitener, gram_root
-from bcid.heads.snapshot import ROWS_AT_ONCE, moderation, softmax
+from bcid.heads.scatter import LowRankWhitener, Whitener, gram_root
+from bcid.heads.snapshot import ROWS_AT_ONCE, Snapshot, moderation, softmax
 
 _MIN_DRAWS = 64
 """The centring rests on the draws' own mean and variance."""
@@ -17,7 +17,7 @@ _MIN_DRAWS = 64
 
 @dataclass(frozen=True, eq=False)
 class StudentSnapshot:
-    """A class's score is offset - power * log(1 + distance / spread).
+    """A class's score is offset - power * log(1 + distance / spread) + prior_weight * log(prior's probability).
 
     The distance is Mahalanobis, squared, under the scale matrix of the class's inverse Wishart.
     """
@@ -29,6 +29,8 @@ class StudentSnapshot:
     offset: Floats
     power: Floats
     spread: Floats
+    prior: Snapshot | None = field(default=None, kw_only=True)
+    prior_weight: float = field(default=0.0, kw_only=True)
 
     @property
     def n_features_in_(self) -> int:
@@ -37,7 +39,7 @@ class StudentSnapshot:
     def predict_proba(self, X: Floats) -> Floats:
         if len(X) > ROWS_AT_ONCE:
             return np.vstack([self.predict_proba(X[at : at + ROWS_AT_ONCE]) for at in range(0, len(X), ROWS_AT_ONCE)])
-        return softmax(self._scores(self._distances(self._whiten(X))))
+        return softmax(self._scores(X, self._whiten(X)))
 
     def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
         """The predictive's scores, plus the first-order effect of drawn shares, means and covariances.
@@ -54,18 +56,20 @@ class StudentSnapshot:
         perturb = self._perturber(white if is_few else None, n_samples, rng)
         logits = np.empty((n_classes, n_samples, len(X)))
         for start in range(0, len(X), ROWS_AT_ONCE):
-            white = self._whiten(X[start : start + ROWS_AT_ONCE]) if start else white
+            rows = X[start : start + ROWS_AT_ONCE]
+            white = self._whiten(rows) if start else white
             draws = perturb(white)
             draws += shares
             draws -= draws.mean(axis=1, keepdims=True)
             draws -= draws.mean(axis=0)
             odds_variance = 2 * np.einsum("ksn,ksn->n", draws, draws) / (n_samples * (n_classes - 1))
-            centres = np.ascontiguousarray(self._scores(self._distances(white)).T / moderation(odds_variance))
+            centres = np.ascontiguousarray(self._scores(rows, white).T / moderation(odds_variance))
             np.add(draws, centres[:, None, :], out=logits[:, :, start : start + ROWS_AT_ONCE])
         return logits.transpose(1, 2, 0)
 
-    def _scores(self, distances: Floats) -> Floats:
-        return self.offset - self.power * np.log1p(distances / self.spread)
+    def _scores(self, X: Floats, white: Floats) -> Floats:
+        scores = self.offset - self.power * np.log1p(self._distances(white) / self.spread)
+        return scores + self.prior_weight * np.log(self.prior.predict_proba(X) + 1e-300) if self.prior else scores
 
     def _whiten(self, X: Floats) -> Floats:
         raise NotImplementedError
@@ -92,7 +96,8 @@ class LdaSnapshot(StudentSnapshot):
 
     @classmethod
     def of(cls, classes: np.ndarray, posterior: PooledPosterior) -> "LdaSnapshot":
-        spread = 1 + posterior.mean_covariance.diagonal()
+        spread, within = 1 + posterior.mean_covariance.diagonal(), posterior.within_whitener
+        between = LowRankWhitener.of(within.whiten(posterior.between.copy()), 1)
         return cls(
             classes_=classes,
             counts=posterior.counts,
@@ -101,9 +106,9 @@ class LdaSnapshot(StudentSnapshot):
             offset=np.log(posterior.counts + 1) - posterior.n_varying / 2 * np.log(spread),
             power=np.full(len(classes), (posterior.degrees + posterior.n_varying) / 2),
             spread=spread,
-            within=posterior.within_whitener,
-            between=posterior.between_whitener,
-            means=posterior.white_means,
+            within=within,
+            between=between,
+            means=between.whiten(within.whiten(posterior.means.copy())),
             mean_covariance=posterior.mean_covariance,
             degrees=posterior.degrees,
         )

@@ -1,7 +1,7 @@
 """What makes a head a scikit-learn classifier: validation, class labels and the life cycle."""
 
-import math
-from numbers import Real
+from copy import copy
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +9,24 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bcid.arrays import Floats, Ints
-from bcid.heads.rows import LARGEST, is_in_range
+from bcid.features.head_prior import HeadPrior
+from bcid.heads.mixture_softmax import MixtureSoftmax
 from bcid.heads.snapshot import Snapshot, UniformSnapshot
+from bcid.heads.validation import as_rows, is_in_range, validated
+
+_validated = cache(validated)
 
 
 class BayesianHead(ClassifierMixin, BaseEstimator):
-    """A subclass learns from rows and class indices in `_learn`, and says what it believes in `_freeze`.
+    """A subclass learns from rows and class indices in `_learn`, and gives its posterior in `_make_snapshot`.
 
-    A call that is refused changes nothing.
+    `belief` is a prior to start from, with its classes in the order of `classes_`. A refused call changes nothing.
     """
 
+    belief: HeadPrior | None = None
     classes_: np.ndarray
     _is_declared: bool
     _latest: list[Snapshot]
@@ -29,21 +34,25 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, then learn these rows."""
-        return self._teach(X, y, None, afresh=True)
+        return self._fit(X, y, None, afresh=True)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Learn these rows as well. The result is that of one `fit` on all rows so far.
 
         Once `classes` has been given, any other label is an error. Until then, a new label adds a class.
         """
-        return self._teach(X, y, classes, afresh=not self.__sklearn_is_fitted__())
+        return self._fit(X, y, classes, afresh=not self.__sklearn_is_fitted__())
 
     def snapshot(self) -> Snapshot:
-        """The posterior as it is now. Later labels do not change it."""
+        """The posterior as it is now. Later labels do not change it. Before any label it is `belief`, if given."""
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} has no labels yet. Call fit or partial_fit first.")
+            if self.belief is None:
+                raise NotFittedError(f"This {type(self).__name__} has no labels yet. Call fit or partial_fit first.")
+            return MixtureSoftmax(self.belief).snapshot()
         if not self._latest:
-            self._latest.append(self._freeze() if len(self.classes_) > 1 else UniformSnapshot(self.classes_))
+            self._latest.append(
+                self._make_snapshot() if len(self.classes_) > 1 else UniformSnapshot(self.classes_.copy())
+            )
         return self._latest[0]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -65,7 +74,7 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
         """Forget all that was learned."""
         raise NotImplementedError
 
-    def _regroup(self, positions: Ints) -> None:
+    def _add_classes(self, positions: Ints) -> None:
         """`classes_` has grown. `positions` are the old classes' new indices."""
         raise NotImplementedError
 
@@ -73,27 +82,29 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
         """`X` may be the caller's own array."""
         raise NotImplementedError
 
-    def _freeze(self) -> Snapshot:
+    def _make_snapshot(self) -> Snapshot:
         raise NotImplementedError
 
-    def _teach(self, X: Any, y: Any, classes: Any, afresh: bool) -> Self:
+    def _fit(self, X: Any, y: Any, classes: Any, afresh: bool) -> Self:
         if not afresh and self._is_plain(X) and self._is_known(y, len(X), classes):
-            self._is_declared |= classes is not None
-            return self._add(X, y)
-        self._check_parameters()
-        inspector = type(self)(**self.get_params(deep=False)) if afresh else self
-        rows, y = validate_data(inspector, X, y, reset=afresh, dtype=np.float64)
-        _check_range(rows)
+            return self._add(X, y, classes)
+        # scikit-learn wants settings checked here and not in the constructor, whose annotations give their ranges.
+        _validated(type(self).__init__)(trial := copy(self), **self.get_params(deep=False))
+        if trial.get_params(deep=False) != self.get_params(deep=False):
+            raise ValueError(f"The settings must be numbers, or None to choose them from the data: {self!r}.")
+        rows, y = validate_data(trial, X, y, reset=afresh, dtype=np.float64)
+        rows = as_rows(rows, "X", len(self.belief.centre) if self.belief else None)
         with_classes = self._classes_with(y, classes, afresh)
+        if self.belief and (n_classes := len(self.belief.components[0].mean)) != len(with_classes):
+            raise ValueError(f"belief is for {n_classes} classes, not {with_classes.tolist()}. Name all in `classes`.")
         if afresh:
             validate_data(self, X, skip_check_array=True)
             self.classes_, self._is_declared = with_classes, False
             self._start()
         elif with_classes is not self.classes_:
             positions, self.classes_ = np.searchsorted(with_classes, self.classes_), with_classes
-            self._regroup(positions)
-        self._is_declared |= classes is not None
-        return self._add(rows, y)
+            self._add_classes(positions)
+        return self._add(rows, y, classes)
 
     def _classes_with(self, y: np.ndarray, classes: Any, afresh: bool) -> np.ndarray:
         # Each label thrice: scikit-learn warns when most labels differ, as a first few always do.
@@ -108,13 +119,14 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
                 raise ValueError(f"classes={allowed.tolist()} differs from {self.classes_.tolist()}, given earlier.")
         if allowed is None:
             merged = np.unique(y) if afresh else unique_labels(np.repeat(self.classes_, 3), labels)
-        elif strangers := {label for each in (y, *known) for label in each.tolist()} - set(allowed.tolist()):
-            raise ValueError(f"The labels {sorted(strangers, key=str)} are not among the classes {allowed.tolist()}.")
+        elif unknown := {label for each in (y, *known) for label in each.tolist()} - set(allowed.tolist()):
+            raise ValueError(f"The labels {sorted(unknown, key=str)} are not among the classes {allowed.tolist()}.")
         else:
             merged = allowed
         return self.classes_ if known and np.array_equal(merged, self.classes_) else merged
 
-    def _add(self, X: Floats, y: np.ndarray) -> Self:
+    def _add(self, X: Floats, y: np.ndarray, classes: Any) -> Self:
+        self._is_declared |= classes is not None
         self._latest = []
         self._learn(X, np.searchsorted(self.classes_, y))
         return self
@@ -134,19 +146,7 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
         return all(label in known for label in labels) and (classes is None or list(classes) == known)
 
     def _checked(self, X: Any) -> Floats:
-        if not self._is_plain(X):
-            X = validate_data(self, X, reset=False, dtype=np.float64)
-            _check_range(X)
+        if not self.__sklearn_is_fitted__() or not self._is_plain(X):
+            check_is_fitted(self)
+            X = as_rows(validate_data(self, X, reset=False, dtype=np.float64), "X")
         return X
-
-    def _check_parameters(self) -> None:
-        for name, value in self.get_params(deep=False).items():
-            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
-                raise ValueError(
-                    f"{name} must be a positive number, or None to choose it from the data; got {value!r}."
-                )
-
-
-def _check_range(X: Floats) -> None:
-    if not is_in_range(X):
-        raise ValueError(f"X holds values beyond {LARGEST:g}, whose squares would overflow.")

@@ -1,0 +1,9 @@
+from .calibration import CalibrationSession as CalibrationSession
+from .queries import QueryResult as QueryResult
+from .queries import StreamingQueryDecision as StreamingQueryDecision
+from .queries import should_query as should_query
+from .queries import suggest_next_trial as suggest_next_trial
+from .stopping import CalibrationStatus as CalibrationStatus
+from .stopping import DeltaFScore as DeltaFScore
+from .stopping import KappaAverage as KappaAverage
+from .stopping import calibration_sufficient as calibration_sufficient
