@@ -22,7 +22,7 @@ from bcid.errors import Refusal
 from bcid.features.base import Extractor, Fit, TrialLayout
 from bcid.features.head_prior import neutral_prior
 from bcid.features.training import UNLABELLED, TrainingSet
-from bcid.heads.lda import BayesianLDA
+from bcid.heads.discriminant_analysis import BayesianLDA
 from bcid.heads.snapshot import Head, Snapshot, UniformSnapshot, softmax
 from bcid.paradigms.selection import PredictedTrial, Trained
 from bcid.protocol.commands import OpenSelection

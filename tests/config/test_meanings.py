@@ -126,9 +126,13 @@ def test_a_prior_or_notch_that_would_do_nothing_stops_an_evaluation(tmp_path):
     write_recording(recording := tmp_path / "b_raw.fif", labels_for(8), seed=1)
     (config := tmp_path / "c.toml").write_text(tomli_w.dumps(MOTOR))
     bcid("prior", config, tmp_path / "person", "--out", prior := tmp_path / "prior.npz")
-    for setting in ("model.head=lda", "model.head=softmax", "preprocessing.notch=100"):
+    (tmp_path / "labels_alone.py").write_text(
+        "from bcid import BayesianLDA\nclass Plain(BayesianLDA):\n    def __init__(self): super().__init__()\n"
+    )
+    for setting in (f"model.head={tmp_path / 'labels_alone.py'}", "preprocessing.notch=100"):
         error = bcid("evaluate", config, recording, "--prior", prior, "--set", setting, code=BAD_CONFIGURATION)
         assert "would have no effect" in error
+    bcid("evaluate", config, recording, "--prior", prior, "--set", "model.head=lda", "--no-controls")
 
 
 def test_a_role_predicts_before_any_label(lab):

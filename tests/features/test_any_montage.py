@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from bcid.errors import ConfigError
 from bcid.features import scalp
-from bcid.heads.mixture_softmax import BayesianMixtureSoftmax
+from bcid.heads.mixture_softmax import MixtureSoftmax
 from bcid.paradigms.motor_imagery.features import MotorImagery
 from bcid.paradigms.p300.features import P300
 from bcid.paradigms.ssvep.features import Ssvep
@@ -30,7 +30,7 @@ def test_rows_stay_small_and_predictions_sound_from_the_first_trial(kind, channe
     rows, _ = extractor.rows([extractor.summarize(window) for window in windows])
     assert rows.shape[1] <= 250
     for n in range(len(rows)):
-        head = BayesianMixtureSoftmax(extractor.belief(rows[:n]), len(CLASSES[kind])).partial_fit(rows[:n], y[:n])
+        head = MixtureSoftmax(extractor.belief(rows[:n])).partial_fit(rows[:n], y[:n])
         proba = head.snapshot().predict_proba(rows[n : n + 1])
         assert proba.sum() == pytest.approx(1)
         assert proba.min() > 1e-4

@@ -72,7 +72,12 @@ BROKEN = [
     ("features", "Extractor", "def summarize(self, w): w *= 2; return w.std(1)", "leaves its arguments"),
     ("features", "Extractor", "def summarize(self, w): return np.where(w.any(1), 1.0, np.nan)", "flat"),
     ("features", "Extractor", "n = 0\n def summarize(self, w): self.n += 1; return w[0] + self.n", "alone"),
-    ("heads", "BayesianLDA", "def partial_fit(self, X, y, classes): return self.fit(X, y)", "every declared class"),
+    (
+        "heads",
+        "BayesianLDA",
+        "def partial_fit(self, X, y, classes): return self.set_params(belief=None).fit(X, y)",
+        "every declared class",
+    ),
     ("heads", "BayesianLDA", "def _learn(self, X, y): super()._learn(X[-1:], y[-1:])", "at once"),
     ("strategies", "Entropy", "def score(self, p): return p[:, 0] / p[:, 0].sum()", "depends on it alone"),
     ("strategies", "Entropy", "def check_threshold(self, *_): pass", "never fire"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 from bcid.features.base import TrialLayout
-from bcid.heads.mixture_softmax import BayesianMixtureSoftmax
+from bcid.heads.mixture_softmax import MixtureSoftmax
 from scipy.signal import lfilter
 
 RATE = 128.0
@@ -56,7 +56,7 @@ def held_out_proba(extractor, windows, y, n_labels, n_tested):
     """The labels are those of the trials just before the tested ones."""
     rows, _ = extractor.rows([extractor.summarize(window) for window in windows])
     cut = len(rows) - n_tested
-    head = BayesianMixtureSoftmax(extractor.belief(rows[:cut]), len(extractor.layout.classes))
+    head = MixtureSoftmax(extractor.belief(rows[:cut]))
     head.partial_fit(rows[cut - n_labels : cut], y[cut - n_labels : cut])
     return head.snapshot().predict_proba(rows[cut:])
 

@@ -14,35 +14,19 @@ from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
+from bcid.active_learning.queries import STRATEGIES
+from bcid.active_learning.stopping import STOPPING_RULES
 from bcid.errors import ConfigError
+from bcid.heads import HEADS
 from bcid.paradigms import PARADIGMS
 from bcid.paradigms.base import Paradigm
 
-BUILT_IN = {
+BUILT_IN: dict[str, Mapping[str, Any]] = {
     "paradigms": {name: f"bcid.paradigms.{name}" for name in PARADIGMS},
     "features": {name: f"bcid.paradigms.{name}" for name in PARADIGMS},
-    "heads": {
-        "auto": "bcid.heads.mixture_softmax:BayesianMixtureSoftmax",
-        "lda": "bcid.heads.lda:BayesianLDA",
-        "qda": "bcid.heads.qda:BayesianQDA",
-        "softmax": "bcid.heads.softmax:BayesianSoftmax",
-        "sts": "bcid.heads.sts:BayesianSTS",
-    },
-    "strategies": {
-        "entropy": "bcid.active_learning.scores:Entropy",
-        "margin": "bcid.active_learning.scores:Margin",
-        "least_confidence": "bcid.active_learning.scores:LeastConfidence",
-        "bald": "bcid.active_learning.bald:Bald",
-        "pstd": "bcid.active_learning.latent:PosteriorStd",
-        "ucb": "bcid.active_learning.latent:UpperConfidenceBound",
-        "nipv": "bcid.active_learning.latent:IntegratedVariance",
-    },
-    "stopping": {
-        "posterior_stability": "bcid.active_learning.stopping:PosteriorStability",
-        "expected_info_gain": "bcid.active_learning.stopping:ExpectedInfoGain",
-        "kappa_average": "bcid.active_learning.stopping:KappaAverage",
-        "delta_f_score": "bcid.active_learning.stopping:DeltaFScore",
-    },
+    "heads": HEADS,
+    "strategies": STRATEGIES,
+    "stopping": STOPPING_RULES,
 }
 OFFERED = frozenset({"layout", "prior", "belief", "n_classes", "num_classes"})
 """Constructor parameters that the engine fills. `num_classes` is the stopping rules' spelling of `n_classes`."""
@@ -111,8 +95,8 @@ def _checked(kind: str, name: str, base_dir: Path, plugin: Any = None) -> tuple[
 
 
 def _find(kind: str, name: str, base_dir: Path) -> Any:
-    if name.lower() in BUILT_IN[kind]:
-        found = pkgutil.resolve_name(BUILT_IN[kind][name.lower()])
+    if found := BUILT_IN[kind].get(name.lower()):
+        found = pkgutil.resolve_name(found) if isinstance(found, str) else found
         found = _class_in(found, "", "paradigms") if inspect.ismodule(found) else found
         return found.extractor_class() if kind == "features" else found
     file, _, class_name = (name, "", "") if name.endswith(".py") else name.rpartition(":")

@@ -72,11 +72,11 @@ class ModelSettings(Section):
     """The Bayesian head."""
 
     head: str = "auto"
-    """`auto` (guided by the paradigm's prior), `lda`, `qda`, `softmax`, `sts`, a plugin's name or a `.py` file."""
+    """`auto` (also named `mixture_softmax`), `lda`, `qda`, `softmax`, `sts`, a plugin's name or a `.py` file."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """The head's own settings."""
     prior: Path | None = None
-    """A starting prior made by `bcid prior`. For motor imagery and P300 it needs the head `auto`."""
+    """A starting prior made by `bcid prior`."""
 
 
 class GateSettings(Section):

@@ -93,7 +93,7 @@ def _check_prior_is_used(config: Config, extractor: partial[Any], head: partial[
     if not (getattr(extractor.func, "prior_shapes_rows", True) or takes(head, "belief")):
         raise ConfigError(
             f"model.prior: it would have no effect, as the head {config.model.head!r} learns from labels alone."
-            ' Use model.head = "auto", or leave the prior out'
+            " Use a built-in head, or leave the prior out"
         )
 
 
