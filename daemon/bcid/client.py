@@ -58,14 +58,16 @@ class Client:
     def __init__(
         self,
         commands: str = "tcp://127.0.0.1:5555",
-        events: str = "tcp://127.0.0.1:5556",
+        events: str | None = "tcp://127.0.0.1:5556",
         clock: Callable[[], float] = time.perf_counter,
         timeout: float = 5.0,
         server_key: str | None = None,
         client_key: str | None = None,
     ) -> None:
-        """Waits for the daemon, at most `timeout` seconds. The keys are its `.key` and your `.key_secret` file."""
-        self.clock, self.timeout = clock, timeout
+        """Waits for the daemon, at most `timeout` seconds. The keys are its `.key` and your `.key_secret` file.
+
+        With `events=None` it only sends commands."""
+        self.clock, self.timeout, self._listens = clock, timeout, events is not None
         keys = _read_keys(server_key, client_key)
         self._events: queue.Queue[dict[str, Any]] = queue.Queue()
         self._unanswered: dict[int, _Outgoing] = {}
@@ -86,7 +88,8 @@ class Client:
         self._sockets = [self._context.socket(kind) for kind in (zmq.DEALER, zmq.SUB, zmq.PULL)]
         try:
             _connect(self._sockets[0], commands, keys)
-            _connect(self._sockets[1], events, keys)
+            if events is not None:
+                _connect(self._sockets[1], events, keys)
         except zmq.ZMQError as error:
             self._context.destroy()
             raise ValueError(f"{error}; an address is tcp://HOST:PORT, and a key has 40 characters") from None
@@ -95,7 +98,8 @@ class Client:
         atexit.register(self.close)
         if not self._ready.wait(timeout):
             self.close()
-            raise TimeoutError(f"no bcid answers at {commands} and {events}; is it running, and are the keys right?")
+            addresses = " and ".join(filter(None, (commands, events)))
+            raise TimeoutError(f"no bcid answers at {addresses}; is it running, and are the keys right?")
 
     @property
     def offset(self) -> float:
@@ -233,7 +237,7 @@ class Client:
                 _try_send(dealer, b'{"type": "clock", "id": "%r"}' % now)
                 next_probe = now + (PROBE_SECONDS if len(self._leads) == CLOCK_PROBES else 0.002)
             self._send_due(dealer, now)
-            if self._run and len(self._leads) == CLOCK_PROBES:
+            if (self._run or not self._listens) and len(self._leads) == CLOCK_PROBES:
                 self._ready.set()
 
     def _send_due(self, dealer: zmq.Socket[bytes], now: float) -> None:

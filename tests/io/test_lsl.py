@@ -164,7 +164,7 @@ def test_streams_are_listed_with_what_they_send(name):
     with Amplifier(recording, name, marker_name=f"{name} markers", faults=Faults(rate_error=-0.2)):
         signal_report, marker_report = (r for r in lsl.list_streams(0.5) if r.description.name.startswith(name))
     assert signal_report.description.labels == LABELS and signal_report.measured_rate == pytest.approx(0.8 * RATE)
-    assert marker_report.markers["tick"] > 0 and abs(marker_report.clock_offset) < 0.005
+    assert marker_report.markers["tick"] > 0
 
 
 SENDER = """

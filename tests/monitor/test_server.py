@@ -82,7 +82,7 @@ def test_with_curve_the_page_needs_the_printed_token(daemon, monitor, tmp_path):
     asyncio.run(scenario())
 
 
-def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon):
+def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon, monkeypatch):
     bcid, asked = daemon().start(), []
     outlet = bcid.plug_in()
 
@@ -91,8 +91,7 @@ def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon):
             asked.append((kind, time.monotonic()))
             return super().request(kind, **fields)
 
-    def connect(**options):
-        return Counting(bcid.commands, bcid.events_address, **options)
+    monkeypatch.setattr(link, "Client", Counting)
 
     async def play(seconds):
         """Keeps the stream live, by the daemon's own time."""
@@ -103,7 +102,9 @@ def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon):
 
     async def scenario():
         urls = asyncio.Queue()
-        server = asyncio.create_task(serve(connect, bcid.commands, 0, "", urls.put_nowait))
+        server = asyncio.create_task(
+            serve({"commands": bcid.commands, "events": bcid.events_address}, 0, "", urls.put_nowait)
+        )
         url = await urls.get()
         async with opened(url) as first, opened(url) as second:
             playing = asyncio.create_task(play(60))

@@ -8,8 +8,7 @@ import pytest
 from bcid.monitor import history
 from bcid.monitor.board import Board
 from bcid.monitor.diary import Diary
-from bcid.monitor.head_map import positions
-from bcid.monitor.worklist import worklist
+from bcid.preprocessing.electrodes import positions
 from bcid.protocol import events
 from bcid.protocol.codec import event_body
 
@@ -44,22 +43,22 @@ def request(score, threshold, reason="uncertain", **target):
 def test_score_and_threshold_share_their_units(strategy, score, top, threshold):
     view = heard(prediction(threshold=0.4), strategy=strategy).history.view()
     (point,) = view["points"]
-    assert (point.score, view["top"]) == pytest.approx((score, top), abs=1e-4)
-    assert point.threshold == threshold
+    assert (point["score"], view["top"]) == pytest.approx((score, top), abs=1e-4)
+    assert point["threshold"] == threshold
 
 
 def test_a_spot_check_shows_the_gates_score_and_no_threshold():
     diary = heard(prediction(threshold=0.9), request(0.9, 0.9, "spot_check", trial_id="a"))
     (point,) = diary.history.view()["points"]
-    assert (point.score, point.threshold) == (0.9, None)
+    assert (point["score"], point["threshold"]) == (0.9, None)
 
 
 def test_a_selection_is_scored_in_place_of_its_trials():
     ended = events.SelectionEnded("menu", None, "limit", {"yes": 0.5, "no": 0.25}, 2, True)
     diary = heard(prediction(selection_id="menu"), ended)
-    assert [point.score for point in diary.history.view()["points"]] == [1.5]
+    assert [point["score"] for point in diary.history.view()["points"]] == [1.5]
     diary = heard(prediction(selection_id="menu"), ended, request(1.5, 1.2, selection_id="menu"))
-    assert [point.threshold for point in diary.history.view()["points"]] == [1.2]
+    assert [point["threshold"] for point in diary.history.view()["points"]] == [1.2]
 
 
 @pytest.mark.parametrize(("every", "kept"), [(10.0, history.FEWEST), (0.5, 121), (0.01, history.MOST)])
@@ -76,7 +75,7 @@ def test_only_rejections_are_counted_as_repeats():
 
 def test_a_trial_is_listed_once_and_the_newest_request_first():
     requests = [{"trial_id": name, "reason": "novel", "onset": 7.0, "proba": PROBA} for name in "ab"]
-    items = worklist(requests, [{"trial_id": name, "onset": 3.0, "proba": PROBA} for name in "ca"], heard())
+    items = heard().label_queue(requests, [{"trial_id": name, "onset": 3.0, "proba": PROBA} for name in "ca"])
     listed = [(item["id"], item["why"], item["time"]) for item in items]
     assert listed == [("b", "novel", 7.0), ("a", "novel", 7.0), ("c", "review", 3.0)]
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tomli_w
 from bcid.offline.report import charts, findings
+from bcid.offline.scoring import tabulate
 from support.signals import MOTOR, P300, SSVEP, labels_for, write_recording
 
 CAP = ("C3", "Cz", "C4", "Fz", "Oz", "Pz", "odd")
@@ -45,8 +46,9 @@ def test_a_profiles_scores_are_of_its_live_predictions(lab):
     running, labels = lab(), labels_for(6)
     events = running.teach(labels)
     found = findings.of_profile(running.pipeline)
-    np.testing.assert_allclose(found.proba, [list(event["proba"].values()) for event in events])
-    assert [running.pipeline.classes[index] for index in found.y] == labels
+    proba, y = tabulate(found.scored, running.pipeline.classes)
+    np.testing.assert_allclose(proba, [list(event["proba"].values()) for event in events])
+    assert [running.pipeline.classes[index] for index in y] == labels
 
 
 def test_recordings_give_a_report_and_the_epochs_that_mne_would_cut(bcid, configure, tmp_path):

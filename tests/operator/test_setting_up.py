@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from bcid.io.recordings import Recording
-from bcid.offline.survey import WINDOW_SECONDS, survey
+from bcid.offline.survey import WINDOW_SECONDS, Survey
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
@@ -25,7 +25,7 @@ def recording_of(data, stamps=TIME, markers=()):
 
 def look_at(data, stamps=TIME, band=(8, 30), **settings):
     recording, preprocessing = recording_of(data, stamps), PreprocessingSettings(band=band, **settings)
-    return survey(recording, SignalPath(recording.description, StreamSettings(), preprocessing, WINDOW_SECONDS))
+    return Survey(recording, SignalPath(recording.description, StreamSettings(), preprocessing, WINDOW_SECONDS))
 
 
 def unfit(found):

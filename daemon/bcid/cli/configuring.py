@@ -44,7 +44,7 @@ def _classes(context: click.Context, parameter: click.Parameter, pairs: tuple[st
 def streams(source: Source | None, scope: str | None, peers: tuple[str, ...], seconds: float) -> None:
     """List the LSL streams in sight, with their channels, rates and markers."""
     from bcid.cli import stream_info
-    from bcid.cli.views.streams import print_streams
+    from bcid.cli.stream_info import print_streams
 
     reach = stream_info.reach(source.config().stream if source else None, scope, peers)
     print_streams(console(), reach, seconds)

@@ -1,56 +1,156 @@
-"""Commands that learn from recordings, or predict them."""
+"""Commands that run the engine over recordings."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import click
 
-from bcid.cli.options import OUTPUT, PATH, Source, check_output, config_argument, files_argument
+from bcid.cli import options
+from bcid.cli.options import OUTPUT, PATH, Source, check_output, config_argument, console, progress_bar
+from bcid.errors import BcidError
+
+
+def _budgets(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any]:
+    parts = [part.strip().lower() for part in text.split(",")] if text else []
+    if not all(part.isdecimal() or part in ("all", "gate") for part in parts):
+        raise click.BadParameter("expected numbers, `all` or `gate`, such as 6,10,all")
+    return list(dict.fromkeys(int(part) if part.isdecimal() else part for part in parts))
+
+
+def _labels_option(default: str) -> Any:
+    return click.option(
+        "--labels", "budgets", callback=_budgets, metavar="N,N,all", help=f"One pass a budget. [default: {default}]"
+    )
+
+
+def _share(context: click.Context, parameter: click.Parameter, value: float) -> float:
+    if not 0 <= value <= 1:
+        raise click.BadParameter("expected a share from 0 to 1")
+    return value
+
+
+_holdout_option = click.option(
+    "--holdout", callback=_share, default=0.0, help="Forbid labels on this last share of the trials, and score on it."
+)
 
 
 @click.command()
 @config_argument
-@files_argument
+@options.files_argument
+@_labels_option("what the gate asks")
+@_holdout_option
+@click.option("--prior", type=PATH, help="Start from a prior made by `bcid prior`.")
+@click.option("--trials", type=OUTPUT, help="Write a JSON line for each trial and pass.")
+@click.option("--selections", type=OUTPUT, help="Write a JSON line for each selection and pass.")
+@click.option("--controls/--no-controls", default=True, help="Also label at random, and the first N.")
+@click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Compare values; repeat it for a grid.")
+@click.option("--jobs", type=click.IntRange(1), help="Processes for a sweep. [default: one a core]")
+def evaluate(
+    source: Source,
+    files: tuple[Path, ...],
+    budgets: list[Any],
+    holdout: float,
+    prior: Path | None,
+    trials: Path | None,
+    selections: Path | None,
+    controls: bool,
+    sweeps: tuple[str, ...],
+    jobs: int | None,
+) -> None:
+    """Run the engine over one person's recordings, and print its learning curve."""
+    from bcid.cli.views.evaluation import print_evaluation
+    from bcid.offline import evaluate as evaluation
+    from bcid.offline.script import read_script
+
+    if (sweeps and (trials or selections)) or (jobs and not sweeps):
+        raise click.UsageError("--jobs goes only with --sweep, and --trials and --selections only without it")
+    check_output(trials, (source.path, *files, *filter(None, [prior])))
+    check_output(selections, (source.path, *files, *filter(None, [prior, trials])))
+    fixed, budgets = options.path_setting("model.prior", prior), budgets or ["gate"]
+    if sweeps:
+        from bcid.cli.sweeping import print_sweep, variants_of
+        from bcid.offline.sweep import sweep
+
+        variants = variants_of(source, fixed, sweeps)
+        with progress_bar(f"Comparing {len(variants)} settings") as advance:
+            swept = sweep(variants, source.folder, files, budgets, holdout, jobs, advance)
+        print_sweep(console(), swept, source.config(*fixed))
+        return
+    pipeline = source.pipeline(*fixed)
+    with progress_bar("Evaluating") as advance:
+        result = evaluation.evaluate(pipeline, read_script(pipeline.config, files), budgets, holdout, controls, advance)
+    for path, rows in ((trials, result.trial_rows()), (selections, result.selection_rows())):
+        if path:
+            path.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
+    print_evaluation(console(), result)
+
+
+@click.command()
+@config_argument
+@click.argument("files", nargs=-1, type=PATH)
+@click.option("--out", type=OUTPUT, default="report.html", show_default=True, help="The HTML file to write.")
+@click.option("--epochs", type=OUTPUT, metavar="X-epo.fif", help="Also export the labelled trials for MNE.")
+@_labels_option("what the gate asks, and a ladder from none to all")
+@_holdout_option
+def report(
+    source: Source, files: tuple[Path, ...], out: Path, epochs: Path | None, budgets: list[Any], holdout: float
+) -> None:
+    """Write one HTML page on the profile or, given recordings, on their evaluation."""
+    from bcid.offline import evaluate as evaluation
+    from bcid.offline.epochs import write_epochs
+    from bcid.offline.report import findings
+    from bcid.offline.report.page import write_page
+    from bcid.offline.script import read_script
+
+    if (budgets or holdout) and not files:
+        raise click.UsageError("--labels and --holdout are for recordings, and none was named")
+    if out.suffix.lower() not in (".html", ".htm") or (epochs and not epochs.name.endswith(("-epo.fif", "_epo.fif"))):
+        raise click.UsageError("the name after --out must end in .html, and that after --epochs in -epo.fif")
+    for path in (out, epochs):
+        check_output(path, (source.path, *files))
+    pipeline = source.pipeline()
+    if files:
+        script = read_script(pipeline.config, files)
+        budgets = budgets or findings.default_budgets(script, holdout)
+        with progress_bar("Evaluating") as advance:
+            result = evaluation.evaluate(pipeline, script, budgets, holdout, True, advance)
+            found = findings.of_evaluation(pipeline, result)
+    else:
+        found = findings.of_profile(pipeline)
+    write_page(found, out)
+    click.echo(f"Wrote {out}.")
+    if epochs:
+        if found.epochs is None:
+            raise BcidError(f"{epochs} was not written: no labelled trial has its signal stored")
+        write_epochs(found.epochs, epochs)
+        click.echo(f"Wrote {len(found.epochs)} labelled trials to {epochs}.")
+
+
+@click.command()
+@config_argument
+@options.files_argument
 def calibrate(source: Source, files: tuple[Path, ...]) -> None:
     """Teach the configured profile from labelled recordings."""
     from bcid.offline import calibrate as calibration
-    from bcid.offline.coverage import describe_absences
     from bcid.offline.script import read_script
 
     pipeline = source.pipeline()
-    script = read_script(pipeline.config, files)
-    result = calibration.calibrate(pipeline, script)
-    for each in result.passed_over:
-        part = f"{each.n_repeated} of the {each.n_labelled} labels in " if each.n_repeated < each.n_labelled else ""
-        click.echo(f"Passed over {part}{each.path}: the profile has learned {'them' if part else 'it'} already.")
-        if each.n_disputed:
-            click.echo(f"The profile has another class for {each.n_disputed} of those trials, and keeps its own.")
-    if absences := describe_absences(script, pipeline.config):
-        click.echo(f"In these recordings {absences}.")
-    for reason, count in result.rejections.items():
-        click.echo(f"Rejected {count} trials: {reason}.")
-    click.echo(f"Added {result.n_added} labels; {result.store} now has {result.n_labels}.")
+    click.echo("\n".join(calibration.calibrate(pipeline, read_script(pipeline.config, files))))
 
 
 @click.command()
 @config_argument
-@files_argument
+@options.files_argument
 @click.option("--out", type=OUTPUT, required=True, help="The CSV file to write.")
 def predict(source: Source, files: tuple[Path, ...], out: Path) -> None:
     """Apply the profile's current model to every trial of the recordings."""
     from bcid.offline import predict as prediction
-    from bcid.offline.coverage import describe_absences
     from bcid.offline.script import read_script
 
     check_output(out, (source.path, *files))
     pipeline = source.pipeline()
-    script = read_script(pipeline.config, files, needs_classes=False)
-    store, n_rows, seen = prediction.predict(pipeline, script, out)
-    click.echo(f"Wrote {n_rows} trials to {out}, by the model in {store}.")
-    for where, count in seen.items():
-        why = "repeat earlier ones" if where == "repeat" else f"have been learned by the {where}"
-        click.echo(f"{count} of them {why}, and are no test of the model. Their column `seen` says {where}.")
-    if script.answers and (absences := describe_absences(script, pipeline.config)):
-        click.echo(f"In these recordings {absences}.")
+    click.echo("\n".join(prediction.predict(pipeline, read_script(pipeline.config, files, needs_classes=False), out)))
 
 
 @click.command()

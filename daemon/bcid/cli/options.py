@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bcid.protocol import DEFAULT_COMMANDS, DEFAULT_EVENTS
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -68,6 +70,23 @@ config_argument = _with_source(click.argument("config", type=PATH))
 optional_config_argument = _with_source(click.argument("config", type=PATH, required=False))
 config_option = _with_source(click.option("--config", type=PATH, help="A configuration file."))
 files_argument = click.argument("files", nargs=-1, required=True, type=PATH)
+
+
+def client_options(source: Source | None) -> dict[str, Any]:
+    """What a `Client` needs on the daemon's own machine. Whoever can read its secret key may also connect with it."""
+    if source is None:
+        return {"commands": DEFAULT_COMMANDS, "events": DEFAULT_EVENTS}
+    from bcid.config.endpoints import connectable
+    from bcid.io.sockets import read_keys
+
+    zmq = source.config().zmq
+    key = str(zmq.secret_key) if read_keys(zmq) else None
+    return {
+        "commands": connectable(zmq.commands),
+        "events": connectable(zmq.events),
+        "server_key": key,
+        "client_key": key,
+    }
 
 
 def console(stderr: bool = False) -> "Console":

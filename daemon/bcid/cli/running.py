@@ -1,20 +1,21 @@
-"""Commands that run the daemon or ask it how it is."""
+"""Commands that run the daemon, check its recordings, or watch it."""
 
 import json
 import sys
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 
-from bcid.cli.options import PATH, Source, config_argument, optional_config_argument, path_setting
+from bcid.cli.options import PATH, Source, client_options, config_argument, optional_config_argument, path_setting
 from bcid.errors import BcidError
 from bcid.protocol import DEFAULT_COMMANDS
 
-FOLLOW_PATIENCE = 15.0
-"""Seconds for a daemon to answer, as it may have been started a moment ago."""
+STATUS_TIMEOUT, FOLLOW_TIMEOUT = 2.0, 15.0
+"""Seconds for a daemon to answer. One that is to be followed may have been started a moment ago."""
 
 
 @click.command()
@@ -54,21 +55,30 @@ def verify(folders: tuple[Path, ...]) -> None:
 @click.option("-f", "--follow", is_flag=True, help="Print predictions and other events as they come, until Ctrl-C.")
 def status(source: Source | None, address: str | None, as_json: bool, follow: bool) -> None:
     """Ask the running daemon how it is."""
-    from bcid.cli.connection import Connection
+    from bcid import client
 
     if follow and (address or as_json):
         raise click.UsageError("--follow goes with neither --address nor --json; name the daemon's CONFIG instead")
-    connection = Connection.of(source)
+    options = client_options(source)
     if follow:
         from bcid.cli.views.events import event_lines
 
-        with connection.client(timeout=FOLLOW_PATIENCE) as client, suppress(KeyboardInterrupt):
-            for line in event_lines(client):
+        with client.Client(**options, timeout=FOLLOW_TIMEOUT) as daemon, suppress(KeyboardInterrupt):
+            for line in event_lines(daemon):
                 click.echo(line)
         return
-    reply = connection.ask({"type": "status"}, address)
-    if not reply["ok"]:
-        raise BcidError(reply["error"]["message"])
+    address = address or options["commands"]
+    try:
+        with client.Client(**options | {"commands": address, "events": None}, timeout=STATUS_TIMEOUT) as daemon:
+            reply = {key: value for key, value in daemon.status().items() if key != "id"}
+    except TimeoutError:
+        raise BcidError(
+            f"no daemon answers at {address}. Start one with `bcid run CONFIG`, or name its CONFIG"
+        ) from None
+    except ValueError:
+        raise BcidError(f"{address} is not an address; expected tcp://HOST:PORT") from None
+    except client.BcidError as refusal:
+        raise BcidError(str(refusal)) from None
     click.echo(json.dumps(reply, indent=2) if as_json else _describe(reply))
 
 
@@ -92,3 +102,24 @@ def _describe(status: dict[str, Any]) -> str:
         "latency": f"{latency['p50_ms']:.2f} ms median, {latency['p99_ms']:.2f} ms p99" if latency else "-",
     }
     return "\n".join(f"{name:9}{text}" for name, text in lines.items())
+
+
+@click.command()
+@optional_config_argument
+@click.option("--port", type=click.IntRange(0, 65535), default=5580, show_default=True, help="0 takes a free one.")
+def monitor(source: Source | None, port: int) -> None:
+    """Serve a web page that shows the signal and the decoding, and takes labels."""
+    if missing := [name for name in ("aiohttp", "plotly") if find_spec(name) is None]:
+        raise BcidError(
+            f"the monitor needs {' and '.join(missing)}. In bcid's source folder, run: pip install '.[monitor]'"
+        )
+    import asyncio
+    import secrets
+
+    from bcid.monitor.server import serve
+
+    options = client_options(source)
+    # Keys and socket files shut this machine's other users out, and the page must not let them back in.
+    token = secrets.token_urlsafe(16) if options.get("server_key") or options["commands"].startswith("ipc://") else ""
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve(options, port, token, lambda url: click.echo(f"The monitor is at {url} (Ctrl-C ends it)")))

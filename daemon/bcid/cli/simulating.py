@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from bcid.cli.options import Source, config_option, files_argument
+from bcid.cli.options import Source, client_options, config_option, files_argument
 
 
 @click.command()
@@ -29,10 +29,9 @@ def demo(trials: int) -> None:
 @click.option("--loop", is_flag=True, help="Play again and again. Not with --config.")
 def replay(source: Source | None, files: tuple[Path, ...], name: str | None, loop: bool) -> None:
     """Play recordings on LSL in real time. With --config, also announce the trials and answer label requests."""
-    from bcid.cli.connection import Connection
+    from bcid.client import Client
     from bcid.io.lsl import configure_lsl, local_clock
     from bcid.io.recordings import read_recording
-    from bcid.offline.checks import check_replay
     from bcid.offline.script import read_script
     from bcid.preprocessing.settings import StreamSettings
     from bcid.simulation import replay as player
@@ -45,8 +44,8 @@ def replay(source: Source | None, files: tuple[Path, ...], name: str | None, loo
         raise click.UsageError("--loop would teach the same trials again, so it does not go with --config")
     config = source.config()
     script = read_script(config, files, needs_classes=False)
-    repeats = check_replay(script, config)
+    repeats = player.check_replay(script, config)
     configure_lsl(config.stream)
     markers = (config.markers.name or "bcid-replay-markers") if config.markers.enabled else None
-    with Connection.of(source).client(clock=local_clock, timeout=START_SECONDS) as client:
+    with Client(**client_options(source), clock=local_clock, timeout=START_SECONDS) as client:
         player.play_as_stimulus_app(script, name or config.stream.name, markers, client, click.echo, repeats)

@@ -1,17 +1,20 @@
-"""What is to be seen of an amplifier, on the network or in a recording."""
+"""What is to be seen of an amplifier, on the network or in a recording, for `bcid init` and `bcid streams`."""
 
+import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
 from pydantic import ValidationError
+from rich.console import Console
+from rich.table import Table
 
 from bcid.errors import BcidError
-from bcid.io.lsl import configure_lsl, list_streams
+from bcid.io.lsl import StreamReport, configure_lsl, list_streams
 from bcid.io.lsl.capture import capture
 from bcid.io.recordings import read_recording
-from bcid.offline.starter import StreamInfo
+from bcid.offline.starter import StreamInfo, marker_listing
 from bcid.preprocessing.settings import StreamSettings
 
 
@@ -46,7 +49,7 @@ def live(
         recording,
         settings.model_copy(update={"name": recording.description.name}),
         [markers] if markers else sorted({each.description.name for each in sources}),
-        sum((Counter(each.markers) for each in sources), Counter()),
+        sum((each.markers for each in sources), Counter()),
     )
 
 
@@ -56,3 +59,36 @@ def in_recording(path: Path, name: str | None, markers: str | None, wanted: set[
     name = name or (recording.description.name if recording.description.host else None)
     seen = Counter(text for _, text in recording.markers)
     return StreamInfo(recording, StreamSettings(name=name), [markers] if markers else [*recording.marker_streams], seen)
+
+
+def print_streams(console: Console, settings: StreamSettings, seconds: float) -> None:
+    configure_lsl(settings)
+    reports = list_streams(seconds)
+    for report in reports:
+        description = report.description
+        console.print(f"{description.name!r}, type {report.type!r}, on {description.host}", style="bold")
+        table = Table.grid(padding=(0, 2))
+        for topic, text in _facts(report, seconds).items():
+            table.add_row(f"  {topic:8}", text)
+        console.print(table)
+    if not reports:
+        console.print("No stream is in sight. Is the amplifier's program running, with its LSL output on?")
+        if os.environ.get("LSLAPICFG"):
+            console.print("$LSLAPICFG decides how far to look, in place of --scope and --peer.")
+        elif settings.scope == "machine" and not settings.peers:
+            console.print("Only this machine was searched. For another, give --peer HOST or --scope link.")
+
+
+def _facts(report: StreamReport, seconds: float) -> dict[str, str]:
+    description = report.description
+    if report.carries_markers:
+        facts = {"markers": marker_listing(report.markers) or f"none in {seconds:g} s; try --seconds 30"}
+    else:
+        names = ", ".join(label or "?" for label in description.labels) if any(description.labels) else "no names"
+        measured = f", {report.measured_rate:.1f} measured" if report.measured_rate else ""
+        facts = {
+            "channels": f"{len(description.labels)}: {names}",
+            "units": ", ".join(dict.fromkeys(filter(None, description.units))) or "not declared",
+            "rate": f"{description.rate:g} Hz declared{measured}",
+        }
+    return facts | ({"problem": report.problem} if report.problem else {})

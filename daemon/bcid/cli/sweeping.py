@@ -1,13 +1,21 @@
-"""The configurations that `--sweep` asks for."""
+"""`--sweep` on the command line: the configurations that it asks for, and their ranking as a table."""
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import product
 
 import click
+import tomli_w
+from rich.console import Console
 
 from bcid.cli.options import Source
-from bcid.offline.sweep import Variant
+from bcid.cli.views.evaluation import with_error
+from bcid.cli.views.tables import plain_table
+from bcid.config.loading import Table, merge, parse_override
+from bcid.config.schema import Config
+from bcid.offline.scoring import metric_name
+from bcid.offline.sweep import Sweep, Variant
 
 MAX_VARIANTS = 256
 
@@ -42,3 +50,41 @@ def variants_of(source: Source, fixed: Sequence[str], sweeps: Sequence[str]) -> 
     variants = [Variant(overrides, source.config(*fixed, *overrides)) for overrides in product(*axes.values())]
     standing = source.config(*fixed)
     return variants if any(each.config == standing for each in variants) else [*variants, Variant((), standing)]
+
+
+def print_sweep(console: Console, result: Sweep, standing: Config) -> None:
+    best, *others = result.ranking
+    keys = [each.partition("=")[0] for each in max((each.variant.overrides for each in result.ranking), key=len)]
+    close = [each.variant for each in others if result.is_within_noise(each)]
+    metric = metric_name(len(best.variant.config.classes))
+    console.print(
+        f"{metric} ± standard error, {len(best.score.y)} trials (* as configured, ~ within noise of the best)"
+    )
+    headings = (key.replace(".", ".\n") for key in keys)
+    table = plain_table("", *headings, "score", "behind\nthe best", "log\nloss", "labels", "rej.")
+    table.padding = (0, 0, 0, 1)
+    for index, column in enumerate(table.columns):
+        column.overflow, column.no_wrap = "fold", index > len(keys)
+    for each in result.ranking:
+        behind = "" if each is best else ("~ " * (each.variant in close)) + with_error(result.lead_over(each))
+        figures = (with_error(each.score), behind, f"{each.log_loss:.3f}", f"{each.n_labels:g}", str(each.n_rejected))
+        values = [override.partition("=")[2] for override in each.variant.overrides] or ["-"] * len(keys)
+        table.add_row("*" * (each.variant.config == standing), *values, *figures)
+    console.print(table)
+    for note in dict.fromkeys(note for each in result.ranking for note in each.notes):
+        console.print(note)
+    for variant, why in result.failed:
+        console.print(f"Not run with {' '.join(variant.overrides) or 'the configuration as it stands'}: {why}")
+    if not others:
+        console.print("\nThere is nothing to compare this setting with.")
+    elif best.variant.config == standing:
+        console.print(f"\nThe configuration as it stands is best, {'within' if close else 'beyond'} noise. Keep it.")
+    elif any(variant.config == standing for variant in close):
+        console.print("\nThe best is within noise of the configuration as it stands: these trials show no gain.")
+    elif close:
+        console.print(f"\nThe best is within noise of {len(close)} of the others, which may be as good.")
+    else:
+        console.print("\nThe best is ahead of every other by more than noise.")
+    if best.variant.overrides:
+        changes: Table = reduce(merge, map(parse_override, best.variant.overrides))
+        console.print(f"\n# The best settings\n{tomli_w.dumps(changes)}", end="", soft_wrap=True)

@@ -1,4 +1,4 @@
-"""Where electrodes lie, judged by their 10-05 names, and how a large montage becomes a small one.
+"""Electrodes on the 10-10 grid, and how a large montage becomes a small one.
 
 A place is (right, forward) from Cz, in steps of the 10-10 grid: C4 is (2, 0) and Pz is (0, -2).
 """
@@ -9,22 +9,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from bcid.arrays import Floats
+from bcid.preprocessing.electrodes import OLD_NAMES, flat_positions
 
-_MIDLINE = ("I", "OI", "O", "POO", "PO", "PPO", "P", "CPP", "CP", "CCP", "C", "FCC", "FC", "FFC", "F", "AFF", "AF")
-_FORWARD = {row: step / 2 - 5 for step, row in enumerate((*_MIDLINE, "AFP", "FP"))}
-_OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
-_NAME = re.compile(r"([A-Z]+?)(Z|10|[1-9])(H?)")
+_NAME = re.compile(r"(?!n)([a-z]+?)(z|(?:10|[1-9])h?)")
+"""A row and a column. The nasion's rows lie on the face."""
 
 
 def place(name: str) -> tuple[float, float] | None:
-    name = name.upper()
-    parts = _NAME.fullmatch(_OLD_NAMES.get(name, name))
-    if not parts or (forward := _FORWARD.get(parts[1].replace("T", "C"))) is None:
+    """Where MNE has the electrode's column cross the line between the ears, and its row cross the midline."""
+    sites, parts = flat_positions(), _NAME.fullmatch(OLD_NAMES.get(name.upper(), name).casefold())
+    if not parts or (row := sites.get(f"{parts[1].replace('t', 'c')}z")) is None:
         return None
-    if parts[2] == "Z":
-        return 0.0, forward
-    number = int(parts[2])
-    return ((number + 1) // 2 - len(parts[3]) / 2) * (-1) ** number, forward
+    column = sites.get(f"c{parts[2]}") or sites[f"t{parts[2]}"]
+    return round(10 * column[0]) / 2, round(10 * row[1]) / 2
 
 
 def places(channels: Sequence[str]) -> Floats | None:
@@ -53,10 +50,10 @@ def reduction(channels: Sequence[str], sites: Sequence[str], limit: int) -> Floa
 
     Otherwise they are fixed random mixtures. EEG has few strong sources, which such mixtures keep in any channel order.
     """
-    identity, at = np.eye(len(channels)), places(channels)
+    identity = np.eye(len(channels))
     if len(channels) <= limit:
         return identity
-    if at is not None:
+    if (at := places(channels)) is not None:
         return identity[nearest(at, np.array([place(site) for site in sites]), limit)]
     # Stored rows rely on these numbers, and NumPy promises never to change RandomState's.
     mixtures = np.random.RandomState(0).standard_normal((limit, len(channels)))

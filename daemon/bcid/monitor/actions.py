@@ -1,6 +1,6 @@
 """All that a page may ask for. Each action names the session that the page was showing."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
@@ -11,16 +11,19 @@ from bcid.protocol.names import Mode, check_profile_name
 class Action(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    type: str
     session: Name
+
+    def command_fields(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"type", "session", "kind", "id"})
 
 
 class OnItem(Action):
     kind: Literal["trial", "selection"]
     id: Name
 
-    @property
-    def target(self) -> dict[str, str]:
-        return {f"{self.kind}_id": self.id, "session": self.session}
+    def command_fields(self) -> dict[str, Any]:
+        return {**super().command_fields(), f"{self.kind}_id": self.id, "session": self.session}
 
 
 class Label(OnItem):
@@ -50,6 +53,9 @@ class StartSession(Action):
     type: Literal["session"]
     profile: Annotated[str, AfterValidator(check_profile_name)] | None
     create: bool = False
+
+    def command_fields(self) -> dict[str, Any]:
+        return super().command_fields() if self.profile else {}
 
 
 ACTIONS: TypeAdapter[Action] = TypeAdapter(

@@ -35,7 +35,9 @@ class Diary:
                     self.history = History(event["strategy"])
                 self.status = event
             case "prediction":
-                self._note_prediction(event)
+                self.prediction = {**event, "proba": list(event["proba"].items())}
+                if event.get("selection_id") is None:
+                    self.history.add("trial", event)
             case "label_request":
                 self.history.note_request(event)
             case "trial_rejected":
@@ -50,10 +52,23 @@ class Diary:
                     self._write(event, "calibration", event["state"].replace("_", " "))
                 self.calibration = event
 
-    def _note_prediction(self, event: Message) -> None:
-        self.prediction = {**event, "proba": list(event["proba"].items())}
-        if event.get("selection_id") is None:
-            self.history.add("trial", event)
+    def label_queue(self, requests: list[Message], review: list[Message]) -> list[Message]:
+        """What the operator can label. The newest request, which they remember best, goes first."""
+        asked = {request.get("trial_id") for request in requests}
+        items = [self._item(request, request["reason"]) for request in reversed(requests)]
+        return items + [self._item(trial, "review") for trial in review if trial["trial_id"] not in asked]
+
+    def _item(self, entry: Message, why: str) -> Message:
+        if (name := entry.get("selection_id")) is None:
+            item = {"kind": "trial", "id": entry["trial_id"], "time": entry["onset"], "options": self.status["classes"]}
+        else:
+            item = {
+                "kind": "selection",
+                "id": name,
+                "time": self.selection_times.get(name),
+                "options": entry["options"],
+            }
+        return {**item, "why": why, "proba": list(entry["proba"].items())}
 
     def _note_selection(self, event: Message) -> None:
         proba, choice = list(event["proba"].items()), event["choice"]

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -12,21 +11,19 @@ from bcid.client import Client
 from bcid.monitor import actions
 from bcid.monitor.board import Board
 from bcid.monitor.diary import Diary, Message
-from bcid.monitor.head_map import positions
-from bcid.monitor.worklist import worklist
+from bcid.preprocessing.electrodes import positions
 from bcid.protocol import SILENCE_SECONDS
 
 TICK = 0.2
 SIGNAL_EVERY, LONGEST_SIGNAL = 0.25, 2.0
 QUEUE_EVERY = 2.0
 """Another client's skip and a request's expiry raise no event."""
-PATIENCE = 3.0
+TIMEOUT = 3.0
 
 
 class Link:
-    def __init__(self, connect: Callable[..., Client], address: str, board: Board) -> None:
-        """`connect` takes a `Client`'s options. `address` is only shown."""
-        self._connect, self._address, self._board = connect, address, board
+    def __init__(self, client_options: dict[str, Any], board: Board) -> None:
+        self._options, self._board = client_options, board
         self._client: Client | None = None
         self._diary: Diary | None = None
         self._items: list[Message] = []
@@ -39,8 +36,8 @@ class Link:
     async def run(self) -> None:
         while self._client is None:
             with suppress(TimeoutError):
-                self._client = await asyncio.to_thread(self._connect, clock=time.time, timeout=PATIENCE / 2)
-        self._client.timeout = PATIENCE
+                self._client = await asyncio.to_thread(Client, **self._options, clock=time.time, timeout=TIMEOUT / 2)
+        self._client.timeout = TIMEOUT
         with self._client:
             async with asyncio.TaskGroup() as tasks:
                 for work in (self._listen(self._client), self._follow_signal(), self._follow_queue()):
@@ -59,25 +56,11 @@ class Link:
                 self._queue_is_stale.set()
 
     async def _perform(self, action: actions.Action) -> Message:
-        match action:
-            case actions.Label():
-                return await self._answer(action, "label", label=action.label)
-            case actions.Skip():
-                return await self._answer(action, "skip")
-            case actions.Undo():
-                return await self._ask("undo", skip_only=action.skip_only, **action.target)
-            case actions.SetMode():
-                return await self._ask("mode", mode=action.mode)
-            case actions.StartSession() if action.profile is None:
-                return await self._ask("session")
-            case actions.StartSession():
-                _check_profile(action, [each["name"] for each in (await self._ask("profiles"))["profiles"]])
-                return await self._ask("session", profile=action.profile, create=action.create)
-        return await self._ask("profiles")
-
-    async def _answer(self, action: actions.OnItem, kind: str, **fields: Any) -> Message:
-        reply = await self._ask(kind, **action.target, **fields)
-        self._post_queue([item for item in self._items if (item["kind"], item["id"]) != (action.kind, action.id)])
+        if isinstance(action, actions.StartSession) and action.profile is not None:
+            _check_profile(action, [each["name"] for each in (await self._ask("profiles"))["profiles"]])
+        reply = await self._ask(action.type, **action.command_fields())
+        if isinstance(action, actions.Label | actions.Skip):
+            self._post_queue([item for item in self._items if (item["kind"], item["id"]) != (action.kind, action.id)])
         return reply
 
     @property
@@ -131,7 +114,7 @@ class Link:
                     # With some overlap, which the page drops, as chunks do not come evenly.
                     reply = await self._ask("signal", seconds=min(started - last + 0.5, LONGEST_SIGNAL))
                     last = started
-                    names = tuple(reply["channels"])
+                    names = reply["channels"]
                     health = [reply["health"].get(name) for name in names]
                     places = await asyncio.to_thread(positions, names)
                     self._board.post("signal", {**reply, "health": health, "positions": places})
@@ -156,7 +139,7 @@ class Link:
             review = (await self._ask("review"))["trials"]
         # Neither reply names its session, and the next one may use the same ids.
         if (await self._ask("status"))["session"] == diary.session and diary is self._diary:
-            self._post_queue(worklist(requests, review, diary))
+            self._post_queue(diary.label_queue(requests, review))
 
     def _post_queue(self, items: list[Message]) -> None:
         assert self._diary
@@ -165,7 +148,7 @@ class Link:
 
     def _post_link(self) -> None:
         state = "live" if self._is_live else "gone" if self._diary else "waiting"
-        self._board.post("link", {"state": state, "address": self._address})
+        self._board.post("link", {"state": state, "address": self._options["commands"]})
 
 
 def _check_profile(action: actions.StartSession, names: list[str]) -> None:

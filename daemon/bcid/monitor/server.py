@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
@@ -15,7 +16,6 @@ from plotly.offline import get_plotlyjs
 from pydantic import ValidationError
 
 from bcid.client import BcidError as Refused
-from bcid.client import Client
 from bcid.errors import BcidError
 from bcid.monitor.actions import ACTIONS
 from bcid.monitor.board import Board
@@ -83,14 +83,8 @@ def make_app(board: Board, link: Link, token: str) -> web.Application:
 
     app = web.Application(middlewares=[only_this_page])
     app.on_response_prepare.append(add_headers)
-    app.add_routes(
-        [
-            web.get("/", page),
-            web.get("/plotly.js", library),
-            web.get("/socket", converse),
-            web.static("/static", STATIC),
-        ]
-    )
+    app.add_routes([web.get("/", page), web.get("/plotly.js", library), web.get("/socket", converse)])
+    app.router.add_static("/static", STATIC)
     return app
 
 
@@ -108,16 +102,14 @@ async def _perform(link: Link, text: str) -> Message:
         return {"error": "the daemon did not answer, so this may or may not have been done"}
 
 
-async def serve(
-    connect: Callable[..., Client], address: str, port: int, token: str, say: Callable[[str], None]
-) -> None:
+async def serve(client_options: dict[str, Any], port: int, token: str, say: Callable[[str], None]) -> None:
     """Runs until cancelled. With a `token`, only a page whose address holds it hears or does anything."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise BcidError(f"cannot serve on port {port}: {error.strerror}. Choose another with --port") from None
     board = Board()
-    link = Link(connect, address, board)
+    link = Link(client_options, board)
     runner = web.AppRunner(make_app(board, link, token), shutdown_timeout=0.1)
     await runner.setup()
     try:

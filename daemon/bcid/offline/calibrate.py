@@ -1,14 +1,13 @@
 """`bcid calibrate`: labelled recordings teach a stored profile, each trial once."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
 
 from bcid.engine.pipeline import Pipeline
 from bcid.errors import ConfigError
-from bcid.offline.coverage import refuse_mistyped
-from bcid.offline.passes import resolves
+from bcid.offline.coverage import describe_absences, refuse_mistyped
+from bcid.offline.passes import play_and_label
 from bcid.offline.provenance import Sources
 from bcid.offline.repeats import Repeat, find_repeats, index_files
 from bcid.offline.runner import quiet_runner
@@ -20,28 +19,8 @@ from bcid.storage.store import Store
 from bcid.worker.recovery import recover
 
 
-@dataclass(frozen=True)
-class PassedOver:
-    """A recording's labelled trials that had been learned already."""
-
-    path: Path
-    n_repeated: int
-    n_labelled: int
-    n_disputed: int
-    """They were learned with another class, which stands."""
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    store: str
-    n_added: int
-    n_labels: int
-    rejections: Counter[str]
-    passed_over: list[PassedOver]
-
-
-def calibrate(pipeline: Pipeline, script: Script) -> Calibrated:
-    """All or nothing: the profile is taught in memory, and then written in one transaction."""
+def calibrate(pipeline: Pipeline, script: Script) -> list[str]:
+    """Gives lines on what was done. All or nothing: the profile is taught in memory, and written in one transaction."""
     config, name = pipeline.config, pipeline.config.profile
     if name is None:
         raise ConfigError("profile: required, as calibrate teaches it; set it in the file or with --set profile=NAME")
@@ -58,27 +37,26 @@ def calibrate(pipeline: Pipeline, script: Script) -> Calibrated:
         if n_added := store.n_labels() - before:
             with explained(stored.location):
                 store.connection.backup(stored.connection)
-        return Calibrated(stored.location, n_added, store.n_labels(), rejections, _passed_over(script, repeats))
+        total = f"Added {n_added} labels; {stored.location} now has {store.n_labels()}."
+    rejected = [f"Rejected {count} trials: {reason}." for reason, count in rejections.items()]
+    return [*_describe_repeats(script, repeats), *describe_absences(script, config), *rejected, total]
 
 
 def _teach(pipeline: Pipeline, store: Store, name: str, script: Script) -> Counter[str]:
-    rejections: Counter[str] = Counter()
     runner = quiet_runner(pipeline, store, name, lasting=True)
-    for event in runner.play(script.only(sorted({trial.file for trial in script.trials if trial.label}))):
-        if isinstance(event, TrialRejected):
-            rejections[event.reason] += 1
-        elif answer := script.answers.get(resolves(event)):
-            runner.command(answer)
+    played = play_and_label(runner, script.only(sorted({trial.file for trial in script.trials if trial.label})))
+    rejections = Counter(event.reason for event, _ in played if isinstance(event, TrialRejected))
     with store.transaction():
         store.update_session(runner.profile.session_key, ended=True)
     return rejections
 
 
-def _passed_over(script: Script, repeats: dict[str, Repeat]) -> list[PassedOver]:
-    found = []
+def _describe_repeats(script: Script, repeats: dict[str, Repeat]) -> Iterator[str]:
     for file, path in enumerate(script.paths):
         labelled = [trial for trial in script.trials if trial.file == file and trial.label]
         disputes = [repeats[trial.trial_id].label != trial.label for trial in labelled if trial.trial_id in repeats]
         if disputes:
-            found.append(PassedOver(path, len(disputes), len(labelled), sum(disputes)))
-    return found
+            part = f"{len(disputes)} of the {len(labelled)} labels in " if len(disputes) < len(labelled) else ""
+            yield f"Passed over {part}{path}: the profile has learned {'them' if part else 'it'} already."
+        if any(disputes):
+            yield f"The profile has another class for {sum(disputes)} of those trials, and keeps its own."

@@ -24,10 +24,9 @@ def absent_classes(script: Script, config: Config) -> list[str]:
     return [name for name in config.classes if name not in found]
 
 
-def describe_absences(script: Script, config: Config) -> str | None:
-    absent = absent_classes(script, config)
-    listed = " or of ".join(f"{name!r} (marker {', '.join(map(repr, config.classes[name]))})" for name in absent)
-    return f"there is no trial of the class {listed}. {list_markers(script)}" if absent else None
+def describe_absences(script: Script, config: Config) -> list[str]:
+    """One line, or none."""
+    return [f"In these recordings {_absences(script, config)}."] if absent_classes(script, config) else []
 
 
 def require_every_class(script: Script, config: Config) -> None:
@@ -65,8 +64,15 @@ def _accompanies_trials(script: Script, text: str) -> bool:
     return True
 
 
+def _absences(script: Script, config: Config) -> str:
+    listed = (
+        f"{name!r} (marker {', '.join(map(repr, config.classes[name]))})" for name in absent_classes(script, config)
+    )
+    return f"there is no trial of the class {' or of '.join(listed)}. {list_markers(script)}"
+
+
 def _refusal(script: Script, config: Config) -> AbsentClass:
     return AbsentClass(
-        f"{', '.join(map(str, script.paths))}: {describe_absences(script, config)}."
+        f"{', '.join(map(str, script.paths))}: {_absences(script, config)}."
         " Correct [classes], or add a recording that has this class"
     )

@@ -7,10 +7,10 @@ import mne
 import numpy as np
 
 from bcid.engine.pipeline import Pipeline
-from bcid.offline.passes import resolves
+from bcid.offline.passes import play_and_label
 from bcid.offline.runner import quiet_runner
 from bcid.offline.script import Script
-from bcid.preprocessing.electrodes import montage, placed
+from bcid.preprocessing.electrodes import make_info
 from bcid.protocol.commands import SetMode
 from bcid.storage.store import Store
 from bcid.worker.rebuild import stored_windows
@@ -29,20 +29,17 @@ def epochs_of_store(store: Store, pipeline: Pipeline) -> mne.EpochsArray | None:
                 codes.append(pipeline.classes.index(trial["label"]) + 1)
     if not windows:
         return None
-    info = mne.create_info(list(path.channels), path.rate, "eeg")
-    if placed(path.channels):
-        info.set_montage(montage(), on_missing="ignore", verbose="error")
     events = np.column_stack([np.arange(len(codes)) * path.n_samples, np.zeros(len(codes), int), codes])
     event_id = {pipeline.classes[code - 1]: code for code in sorted(set(codes))}
-    return mne.EpochsArray(np.array(windows), info, events, start, event_id, verbose="error")
+    return mne.EpochsArray(
+        np.array(windows), make_info(path.channels, path.rate), events, start, event_id, verbose="error"
+    )
 
 
 def epochs_of_recordings(pipeline: Pipeline, script: Script) -> mne.EpochsArray | None:
     with closing(quiet_runner(pipeline, lasting=True)) as runner:
         runner.command(SetMode(mode="frozen"))  # The labels are only to be stored.
-        for event in runner.play(script):
-            if answer := script.answers.get(resolves(event)):
-                runner.command(answer)
+        list(play_and_label(runner, script))
         return epochs_of_store(runner.profile.store, pipeline)
 
 

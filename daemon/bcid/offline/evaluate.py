@@ -1,25 +1,26 @@
 """`bcid evaluate`: passes at several budgets, each beside two controls on the same head."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
-
-import numpy as np
+from functools import partial
 
 from bcid.arrays import Floats, Ints
 from bcid.engine.pipeline import Pipeline
 from bcid.errors import InputError
-from bcid.offline.checks import require_unseen
 from bcid.offline.coverage import require_every_class
 from bcid.offline.passes import Budget, Choice, Chooser, Outcome, Pass, held_out, run_pass
-from bcid.offline.scoring import covers, tabulate
+from bcid.offline.prior import is_in_prior
+from bcid.offline.provenance import refuse_own_prior
+from bcid.offline.repeats import index_files, refuse_repeats
+from bcid.offline.scoring import tabulate
 from bcid.offline.script import Script
 
 CONTROLS: tuple[Chooser, ...] = ("random", "first")
 CHOOSER_NAMES: dict[Chooser, str] = {"gate": "gate", "random": "random", "first": "first N"}
-STRETCHES = 6
+OLD_PRIOR = (
+    "The prior does not tell which recordings it was made from. If this person's are among them, the scores are too"
+    " high. Make it again with `bcid prior`."
+)
 
 
 @dataclass(frozen=True)
@@ -45,32 +46,17 @@ class Evaluation:
         names = {outcome.trial.selection_id for outcome in self.scored_outcomes(one)}
         return [choice for choice in one.choices if choice.selection_id in names and choice.meant is not None]
 
-    def write_selections(self, path: Path) -> None:
+    def selection_rows(self) -> Iterator[dict[str, object]]:
         keys = ("file", "onset", "choice", "probability", "n_flashes", "queried")
-        with path.open("w", encoding="utf-8") as file:
-            for one in (group["gate"] for group in self.passes):
-                for choice in one.choices:
-                    print(json.dumps({"labels": one.budget, **{key: getattr(choice, key) for key in keys}}), file=file)
+        for one in (group["gate"] for group in self.passes):
+            yield from ({"labels": one.budget, **{key: getattr(each, key) for key in keys}} for each in one.choices)
 
-    def write_trials(self, path: Path) -> None:
-        with path.open("w", encoding="utf-8") as file:
-            for one in (group["gate"] for group in self.passes):
-                for outcome in one.outcomes:
-                    trial = outcome.trial
-                    row = {"labels": one.budget, "file": trial.file, "onset": trial.onset, "proba": outcome.proba}
-                    reason = {"reason": outcome.rejection.reason} if outcome.rejection else {}
-                    print(json.dumps({**row, "queried": outcome.queried, "class": trial.label, **reason}), file=file)
-
-
-def stretches(labels: Sequence[str | None], classes: Sequence[str]) -> list[tuple[int, int]]:
-    """Runs of trials that are long enough to be scored, for a curve against time. Each has every class if it can."""
-    n, y = len(labels), np.array([-1 if label is None else classes.index(label) for label in labels])
-    for count in range(min(STRETCHES, n // 10), 1, -1):
-        runs = list(pairwise(index * n // count for index in range(count + 1)))
-        known = [part[part >= 0] for part in (y[first:stop] for first, stop in runs)]
-        if all(covers(part, len(classes)) for part in known if len(part)):
-            return runs
-    return [(0, n)]
+    def trial_rows(self) -> Iterator[dict[str, object]]:
+        for one in (group["gate"] for group in self.passes):
+            for outcome in one.outcomes:
+                trial, reason = outcome.trial, {"reason": outcome.rejection.reason} if outcome.rejection else {}
+                row = {"labels": one.budget, "file": trial.file, "onset": trial.onset, "proba": outcome.proba}
+                yield {**row, "queried": outcome.queried, "class": trial.label, **reason}
 
 
 def evaluate(
@@ -85,15 +71,11 @@ def evaluate(
     require_every_class(script, pipeline.config)
     if holdout and not held_out(script, holdout):
         raise InputError(f"--holdout {holdout:g} holds out none of these trials; give a larger share")
-    doubt = require_unseen(pipeline, script)
+    doubt = _require_unseen(pipeline, script)
     controlled = [budget for budget in budgets if controls and budget not in ("all", 0)]
     n_passes = len(budgets) + len(CONTROLS) * len(controlled)
-
-    def run(budget: Budget, chooser: Chooser) -> Pass:
-        return run_pass(
-            pipeline, script, holdout, budget, chooser, lambda: advance(1 / (n_passes * len(script.trials)))
-        )
-
+    share = 1 / (n_passes * len(script.trials))
+    run = partial(run_pass, pipeline, script, holdout, on_trial=lambda: advance(share))
     passes = []
     for budget in budgets:
         group: dict[Chooser, Pass] = {"gate": run(budget, "gate")}
@@ -101,3 +83,17 @@ def evaluate(
             group |= {chooser: run(n_labels, chooser) for chooser in CONTROLS}
         passes.append(group)
     return Evaluation(pipeline.classes, script, holdout, passes, doubt)
+
+
+def _require_unseen(pipeline: Pipeline, script: Script) -> str | None:
+    """Refuses a trial that comes twice, and a prior made from this person. Says what could not be checked."""
+    files = index_files(script, pipeline.config)
+    refuse_repeats(script, files, pipeline.config)
+    if refuse_own_prior(script, files, pipeline.config):
+        return None
+    if is_in_prior(pipeline, script):
+        raise InputError(
+            f"{', '.join(map(str, script.paths))}: the prior (model.prior) was made from this person's recordings."
+            " Make a prior without their folder"
+        )
+    return OLD_PRIOR

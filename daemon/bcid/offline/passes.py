@@ -1,7 +1,7 @@
-"""One pass over a person's recordings, with a budget of labels and a way of spending it."""
+"""Plays recordings through the engine and answers their labels: all of them, or one pass's budget."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -49,13 +49,32 @@ class Choice:
 @dataclass
 class Pass:
     budget: Budget
-    chooser: Chooser
     outcomes: list[Outcome]
     choices: list[Choice]
-    n_labels: int = 0
+    n_labels: int
 
-    def rejections(self) -> Counter[str]:
-        return Counter(outcome.rejection.reason for outcome in self.outcomes if outcome.rejection)
+
+def rejections(outcomes: list[Outcome]) -> Counter[str]:
+    return Counter(outcome.rejection.reason for outcome in outcomes if outcome.rejection)
+
+
+def _resolved_id(event: Event) -> str | None:
+    """The trial or selection that can be labelled after this event."""
+    if isinstance(event, SelectionEnded):
+        return event.selection_id
+    return event.trial_id if isinstance(event, Prediction) else None
+
+
+def play_and_label(
+    runner: OfflineRunner,
+    script: Script,
+    pick: Callable[[Event], str | None] = _resolved_id,
+    skipped: Container[str | None] = (),
+) -> Iterator[tuple[Event, str | None]]:
+    """Each event, and the trial or selection that was labelled upon it. `pick` names the one to label, if any."""
+    for event in runner.play(script, skipped):
+        name = pick(event) or ""
+        yield event, name if name in script.answers and runner.command(script.answers[name])["ok"] else None
 
 
 def held_out(script: Script, holdout: float) -> list[Trial]:
@@ -83,40 +102,41 @@ def run_pass(
     if chooser == "random":
         allowed = np.random.default_rng(limit).permutation(allowed)[:limit].tolist()
     plan = None if budget == "gate" else Plan(limit if by_gate else 0, len(allowed))
-    choices = _open_choices(script)
-    result = Pass(budget, chooser, [Outcome(trial) for trial in script.trials], list(choices.values()))
-    outcomes, may_answer = {outcome.trial.trial_id: outcome for outcome in result.outcomes}, set(allowed)
-    answered: set[str] = set()
+    outcomes, choices = {trial.trial_id: Outcome(trial) for trial in script.trials}, _open_choices(script)
+    may_answer, answered = set(allowed), set[str]()
     # Live, a selection's flashes stop at its decision, unless it is being labelled.
     decided: set[str] = set()
-    with closing(
-        OfflineRunner(pipeline if budget == "gate" else replace(pipeline, stopping_rule=None), plan=plan)
-    ) as runner:
-        for event in runner.play(script, skipped=decided):
-            if isinstance(event, Prediction) and event.trial_id in outcomes:
-                outcomes[event.trial_id].proba, outcomes[event.trial_id].n_labels = event.proba, len(answered)
-            elif isinstance(event, TrialRejected) and event.trial_id in outcomes:
-                outcomes[event.trial_id].rejection = event
-            elif isinstance(event, SelectionEnded):
+
+    def pick(event: Event) -> str | None:
+        asked = event.trial_id or event.selection_id if isinstance(event, LabelRequest) else None
+        name = asked if by_gate else _resolved_id(event)
+        return name if name in may_answer and len(answered) < limit else None
+
+    pipeline = pipeline if budget == "gate" else replace(pipeline, stopping_rule=None)
+    with closing(OfflineRunner(pipeline, plan=plan)) as runner:
+        for event, labelled in play_and_label(runner, script, pick, decided):
+            if isinstance(event, SelectionEnded):
                 choice = choices[event.selection_id]
                 choice.choice, choice.has_ended = event.choice, True
                 choice.probability = None if event.choice is None else event.proba[event.choice]
                 decided.add(event.selection_id)
-            if isinstance(event, Prediction | TrialRejected) and event.trial_id in outcomes:
+            elif isinstance(event, Prediction | TrialRejected) and (outcome := outcomes.get(event.trial_id)):
                 on_trial()
-                if (own := choices.get(outcomes[event.trial_id].trial.selection_id or "")) and not own.has_ended:
+                if isinstance(event, Prediction):
+                    outcome.proba, outcome.n_labels = event.proba, len(answered)
+                else:
+                    outcome.rejection = event
+                if (own := choices.get(outcome.trial.selection_id or "")) and not own.has_ended:
                     own.n_flashes += 1
-            name = asks_about(event) if by_gate else resolves(event)
-            if name in may_answer and len(answered) < limit and runner.command(script.answers[name])["ok"]:
-                answered.add(name)
-                decided.discard(name)
-    for outcome in result.outcomes:
+            if labelled:
+                answered.add(labelled)
+                decided.discard(labelled)
+    for outcome in outcomes.values():
         trial = outcome.trial
         outcome.queried = outcome.proba is not None and not answered.isdisjoint((trial.trial_id, trial.selection_id))
-    for choice in result.choices:
+    for choice in choices.values():
         choice.queried = choice.selection_id in answered
-    result.n_labels = len(answered)
-    return result
+    return Pass(budget, list(outcomes.values()), list(choices.values()), len(answered))
 
 
 def _open_choices(script: Script) -> dict[str, Choice]:
@@ -128,14 +148,3 @@ def _open_choices(script: Script) -> dict[str, Choice]:
                 meant = script.answers[name].label if name in script.answers else None
                 choices.setdefault(name, Choice(name, file, cue.time, meant))
     return choices
-
-
-def asks_about(event: Event) -> str:
-    return event.trial_id or event.selection_id or "" if isinstance(event, LabelRequest) else ""
-
-
-def resolves(event: Event) -> str:
-    """The trial or selection that can be labelled after this event."""
-    if isinstance(event, SelectionEnded):
-        return event.selection_id
-    return event.trial_id if isinstance(event, Prediction) else ""

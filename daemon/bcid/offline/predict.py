@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline
 from bcid.offline.borrowing import borrow_profile
+from bcid.offline.coverage import describe_absences
 from bcid.offline.provenance import Sources
 from bcid.offline.repeats import find_overlaps, find_repeats, index_files
 from bcid.offline.runner import OfflineRunner, quiet_runner
@@ -19,19 +19,23 @@ from bcid.protocol.events import Prediction, TrialRejected
 from bcid.storage.store import Store
 
 
-def predict(pipeline: Pipeline, script: Script, out: Path) -> tuple[str, int, Counter[str]]:
-    """Writes a row a trial. Gives the store that was read, the number of rows, and how many were seen where."""
+def predict(pipeline: Pipeline, script: Script, out: Path) -> list[str]:
+    """Writes a row a trial. Gives lines on what was done."""
     name, store = borrow_profile(pipeline, with_signal=True)
     with closing(store):
         results = list(_predictions(quiet_runner(pipeline, store, name), script))
         seen = _seen(pipeline.config, script, [trial for trial, _ in results], store)
-    probabilities = (f"p_{name}" for name in pipeline.classes)
-    table: list[list[Any]] = [["file", "onset", "class", "label", *probabilities, "entropy", "rejected", "seen"]]
-    for trial, cells in results:
-        table.append([str(script.paths[trial.file]), trial.onset, trial.label, *cells, seen.get(trial.trial_id)])
     with out.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([[_as_text(cell) for cell in row] for row in table])
-    return store.location, len(results), Counter(seen.values())
+        table, probabilities = csv.writer(file), (f"p_{name}" for name in pipeline.classes)
+        table.writerow(["file", "onset", "class", "label", *probabilities, "entropy", "rejected", "seen"])
+        for trial, cells in results:
+            row = [str(script.paths[trial.file]), trial.onset, trial.label, *cells, seen.get(trial.trial_id)]
+            table.writerow(map(_as_text, row))
+    lines = [f"Wrote {len(results)} trials to {out}, by the model in {store.location}."]
+    for where, count in Counter(seen.values()).items():
+        why = "repeat earlier ones" if where == "repeat" else f"have been learned by the {where}"
+        lines.append(f"{count} of them {why}, and are no test of the model. Their column `seen` says {where}.")
+    return lines + (describe_absences(script, pipeline.config) if script.answers else [])
 
 
 def _predictions(runner: OfflineRunner, script: Script) -> Iterator[tuple[Trial, list[object]]]:

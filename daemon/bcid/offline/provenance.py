@@ -105,3 +105,11 @@ def _place(path: Path) -> int:
     except OSError:
         return 0  # Somebody else's file, which no prior of this user's can come from.
     return int.from_bytes(digest.digest()[:8])
+
+
+def refuse_own_prior(script: Script, files: list[Indexed], config: Config) -> bool:
+    """False if the prior does not tell its sources."""
+    if sources := Sources.of_prior(config):
+        sources.refuse_signal(script, files)
+        sources.refuse_folders(script)
+    return sources is not None

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from sklearn import metrics
 
 from bcid.arrays import Floats, Ints
 from bcid.offline.passes import Outcome
 
 CLASSES_PER_ABSENCE = 10
+MAX_STRETCHES = 6
 
 
 @dataclass(frozen=True)
 class Score:
-    """The mean over classes of the mean of one value a trial, which is what makes its error easy to state."""
+    """Equal to scikit-learn's score, but kept as one value a trial, which gives errors and paired differences."""
 
     values: Floats
     y: Ints
@@ -26,7 +29,7 @@ class Score:
 
     @property
     def error(self) -> float:
-        """The standard error; for AUC, DeLong's."""
+        """The standard error; for AUC, that of DeLong, DeLong and Clarke-Pearson (1988)."""
         groups = self._groups()
         variance = sum(group.var(ddof=1) / len(group) if len(group) > 1 else 0.25 for group in groups)
         return float(self.leverage * np.sqrt(variance) / len(groups))
@@ -80,8 +83,19 @@ def describe_gaps(y: Ints, classes: Sequence[str]) -> str | None:
 
 
 def accuracy(proba: Floats, y: Ints) -> float:
-    return float(np.mean(proba.argmax(1) == y))
+    return float(metrics.accuracy_score(y, proba.argmax(1)))
 
 
 def log_loss(proba: Floats, y: Ints) -> float:
-    return float(-np.log(np.maximum(proba[np.arange(len(y)), y], 1e-15)).mean())
+    return float(metrics.log_loss(y, proba, labels=range(proba.shape[1])))
+
+
+def learning_curve(outcomes: Sequence[Outcome], classes: Sequence[str]) -> list[tuple[int, int, Score | None]]:
+    """(first, stop, score) for equal stretches of the trials: as many as leave every class in each."""
+    n = len(outcomes)
+    for count in range(max(1, min(MAX_STRETCHES, n // 10)), 0, -1):
+        edges = pairwise(index * n // count for index in range(count + 1))
+        tables = {(first, stop): tabulate(outcomes[first:stop], classes) for first, stop in edges}
+        if all(covers(y, len(classes)) for _, y in tables.values() if len(y)):
+            break
+    return [(first, stop, score(*table)) for (first, stop), table in tables.items()]

@@ -34,19 +34,33 @@ class Finding:
     fit: bool = True
 
 
-@dataclass(frozen=True)
 class Survey:
-    channels: dict[str, ChannelHealth]
-    """Each electrode's usual state, and its median amplitudes."""
-    rate: float
-    measured_rate: float
-    unit_correction: float
-    mains: int | None
-    hum_share: float
-    n_windows: int
-    rejections: list[Rejection]
-    clock_problem: str | None
-    trigger_idle: int
+    def __init__(self, recording: Recording, path: SignalPath) -> None:
+        """`path` is a fresh one for this recording, with windows of `WINDOW_SECONDS`."""
+        step, stamps = round(path.rate), recording.stamps[: round(MAX_SECONDS * path.rate)]
+        if len(stamps) < (LASTING_BLOCKS + 1) * step:
+            raise InputError(
+                f"only {len(stamps)} samples at {path.rate:g} Hz, which are too few to judge the signal by"
+            )
+        looks, shares, outcomes, start = [], [], [], 0.5
+        for first in range(0, len(stamps) - step + 1, step):
+            path.push(recording.data[first : first + step], stamps[first : first + step])
+            if first >= LASTING_BLOCKS * step and (look := path.health()):
+                looks.append(look)
+                shares.append(_hum_share(path))
+            while (window := path.cut(start)) is not None:
+                outcomes.append(window if isinstance(window, Rejection) else None)
+                start += WINDOW_SECONDS
+        if not looks:
+            raise InputError("its time stamps are too irregular to judge the signal by; check the amplifier's link")
+        self.channels = {name: _usual([look[name] for look in looks]) for name in path.electrodes}
+        """Each electrode's usual state, and its median amplitudes."""
+        self.mains, self.hum_share = _mains(recording.data[: 60 * step], path.rate), median(shares)
+        self.n_windows, self.rejections = len(outcomes), [each for each in outcomes if each]
+        # A line through all the stamps, as the path's own estimate needs half a minute on a stream with bursts.
+        self.rate, self.measured_rate = path.rate, 1 / np.polyfit(np.arange(len(stamps)), stamps, 1)[0]
+        self.unit_correction, self.clock_problem = path.unit_correction, recording.clock_problem
+        self.trigger_idle = path.trigger.idle if path.trigger else 0
 
     def findings(self) -> list[Finding]:
         return [self._scale(), *self._electrodes(), self._hum(), self._clock(), *self._trigger(), self._windows()]
@@ -101,40 +115,6 @@ class Survey:
         if others := [each for each in self.rejections if each.reason not in CLOCK_REASONS]:
             text += f" {others[-1].detail}"
         return Finding("trials", text, len(self.rejections) <= MAX_REJECTED * self.n_windows)
-
-
-def survey(recording: Recording, path: SignalPath) -> Survey:
-    """`path` is a fresh one for this recording, with windows of `WINDOW_SECONDS`."""
-    step, stamps = round(path.rate), recording.stamps[: round(MAX_SECONDS * path.rate)]
-    if len(stamps) < (LASTING_BLOCKS + 1) * step:
-        raise InputError(f"only {len(stamps)} samples at {path.rate:g} Hz, which are too few to judge the signal by")
-    looks, shares, outcomes, start = [], [], [], 0.5
-    for first in range(0, len(stamps) - step + 1, step):
-        path.push(recording.data[first : first + step], stamps[first : first + step])
-        if first >= LASTING_BLOCKS * step and (look := path.health()):
-            looks.append(look)
-            shares.append(_hum_share(path))
-        while (window := path.cut(start)) is not None:
-            outcomes.append(window if isinstance(window, Rejection) else None)
-            start += WINDOW_SECONDS
-    if not looks:
-        raise InputError("its time stamps are too irregular to judge the signal by; check the amplifier's link")
-    channels = {name: _usual([look[name] for look in looks]) for name in path.electrodes}
-    mains, rejections = _mains(recording.data[: 60 * step], path.rate), [each for each in outcomes if each]
-    # A line through all the stamps, as the path's own estimate needs half a minute on a stream that comes in bursts.
-    measured = 1 / np.polyfit(np.arange(len(stamps)), stamps, 1)[0]
-    return Survey(
-        channels,
-        path.rate,
-        measured,
-        path.unit_correction,
-        mains,
-        median(shares),
-        len(outcomes),
-        rejections,
-        recording.clock_problem,
-        path.trigger.idle if path.trigger else 0,
-    )
 
 
 def _usual(looks: list[ChannelHealth]) -> ChannelHealth:

@@ -16,7 +16,7 @@ from bcid.io.logs import configure_logging
 from bcid.io.pipelines import load_pipeline
 from bcid.offline.coverage import AbsentClass
 from bcid.offline.evaluate import evaluate
-from bcid.offline.passes import Budget
+from bcid.offline.passes import Budget, rejections
 from bcid.offline.scoring import Score, describe_gaps, log_loss, score
 from bcid.offline.script import read_script
 
@@ -51,15 +51,15 @@ class Sweep:
         return self.ranking[0].score - other.score
 
     def is_within_noise(self, other: Tried) -> bool:
-        """Tukey's test on the paired difference, which allows for the best having been picked from many."""
+        """Tukey's range test on the paired difference, which allows for the best having been picked from many."""
         lead = self.lead_over(other)
-        freedom = max(1, len(lead.y) - len(np.unique(lead.y)))
-        return lead.value <= _errors_needed(len(self.ranking), freedom) * lead.error
+        dof = max(1, len(lead.y) - len(np.unique(lead.y)))
+        return lead.value <= _errors_needed(len(self.ranking), dof) * lead.error
 
 
 @cache
-def _errors_needed(n_variants: int, freedom: int) -> float:
-    return float(studentized_range.ppf(CONFIDENCE, n_variants, freedom)) / math.sqrt(2)
+def _errors_needed(n_variants: int, dof: int) -> float:
+    return float(studentized_range.ppf(CONFIDENCE, n_variants, dof)) / math.sqrt(2)
 
 
 def sweep(
@@ -109,6 +109,6 @@ def _attempt(
         Score(np.mean([each.values for each in scores], axis=0), scores[0].y, scores[0].leverage),
         float(np.mean([log_loss(*table) for table in tables])),
         float(np.mean([one.n_labels for one in passes])),
-        passes[0].rejections().total(),
+        rejections(passes[0].outcomes).total(),
         tuple(filter(None, (gaps, evaluation.doubt))),
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import ConfigError
-from bcid.preprocessing.electrodes import find, montage, placed
+from bcid.preprocessing.electrodes import find, make_info, placed
 from bcid.preprocessing.settings import PreprocessingSettings
 
 HEAD_CENTRE, HEAD_RADIUS = (0.0, 0.0, 0.04), 0.095
@@ -70,7 +70,7 @@ class SpatialFilter:
         if cleaning.projectors:
             names = list(dict.fromkeys(name for item in cleaning.projectors for name in item["data"]["col_names"]))
             rows = _indices(names, self._electrodes, "preprocessing.projectors")
-            raw = _recording(names, matrix[rows])
+            raw = _raw_array(names, matrix[rows])
             raw.add_proj([item.copy() for item in cleaning.projectors], verbose="error")
             matrix[rows] = raw.apply_proj(verbose="error").get_data()
         if ica := cleaning.ica:
@@ -78,7 +78,7 @@ class SpatialFilter:
                 matrix -= self._reference @ matrix
             rows = _indices(ica.ch_names, self._electrodes, "preprocessing.ica")
             # ICA also restores the mean of the data that it was fitted to. A column of zeros finds that part.
-            raw = _recording(ica.ch_names, np.pad(matrix[rows], ((0, 0), (0, 1))))
+            raw = _raw_array(ica.ch_names, np.pad(matrix[rows], ((0, 0), (0, 1))))
             cleaned = ica.apply(raw, verbose="error").get_data()
             matrix[rows] = cleaned[:, :-1] - cleaned[:, -1:]
         return matrix
@@ -91,8 +91,7 @@ def interpolation(electrodes: tuple[str, ...], bad: tuple[int, ...]) -> Floats:
     weights = np.tile(good / good.sum(), (len(electrodes), 1))
     known = placed(electrodes)
     if good[known].sum() >= MIN_PLACED and not good[known].all():
-        raw = _recording([electrodes[index] for index in known], np.diag(good * 1.0)[known])
-        raw.set_montage(montage(), match_case=False, verbose="error")
+        raw = _raw_array([electrodes[index] for index in known], np.diag(good * 1.0)[known])
         raw.info["bads"] = [electrodes[index] for index in known if not good[index]]
         weights[known] = raw.interpolate_bads(origin=HEAD_CENTRE, verbose="error").get_data()
     return weights[list(bad)]
@@ -109,16 +108,15 @@ def _laplacian(electrodes: tuple[str, ...]) -> Floats:
         )
     if len(electrodes) < MIN_PLACED:
         raise ConfigError(f"preprocessing.reference: the Laplacian needs at least {MIN_PLACED} electrodes")
-    raw = _recording(electrodes, np.eye(len(electrodes)))
-    raw.set_montage(montage(), match_case=False, verbose="error")
+    raw = _raw_array(electrodes, np.eye(len(electrodes)))
     density = compute_current_source_density(raw, sphere=(*HEAD_CENTRE, HEAD_RADIUS), verbose="error")
     return density.get_data() * LAPLACIAN_AREA
 
 
-def _recording(names: Sequence[str], data: np.ndarray) -> Any:
+def _raw_array(names: Sequence[str], data: np.ndarray) -> Any:
     import mne
 
-    return mne.io.RawArray(data, mne.create_info(list(names), 100.0, "eeg"), verbose="error")
+    return mne.io.RawArray(data, make_info(names, 100.0), verbose="error")
 
 
 def _indices(names: Sequence[str], electrodes: tuple[str, ...], key: str) -> list[int]:

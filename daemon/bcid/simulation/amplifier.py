@@ -133,16 +133,22 @@ class Amplifier:
     def _play(self) -> None:
         source, rng = self._source, np.random.default_rng(0)
         markers = deque(source.markers if isinstance(source, Recording) and self._markers else ())
-        reader = _RecordingReader(source) if isinstance(source, Recording) else _SimulationReader(source)
+        # A recording keeps its own stamps, so that its gaps and jitter are played too.
+        times, position = np.fmax.accumulate(source.stamps) if isinstance(source, Recording) else np.array([np.inf]), 0
         held: deque[tuple[np.ndarray, Floats, Floats]] = deque()
-        while held or markers or not reader.ended:
+        while held or markers or position < len(times):
             if self._stopping.wait(self._chunk_seconds - (local_clock() - self.started_at) % self._chunk_seconds):
                 return
             now = self.now()
             while markers and markers[0][0] <= now:
                 onset, text = markers.popleft()
                 self.mark(text, onset)
-            held.append(self.faults.apply(*reader.until(now), rng))
+            if isinstance(source, Recording):
+                first, position = position, int(times.searchsorted(now, side="right"))
+                held.append(self.faults.apply(source.data[first:position], source.stamps[first:position], rng))
+            else:
+                indices = np.arange(round(source.time * source.rate), int(now * source.rate) + 1)
+                held.append(self.faults.apply(source.read(len(indices)), indices / source.rate, rng))
             while held:
                 data, stamps, sent = held.popleft()
                 due = int(np.maximum.accumulate(sent).searchsorted(now, side="right"))
@@ -154,32 +160,3 @@ class Amplifier:
                     held.appendleft((data[due:], stamps[due:], sent[due:]))
                     break
         self._stopping.wait(LINGER_SECONDS)
-
-
-class _SimulationReader:
-    ended = False
-
-    def __init__(self, source: "SimulatedEeg") -> None:
-        self._source = source
-
-    def until(self, now: float) -> tuple[np.ndarray, Floats]:
-        rate = self._source.rate
-        indices = np.arange(round(self._source.time * rate), int(now * rate) + 1)
-        return self._source.read(len(indices)), indices / rate
-
-
-class _RecordingReader:
-    """Keeps the recording's own stamps, so that its gaps and jitter are played too."""
-
-    def __init__(self, recording: Recording) -> None:
-        self._recording, self._position = recording, 0
-        self._due = np.fmax.accumulate(recording.stamps)
-
-    @property
-    def ended(self) -> bool:
-        return self._position == len(self._due)
-
-    def until(self, now: float) -> tuple[np.ndarray, Floats]:
-        chunk = slice(self._position, int(self._due.searchsorted(now, side="right")))
-        self._position = chunk.stop
-        return self._recording.data[chunk], self._recording.stamps[chunk]

@@ -7,8 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from bcid.client import Client
+from bcid.config.schema import Config
 from bcid.errors import InputError
 from bcid.io.recordings import Recording
+from bcid.offline.coverage import refuse_mistyped
+from bcid.offline.provenance import refuse_own_prior
+from bcid.offline.repeats import find_repeats, index_files
 from bcid.offline.script import Script
 from bcid.preprocessing.channels import SPENT_TRIGGER
 from bcid.protocol.commands import AnnounceTrial, OpenSelection
@@ -79,6 +83,14 @@ def play_as_stimulus_app(
     card.summarize()
     if repeats:
         say(f"{len(repeats)} trials were the same signal as earlier ones, and were not scored.")
+
+
+def check_replay(script: Script, config: Config) -> set[str]:
+    """A replay may lack a class, and may play a recording again. Gives the ids of the trials that then come again."""
+    refuse_mistyped(script, config)
+    files = index_files(script, config)
+    refuse_own_prior(script, files, config)
+    return set(find_repeats(files, config))
 
 
 def _check_alike(paths: Sequence[Path], recordings: Sequence[Recording]) -> None:

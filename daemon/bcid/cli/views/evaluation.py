@@ -5,9 +5,9 @@ from rich.console import Console
 from rich.table import Table
 
 from bcid.cli.views.tables import plain_table
-from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation, stretches
-from bcid.offline.passes import Chooser, Pass
-from bcid.offline.scoring import Score, accuracy, covers, describe_gaps, log_loss, metric_name, score, tabulate
+from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation
+from bcid.offline.passes import Chooser, Pass, rejections
+from bcid.offline.scoring import Score, accuracy, describe_gaps, learning_curve, log_loss, metric_name, score
 
 
 def with_error(result: Score | None) -> str:
@@ -27,7 +27,7 @@ def print_evaluation(console: Console, evaluation: Evaluation) -> None:
     console.print(_against_trials(evaluation, longest))
     _print_selections(console, evaluation, longest["gate"])
     examples = {each.rejection.reason: each.rejection.message for each in first.outcomes if each.rejection}
-    for reason, count in first.rejections().most_common():
+    for reason, count in rejections(first.outcomes).most_common():
         console.print(f"Rejected {count} of {len(first.outcomes)} trials ({reason}): {examples[reason]}")
 
 
@@ -36,20 +36,19 @@ def _against_labels(evaluation: Evaluation) -> Table:
     for group in evaluation.passes:
         scores = [with_error(score(*evaluation.scored(group[key]))) if key in group else "" for key in CHOOSER_NAMES]
         proba, y = evaluation.scored(group["gate"])
-        others = (f"{of(proba, y):.3f}" if covers(y, len(evaluation.classes)) else "-" for of in (accuracy, log_loss))
+        others = (f"{of(proba, y):.3f}" if score(proba, y) else "-" for of in (accuracy, log_loss))
         table.add_row(str(group["gate"].n_labels), *scores, *others)
     return table
 
 
 def _against_trials(evaluation: Evaluation, group: dict[Chooser, Pass]) -> Table:
     table = plain_table("trials", *(CHOOSER_NAMES[key] for key in group))
-    for first, stop in stretches([trial.label for trial in evaluation.script.trials], evaluation.classes):
+    for points in zip(*(learning_curve(one.outcomes, evaluation.classes) for one in group.values()), strict=True):
         cells = []
-        for one in group.values():
-            result = score(*tabulate(one.outcomes[first:stop], evaluation.classes))
+        for one, (_, stop, result) in zip(group.values(), points, strict=True):
             n_labels = max(outcome.n_labels for outcome in one.outcomes[:stop])
             cells.append(f"{f'{result.value:.3f}' if result else '-'} ({n_labels})")
-        table.add_row(f"{first + 1}-{stop}", *cells)
+        table.add_row(f"{points[0][0] + 1}-{points[0][1]}", *cells)
     return table
 
 

@@ -10,7 +10,7 @@ from bcid.cli.views.tables import plain_table
 from bcid.engine.pipeline import ChannelLayout, Pipeline
 from bcid.io.lsl import MarkerSource
 from bcid.io.lsl.capture import capture
-from bcid.offline.survey import WINDOW_SECONDS, Finding, survey
+from bcid.offline.survey import WINDOW_SECONDS, Finding, Survey
 from bcid.preprocessing.path import SignalPath
 
 
@@ -26,7 +26,7 @@ def check_signal(console: Console, pipeline: Pipeline, seconds: float) -> list[s
     description = recording.description
     pipeline.make_extractor(ChannelLayout.of(pipeline.signal_path(description)))
     path = SignalPath(description, config.stream, config.preprocessing, WINDOW_SECONDS, pipeline.cleaning)
-    found = survey(recording, path)
+    found = Survey(recording, path)
     roles = ", ".join(f"{name} = {role}" for name, role in config.class_roles.items())
     console.print(f"{description.name!r} on {description.host}\nRoles: {roles}\n")
     table = plain_table("electrode", "state", "µV in band", "µV of hum")

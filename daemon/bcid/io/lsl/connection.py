@@ -20,16 +20,14 @@ SAME_CLOCK = 2e-4
 
 
 def describe(info: Any) -> StreamDescription:
-    """Channels are described only by an inlet's full information. A list of the wrong length says nothing sure."""
-    entries, node = [], info.desc().child("channels").child("channel")
-    while not node.empty():
-        label = node.child_value("label") or node.child_value("name")
-        entries.append((label.strip(), node.child_value("type").strip(), node.child_value("unit").strip()))
-        node = node.next_sibling("channel")
-    if len(entries) != info.channel_count():
-        entries = [("", "", "")] * info.channel_count()
-    labels, types, units = (tuple(entry[field] for entry in entries) for field in range(3))
-    return StreamDescription(info.name(), info.nominal_srate(), labels, types, units, info.hostname())
+    """Channels are described only by an inlet's full information."""
+    nodes = [info.desc().child("channels").child("channel")]
+    while not nodes[-1].empty():
+        nodes.append(nodes[-1].next_sibling("channel"))
+    shape = info.name(), info.nominal_srate(), info.channel_count()
+    return StreamDescription.of_lsl(
+        *shape, nodes[:-1], lambda node, key: node.child_value(key).strip(), info.hostname()
+    )
 
 
 def clock_error(name: str, error: float) -> str:

@@ -1,6 +1,7 @@
 """A look at every stream in sight."""
 
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,13 +21,10 @@ MAX_MARKER_KINDS = 100
 class StreamReport:
     description: StreamDescription
     type: str
-    source_id: str
     n_samples: int = 0
     measured_rate: float | None = None
-    markers: dict[str, int] = field(default_factory=dict)
+    markers: Counter[str] = field(default_factory=Counter)
     """How often each marker came."""
-    clock_offset: float | None = None
-    """Seconds that are added to its stamps to put them on the local clock."""
     problem: str = ""
 
     @property
@@ -45,12 +43,12 @@ def list_streams(wait: float = 2.0) -> list[StreamReport]:
 
 def _listen(info: Any, seconds: float) -> StreamReport:
     pylsl = load_pylsl()
-    report = StreamReport(describe(info), info.type(), info.source_id())
+    report = StreamReport(describe(info), info.type())
     is_signal = info.nominal_srate() > 0 and info.channel_format() != pylsl.cf_string
     counts, times = [], []
     try:
         connection = Connection(info)
-        report.description, report.clock_offset = connection.description, connection.offset
+        report.description = connection.description
         correction = StampCorrection(info.nominal_srate(), connection.opened) if is_signal else None
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
@@ -61,7 +59,7 @@ def _listen(info: Any, seconds: float) -> StreamReport:
                 stamps = [onset for onset, _ in markers]
                 for _, text in markers:
                     if text in report.markers or len(report.markers) < MAX_MARKER_KINDS:
-                        report.markers[text] = report.markers.get(text, 0) + 1
+                        report.markers[text] += 1
             if len(stamps):
                 report.n_samples += len(stamps)
                 if abs(error := stamps[-1] - pylsl.local_clock()) < MAX_CLOCK_ERROR:

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from bcid.engine.trial_queue import REMEMBERED_IDS
-from bcid.io.recorder.journal import Outcome
+from bcid.io.recorder.journal import Entry, Outcome, description_of
 from bcid.preprocessing.description import StreamDescription
 
 
@@ -33,15 +33,21 @@ class Annotations:
         self._windows: OrderedDict[str, Placed] = OrderedDict()
         """Of continuous control. They count as trials once they are labelled."""
 
-    def connect(self, description: StreamDescription) -> None:
-        if not self.parts or self.parts[-1].description != description:
-            self.parts.append(Part(description))
-        self.parts[-1].resumptions.append(self.parts[-1].n_samples)
+    def note(self, entry: Entry) -> None:
+        """One entry of the journal, as JSON gives it."""
+        match entry:
+            case ("connect", _, fields):
+                if not self.parts or self.parts[-1].description != description_of(fields):
+                    self.parts.append(Part(description_of(fields)))
+                self.parts[-1].resumptions.append(self.parts[-1].n_samples)
+            case ("samples", _, count):
+                self.parts[-1].n_samples += count
+            case ("outcome", fields):
+                self._place(Outcome(**fields))
+            case ("labels", changes):
+                self._label(changes)
 
-    def samples(self, count: int) -> None:
-        self.parts[-1].n_samples += count
-
-    def outcome(self, outcome: Outcome) -> None:
+    def _place(self, outcome: Outcome) -> None:
         if outcome.samples_ago is None:
             return
         sample = self.parts[-1].n_samples - outcome.samples_ago
@@ -50,7 +56,7 @@ class Annotations:
         if len(self._windows) > REMEMBERED_IDS:
             self._windows.popitem(last=False)
 
-    def labels(self, changes: dict[str, str | None]) -> None:
+    def _label(self, changes: dict[str, str | None]) -> None:
         for trial_id, label in changes.items():
             if trial_id in self._windows:
                 self.trials[trial_id] = self._windows.pop(trial_id)

@@ -24,6 +24,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from bcid.errors import InputError
 from bcid.preprocessing.description import StreamDescription
 
@@ -31,6 +33,7 @@ FORMAT, VERSION = "bcid-recording", 2
 JOURNAL, CONFIG, STATE = "journal.jsonl", "config.toml", "start.sqlite"
 STAMP_TYPE = "<f8"
 Entry = tuple[Any, ...]
+description_of = TypeAdapter(StreamDescription).validate_python
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,6 @@ class Outcome:
 def part_path(folder: Path, index: int, suffix: str) -> Path:
     """A stream that comes back with other channels or another rate begins a new part."""
     return folder / f"eeg-{index + 1}{suffix}"
-
-
-def description_of(fields: dict[str, Any]) -> StreamDescription:
-    lists: dict[str, Any] = {key: tuple(fields[key]) for key in ("labels", "types", "units")}
-    return StreamDescription(**fields | lists)
 
 
 def read_header(folder: Path) -> Header:

@@ -19,7 +19,6 @@ from bcid.errors import ConfigError
 from bcid.io.recorder import brainvision
 from bcid.io.recorder.annotations import Annotations
 from bcid.io.recorder.journal import CONFIG, JOURNAL, STAMP_TYPE, STATE, Entry, Header, part_path
-from bcid.preprocessing.description import StreamDescription
 
 WRITE_EVERY = 0.25
 MARK_EVERY = 2.0
@@ -105,21 +104,18 @@ class Recorder:
             match entry:
                 case ("samples", now, data, stamps):
                     signal.setdefault(len(self._annotations.parts) - 1, []).append((data, stamps))
-                    self._annotations.samples(len(stamps))
                     entry = ("samples", now, len(stamps))
                 case ("layout", *layout):
                     self._write_header(*layout)
                     continue
-                case ("connect", _, StreamDescription() as description):
-                    self._annotations.connect(description)
+                case ("connect", _, _):
                     self._unmarked, self._next_marking = True, 0.0
                 case ("outcome", outcome):
-                    self._annotations.outcome(outcome)
                     self._unmarked |= outcome.announced
-                case ("labels", changes):
-                    self._annotations.labels(changes)
+                case ("labels", _):
                     self._unmarked = True
             lines.append(_line(entry))
+            self._annotations.note(json.loads(lines[-1]))
         for index, chunks in signal.items():
             data, stamps = (np.concatenate(arrays) for arrays in zip(*chunks, strict=True))
             _append(part_path(self.folder, index, ".eeg"), data.astype(brainvision.SAMPLE_TYPE, copy=False).tobytes())

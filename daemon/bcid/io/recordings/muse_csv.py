@@ -28,13 +28,12 @@ def read_csv(path: Path, mask: int | None) -> Recording:
     table = np.loadtxt(lines, delimiter=",", quotechar='"', comments=None, usecols=signal)
     stamps = table[:, 0] - table[0, 0]
     marker_columns = [index for index in range(len(names)) if index not in signal]
-    columns: list[list[str]] = [[] for _ in marker_columns]
-    for row, cells in enumerate(csv.reader(lines)):
+    rows = []
+    for number, cells in enumerate(csv.reader(lines), start=1):
         if len(cells) != len(names):
-            raise InputError(f"row {row + 1} has {len(cells)} values for {len(names)} columns")
-        for column, index in zip(columns, marker_columns, strict=True):
-            column.append(marker_key(cells[index]) or "0")
-    markers = [marker for column in columns for marker in _markers(column, stamps, mask)]
+            raise InputError(f"row {number} has {len(cells)} values for {len(names)} columns")
+        rows.append([marker_key(cells[index]) or "0" for index in marker_columns])
+    markers = [marker for column in zip(*rows, strict=True) for marker in _markers(column, stamps, mask)]
     data, labels = table[:, 1:], tuple(names[index] for index in signal[1:])
     if mask and marker_columns:
         # A mask needs a trigger channel. This one's events have been read.
@@ -44,7 +43,7 @@ def read_csv(path: Path, mask: int | None) -> Recording:
     return Recording(description, data, stamps, markers)
 
 
-def _markers(cells: list[str], stamps: Floats, mask: int | None) -> Markers:
+def _markers(cells: tuple[str, ...], stamps: Floats, mask: int | None) -> Markers:
     """A column of codes is a trigger line, which may hold each for many rows. Any other has a marker in each cell."""
     if all((cell.removeprefix("-") if mask else cell).isdecimal() for cell in cells):
         finder = OnsetFinder(0.0)

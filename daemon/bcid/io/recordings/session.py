@@ -7,17 +7,10 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import InputError
+from bcid.io.recorder import journal
 from bcid.io.recorder.annotations import Annotations
 from bcid.io.recorder.brainvision import SAMPLE_TYPE
-from bcid.io.recorder.journal import (
-    JOURNAL,
-    STAMP_TYPE,
-    Outcome,
-    description_of,
-    part_path,
-    read_entries,
-    read_header,
-)
+from bcid.io.recorder.journal import JOURNAL, STAMP_TYPE, part_path
 from bcid.io.recordings.recording import Recording
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.settings import StreamSettings
@@ -28,18 +21,10 @@ def is_session(path: Path) -> bool:
 
 
 def read_annotations(folder: Path) -> Annotations:
-    read_header(folder)
+    journal.read_header(folder)
     annotations = Annotations()
-    for entry in read_entries(folder):
-        match entry:
-            case ("connect", _, fields):
-                annotations.connect(description_of(fields))
-            case ("samples", _, count):
-                annotations.samples(count)
-            case ("outcome", fields):
-                annotations.outcome(Outcome(**fields))
-            case ("labels", changes):
-                annotations.labels(changes)
+    for entry in journal.read_entries(folder):
+        annotations.note(entry)
     return annotations
 
 

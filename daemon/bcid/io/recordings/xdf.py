@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,15 @@ logging.getLogger("pyxdf").propagate = False
 
 
 def read_xdf(path: Path, settings: StreamSettings, marker_stream: str | None, wanted: Wanted | None) -> Recording:
-    chunk_ends = ChunkEnds()
+    chunk_ends: ChunkEnds = defaultdict(list)
+
+    def note_chunk(values: Any, stamps: Any, header: Any, stream_id: int) -> tuple[Any, Any, Any]:
+        chunk_ends[stream_id].append(stamps.item(-1) if len(stamps) else float("-inf"))
+        return values, stamps, header
+
     with path.open("rb") if path.suffix.lower() == ".xdf" else gzip.open(path) as file:
         # pyxdf's dejittering would spread lost samples over the whole recording.
-        streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False, on_chunk=chunk_ends.note)
+        streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False, on_chunk=note_chunk)
     eeg = _eeg_stream(streams, settings)
     start = eeg["time_stamps"][0]
     # What the daemon said during the recording would pass for class markers and JSON markers.
@@ -76,22 +82,10 @@ def _eeg_stream(streams: list[Stream], settings: StreamSettings) -> Stream:
     return found[0]
 
 
-def _channels(stream: Stream) -> list[Any]:
-    n = int(_field(stream, "channel_count"))
-    listed = (_child(_child(stream["info"], "desc"), "channels") or {}).get("channel", [])
-    return listed if len(listed) == n else [None] * n
-
-
 def _describe(stream: Stream) -> StreamDescription:
-    channels = _channels(stream)
-    return StreamDescription(
-        _field(stream, "name"),
-        _rate(stream),
-        tuple(_text(channel, "label") or _text(channel, "name") for channel in channels),
-        tuple(_text(channel, "type") for channel in channels),
-        tuple(_text(channel, "unit") for channel in channels),
-        _field(stream, "hostname"),
-    )
+    listed = (_child(_child(stream["info"], "desc"), "channels") or {}).get("channel", [])
+    n, host = int(_field(stream, "channel_count")), _field(stream, "hostname")
+    return StreamDescription.of_lsl(_field(stream, "name"), _rate(stream), n, listed, _text, host)
 
 
 def _markers(stream: Stream) -> Markers:

@@ -6,31 +6,20 @@ reading can have been taken after it.
 
 import math
 import struct
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pyxdf.pyxdf import parse_xdf
 
-from bcid.arrays import Floats
 from bcid.io.lsl.connection import MAX_CLOCK_ERROR, stamp_error
 
 SAMPLES, CLOCK_READING, BOUNDARY = 3, 4, 5
 TOLERANCE = 0.05
 
 Stream = dict[str, Any]
-
-
-class ChunkEnds:
-    """Each chunk's last stamp, by stream id, on the sender's own clock."""
-
-    def __init__(self) -> None:
-        self.stamps: dict[int, list[float]] = defaultdict(list)
-
-    def note(self, values: Any, stamps: Floats, header: Any, stream_id: int) -> tuple[Any, Floats, Any]:
-        self.stamps[stream_id].append(stamps.item(-1) if len(stamps) else -math.inf)
-        return values, stamps, header
+ChunkEnds = dict[int, list[float]]
+"""Each chunk's last stamp, by stream id, on the sender's own clock."""
 
 
 def clock_problem(path: Path, ends: ChunkEnds, eeg: Stream, markers: list[Stream]) -> str | None:
@@ -55,7 +44,7 @@ def clock_problem(path: Path, ends: ChunkEnds, eeg: Stream, markers: list[Stream
 def _lead(chunks: list[dict[str, Any]], ends: ChunkEnds, stream: Stream) -> float:
     """The second highest, as one reading may have been written late."""
     number = stream["info"]["stream_id"]
-    stamps, readings = iter(ends.stamps[number]), iter(stream["clock_times"])
+    stamps, readings = iter(ends[number]), iter(stream["clock_times"])
     latest, leads = -math.inf, [-math.inf] * 2
     for tag in (chunk["tag"] for chunk in chunks if chunk.get("stream_id") == number):
         if tag == SAMPLES:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import binomtest
+from sklearn.metrics import confusion_matrix
 
 from bcid.arrays import Floats, Ints
 from bcid.offline.report.findings import Curve
@@ -50,7 +51,7 @@ def confusion(proba: Floats, y: Ints, classes: Sequence[str], rejected: np.ndarr
     predicted = proba.argmax(1)
     if rejected is not None and rejected.any():
         predicted, columns = np.where(rejected, n, predicted), [*columns, "rejected"]
-    counts = np.bincount(y * len(columns) + predicted, minlength=n * len(columns)).reshape(n, -1)
+    counts = confusion_matrix(y, predicted, labels=range(len(columns)))[:n]
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     is_large = n > MAX_SMALL_MATRIX
     size = min(9.6, 3.0 + 0.2 * n) if is_large else 4.6

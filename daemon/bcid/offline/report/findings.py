@@ -1,23 +1,21 @@
 """What a report shows, gathered from a profile's store or from an evaluation."""
 
-import time
 from collections import Counter
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import date
 
 import mne
-import numpy as np
 
-from bcid.arrays import Floats, Ints
 from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline
 from bcid.offline.borrowing import borrow_profile
 from bcid.offline.epochs import epochs_of_recordings, epochs_of_store
-from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation, stretches
-from bcid.offline.passes import Budget, answerable
-from bcid.offline.scoring import Score, describe_gaps, score, tabulate
-from bcid.offline.script import Script
-from bcid.storage.store import stack
+from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation
+from bcid.offline.passes import Budget, Outcome, answerable, rejections
+from bcid.offline.scoring import Score, describe_gaps, learning_curve, score, tabulate
+from bcid.offline.script import Script, Trial
+from bcid.storage.store import floats
 from bcid.worker.rebuild import reconcile
 
 ALL_TRIALS = "all trials, each predicted before its label was seen"
@@ -31,16 +29,12 @@ class Findings:
     facts: dict[str, str]
     scope: str
     """Which trials the scores are of."""
-    overall: Score | None
-    proba: Floats
-    y: Ints
-    rejected: np.ndarray
-    """Of the scored trials. A rejected one has the class rates as its probabilities."""
+    scored: list[Outcome]
     n_trials: int
     n_labels: int
     rejections: Counter[str]
     epochs: mne.EpochsArray | None
-    curves: dict[str, dict[str, Curve]] = field(default_factory=dict)
+    curves: dict[str, dict[str, Curve]]
     """By what they run against, and then by name."""
 
 
@@ -48,43 +42,26 @@ def of_profile(pipeline: Pipeline) -> Findings:
     name, store = borrow_profile(pipeline, with_signal=True)
     with closing(store):
         reconcile(store, pipeline, name)
-        sessions, montage = store.sessions(), store.channel_layout()
-        rejections, n_trials = Counter[str](), 0
-        for trial in (trial for session in sessions for trial in store.trials(session["key"])):
-            n_trials += 1
-            rejections.update([trial["reason"]] if trial["reason"] else [])
+        sessions, layout, classes = store.sessions(), store.channel_layout(), pipeline.classes
+        reasons = Counter(trial["reason"] for session in sessions for trial in store.trials(session["key"]))
         n_asked = sum(store.tally(session["key"]).n_asked for session in sessions)
-        labelled = sorted(store.labelled(), key=lambda trial: trial["key"])
+        scored = [
+            Outcome(Trial(row["id"], 0, 0.0, row["label"], None), dict(zip(classes, floats(row["proba"]), strict=True)))
+            for row in sorted(store.labelled(), key=lambda row: row["key"])
+        ]
         epochs = epochs_of_store(store, pipeline)
-    proba = stack(labelled, "proba", len(pipeline.classes))
-    y = np.array([pipeline.classes.index(trial["label"]) for trial in labelled], dtype=np.intp)
-    days = dict.fromkeys(
-        time.strftime("%Y-%m-%d", time.localtime(each["started"])) for each in sessions[:1] + sessions[-1:]
-    )
+    days = dict.fromkeys(str(date.fromtimestamp(each["started"])) for each in sessions[:1] + sessions[-1:])
     facts = {"Sessions": f"{len(sessions)}, {' to '.join(days)}" if sessions else "none"}
-    facts |= {"Signal": _signal(montage.channels, montage.rate)} if montage else {}
+    facts |= {"Signal": _signal(layout.channels, layout.rate)} if layout else {}
     scope = "Scores are of the labelled trials, each as it was predicted before its label was seen."
     if n_asked:
         scope += " The gate asks about doubtful trials, so they are likely to understate the decoder."
-    if len(y) and (gaps := describe_gaps(y, pipeline.classes)):
+    if scored and (gaps := describe_gaps(tabulate(scored, classes)[1], classes)):
         scope += f" {gaps}"
-    runs = stretches([trial["label"] for trial in labelled], pipeline.classes)
-    curve = [((first + stop + 1) / 2, score(proba[first:stop], y[first:stop])) for first, stop in runs]
-    return Findings(
-        title=f"Profile {name}",
-        config=pipeline.config,
-        facts=facts,
-        scope=scope,
-        overall=score(proba, y),
-        proba=proba,
-        y=y,
-        rejected=np.zeros(len(y), np.bool_),
-        n_trials=n_trials,
-        n_labels=len(y),
-        rejections=rejections,
-        epochs=epochs,
-        curves={"labelled trials, in order": {"as predicted": curve}},
-    )
+    rejected = Counter({reason: count for reason, count in reasons.items() if reason})
+    curves = {"labelled trials, in order": {"as predicted": _against_trials(scored, classes)}}
+    title, n_labels = f"Profile {name}", len(scored)
+    return Findings(title, pipeline.config, facts, scope, scored, reasons.total(), n_labels, rejected, epochs, curves)
 
 
 def default_budgets(script: Script, holdout: float) -> list[Budget]:
@@ -102,10 +79,10 @@ def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Findings:
     which = f"the last {len(scored)} trials, which were never labelled" if evaluation.holdout else ALL_TRIALS
     spent = " that the configured gate asked for" if main.budget == "gate" else ""
     scope = f"Scores are of {which}, with {main.n_labels} labels{spent}."
-    proba, y = evaluation.scored(main)
-    rejected = np.array([outcome.proba is None for outcome in scored if outcome.trial.label is not None])
-    guesses = f"Rejected trials ({rejected.sum()}) count as guesses at the class rates." if rejected.any() else None
-    scope = " ".join(filter(None, (scope, guesses, describe_gaps(y, pipeline.classes), evaluation.doubt)))
+    n_rejected = sum(outcome.proba is None for outcome in scored if outcome.trial.label is not None)
+    guesses = f"Rejected trials ({n_rejected}) count as guesses at the class rates." if n_rejected else None
+    gaps = describe_gaps(evaluation.scored(main)[1], pipeline.classes)
+    scope = " ".join(filter(None, (scope, guesses, gaps, evaluation.doubt)))
     by_labels: dict[str, Curve] = {}
     ladder = [group for group in evaluation.passes if group["gate"].budget != "gate"]
     for group in sorted(ladder, key=lambda group: group["gate"].n_labels):
@@ -113,28 +90,17 @@ def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Findings:
         for chooser in CHOOSER_NAMES if any(len(each) > 1 for each in evaluation.passes) else group:
             one = group.get(chooser, group["gate"])
             by_labels.setdefault(CHOOSER_NAMES[chooser], []).append((one.n_labels, score(*evaluation.scored(one))))
-    by_trials = {
-        CHOOSER_NAMES[chooser]: [
-            ((first + stop + 1) / 2, score(*tabulate(one.outcomes[first:stop], pipeline.classes)))
-            for first, stop in stretches([trial.label for trial in script.trials], pipeline.classes)
-        ]
+    curves = {"labels": by_labels} if ladder[1:] else {}
+    curves[f"trials, with {main.n_labels} labels"] = {
+        CHOOSER_NAMES[chooser]: _against_trials(one.outcomes, pipeline.classes)
         for chooser, one in evaluation.passes[0].items()
     }
-    return Findings(
-        title="Evaluation of recordings",
-        config=pipeline.config,
-        facts=facts,
-        scope=scope,
-        overall=score(proba, y),
-        proba=proba,
-        y=y,
-        rejected=rejected,
-        n_trials=len(main.outcomes),
-        n_labels=main.n_labels,
-        rejections=main.rejections(),
-        epochs=epochs,
-        curves={**({"labels": by_labels} if ladder[1:] else {}), f"trials, with {main.n_labels} labels": by_trials},
-    )
+    title, n_trials, rejected = "Evaluation of recordings", len(main.outcomes), rejections(main.outcomes)
+    return Findings(title, pipeline.config, facts, scope, scored, n_trials, main.n_labels, rejected, epochs, curves)
+
+
+def _against_trials(outcomes: list[Outcome], classes: tuple[str, ...]) -> Curve:
+    return [((first + stop + 1) / 2, result) for first, stop, result in learning_curve(outcomes, classes)]
 
 
 def _signal(channels: tuple[str, ...], rate: float) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 import jinja2
 import matplotlib
 import mne
+import numpy as np
 import tomli_w
 from matplotlib.figure import Figure
 
@@ -17,7 +18,7 @@ from bcid.offline.report import charts
 from bcid.offline.report.findings import Findings
 from bcid.offline.report.names import chart_names
 from bcid.offline.report.physiology import responses
-from bcid.offline.scoring import accuracy, log_loss, metric_name
+from bcid.offline.scoring import accuracy, log_loss, metric_name, score, tabulate
 from bcid.resources import read_resource
 
 STYLE = {
@@ -35,8 +36,9 @@ DECODING = {"paradigm", "classes", "preprocessing", "trial", "features", "model"
 
 
 def write_page(findings: Findings, path: Path) -> None:
-    config, proba, y, overall = findings.config, findings.proba, findings.y, findings.overall
-    classes = tuple(config.classes)
+    config, classes = findings.config, tuple(findings.config.classes)
+    proba, y = tabulate(findings.scored, classes)
+    overall, rejected = score(proba, y), np.array([each.proba is None for each in findings.scored if each.trial.label])
     figures = {
         metric_name(len(classes)): f"{overall.value:.2f} ± {overall.error:.2f}" if overall else "-",
         "accuracy": f"{accuracy(proba, y):.0%}" if overall else "-",
@@ -50,7 +52,7 @@ def write_page(findings: Findings, path: Path) -> None:
         shown = responses(findings.epochs, config) if findings.epochs is not None else ()
         images = {
             "learning": _image(charts.learning_curves(findings.curves, len(classes), len(set(y)))),
-            "confusion": _image(charts.confusion(proba, y, classes, findings.rejected)),
+            "confusion": _image(charts.confusion(proba, y, classes, rejected)),
             "reliability": _image(charts.reliability(proba, y, classes)),
             "responses": [(_image(figure), caption) for figure, caption in shown],
         }
