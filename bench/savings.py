@@ -21,10 +21,10 @@ from bcid.config.loading import load_config
 from bcid.engine.pipeline import Pipeline
 from bcid.features.base import Extractor
 from bcid.io.pipelines import load_pipeline
-from bcid.offline.passes import Budget, Pass, answerable, held_out, run_pass
+from bcid.offline.dataset import Cue, Script, read_script
+from bcid.offline.playback import Budget, Pass, answerable, held_out, run_pass
 from bcid.offline.prior import learn_prior
 from bcid.offline.scoring import score, tabulate
-from bcid.offline.script import Cue, Script, read_script
 from bcid.protocol.commands import AnnounceTrial, SetMode
 from threadpoolctl import threadpool_limits
 

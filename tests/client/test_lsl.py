@@ -11,7 +11,7 @@ import pytest
 import tomli_w
 from bcid.cli import main
 from bcid.config.loading import make_config
-from bcid.offline.script import read_script
+from bcid.offline.dataset import read_script
 from click.testing import CliRunner
 from support import wait_for
 from support.live import BCID

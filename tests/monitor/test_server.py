@@ -11,7 +11,7 @@ import pytest
 import zmq.auth
 from bcid.cli import main
 from bcid.client import Client
-from bcid.monitor import link
+from bcid.monitor import daemon_client
 from bcid.monitor.server import WRONG_TOKEN, serve
 from click.testing import CliRunner
 from yarl import URL
@@ -91,7 +91,7 @@ def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon, monkeypatc
             asked.append((kind, time.monotonic()))
             return super().request(kind, **fields)
 
-    monkeypatch.setattr(link, "Client", Counting)
+    monkeypatch.setattr(daemon_client, "Client", Counting)
 
     async def play(seconds):
         """Keeps the stream live, by the daemon's own time."""
@@ -112,7 +112,7 @@ def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon, monkeypatc
                 await told(page, "signal")
             playing.cancel()
             polls = [when for kind, when in asked if kind == "signal"]
-            assert len(polls) - 2 <= (polls[-1] - polls[0]) / link.SIGNAL_EVERY
+            assert len(polls) - 2 <= (polls[-1] - polls[0]) / daemon_client.SIGNAL_EVERY
 
             earlier = bcid.trial("left", trial_id="1")["session"]
             bcid.ask("session", profile="next")

@@ -6,8 +6,8 @@ import math
 
 import pytest
 from bcid.monitor import history
-from bcid.monitor.board import Board
-from bcid.monitor.diary import Diary
+from bcid.monitor.broadcast import Broadcaster
+from bcid.monitor.session_view import SessionView
 from bcid.preprocessing.electrodes import positions
 from bcid.protocol import events
 from bcid.protocol.codec import event_body
@@ -17,10 +17,10 @@ BITS = -sum(p * math.log2(p) for p in PROBA.values())
 
 
 def heard(*news, strategy="entropy", every=1.0):
-    diary = Diary({"session": "s", "strategy": strategy, "classes": list(PROBA)})
+    view = SessionView({"session": "s", "strategy": strategy, "classes": list(PROBA)})
     for index, event in enumerate(news):
-        diary.note(event_body(event, events.Envelope(index, index * every, "p", "s", "r")))
-    return diary
+        view.note(event_body(event, events.Envelope(index, index * every, "p", "s", "r")))
+    return view
 
 
 def prediction(name="a", **fields):
@@ -48,23 +48,23 @@ def test_score_and_threshold_share_their_units(strategy, score, top, threshold):
 
 
 def test_a_spot_check_shows_the_gates_score_and_no_threshold():
-    diary = heard(prediction(threshold=0.9), request(0.9, 0.9, "spot_check", trial_id="a"))
-    (point,) = diary.history.view()["points"]
+    view = heard(prediction(threshold=0.9), request(0.9, 0.9, "spot_check", trial_id="a"))
+    (point,) = view.history.view()["points"]
     assert (point["score"], point["threshold"]) == (0.9, None)
 
 
 def test_a_selection_is_scored_in_place_of_its_trials():
     ended = events.SelectionEnded("menu", None, "limit", {"yes": 0.5, "no": 0.25}, 2, True)
-    diary = heard(prediction(selection_id="menu"), ended)
-    assert [point["score"] for point in diary.history.view()["points"]] == [1.5]
-    diary = heard(prediction(selection_id="menu"), ended, request(1.5, 1.2, selection_id="menu"))
-    assert [point["threshold"] for point in diary.history.view()["points"]] == [1.2]
+    view = heard(prediction(selection_id="menu"), ended)
+    assert [point["score"] for point in view.history.view()["points"]] == [1.5]
+    view = heard(prediction(selection_id="menu"), ended, request(1.5, 1.2, selection_id="menu"))
+    assert [point["threshold"] for point in view.history.view()["points"]] == [1.2]
 
 
 @pytest.mark.parametrize(("every", "kept"), [(10.0, history.FEWEST), (0.5, 121), (0.01, history.MOST)])
 def test_history_is_bounded(every, kept):
-    diary = heard(*(prediction(str(index)) for index in range(1600)), every=every)
-    assert len(diary.history.view()["points"]) == kept
+    view = heard(*(prediction(str(index)) for index in range(1600)), every=every)
+    assert len(view.history.view()["points"]) == kept
 
 
 def test_only_rejections_are_counted_as_repeats():
@@ -92,23 +92,23 @@ def test_a_numbered_cap_has_no_places():
 
 def test_a_stuck_page_holds_up_no_other_and_then_gets_the_latest():
     async def scenario():
-        board, unstuck, quick, slow = Board(), asyncio.Event(), asyncio.Queue(), asyncio.Queue()
+        broadcaster, unstuck, quick, slow = Broadcaster(), asyncio.Event(), asyncio.Queue(), asyncio.Queue()
 
         async def send_slowly(text):
             await unstuck.wait()
             await slow.put(text)
 
-        board.post("n", 0)
-        pages = [asyncio.create_task(board.relay(send)) for send in (send_slowly, quick.put)]
+        broadcaster.post("n", 0)
+        pages = [asyncio.create_task(broadcaster.relay(send)) for send in (send_slowly, quick.put)]
         for n in range(5):
-            board.post("n", n)
+            broadcaster.post("n", n)
             assert json.loads(await quick.get())["value"] == n
         unstuck.set()
         assert [json.loads(await slow.get())["value"] for _ in range(2)] == [0, 4]
         for page in pages:
-            assert board.watched.is_set()
+            assert broadcaster.watched.is_set()
             page.cancel()
             await asyncio.wait([page])
-        assert not board.watched.is_set()
+        assert not broadcaster.watched.is_set()
 
     asyncio.run(scenario())

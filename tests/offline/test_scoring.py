@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from bcid.offline.scoring import score
+from bcid.offline.dataset import Trial
+from bcid.offline.playback import Outcome
+from bcid.offline.scoring import learning_curve, score
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 
@@ -22,3 +24,11 @@ def test_scores_equal_scikit_learns():
 def test_the_standard_error_is_the_spread_over_repeated_experiments(n_classes):
     scores = [score(*sample(n_classes, seed)) for seed in range(400)]
     assert np.mean([each.error for each in scores]) == pytest.approx(np.std([each.value for each in scores]), rel=0.1)
+
+
+def test_a_learning_curve_has_as_many_stretches_as_hold_every_class():
+    labels = ["a"] * 12 + ["b", "a"] * 24
+    outcomes = [Outcome(Trial("", 0, 0.0, label, None), {"a": label == "a", "b": label == "b"}) for label in labels]
+    curve = [(first, stop, result.value) for first, stop, result in learning_curve(outcomes, "ab")]
+    assert curve == [(0, 15, 1), (15, 30, 1), (30, 45, 1), (45, 60, 1)]
+    assert learning_curve(outcomes[:12], "ab") == [(0, 12, None)]

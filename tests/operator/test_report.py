@@ -4,7 +4,7 @@ import mne
 import numpy as np
 import pytest
 import tomli_w
-from bcid.offline.report import charts, findings
+from bcid.offline.report import charts, contents
 from bcid.offline.scoring import tabulate
 from support.signals import MOTOR, P300, SSVEP, labels_for, write_recording
 
@@ -45,7 +45,7 @@ def test_a_profile_without_labels_reports_its_rejections(lab, bcid):
 def test_a_profiles_scores_are_of_its_live_predictions(lab):
     running, labels = lab(), labels_for(6)
     events = running.teach(labels)
-    found = findings.of_profile(running.pipeline)
+    found = contents.of_profile(running.pipeline)
     proba, y = tabulate(found.scored, running.pipeline.classes)
     np.testing.assert_allclose(proba, [list(event["proba"].values()) for event in events])
     assert [running.pipeline.classes[index] for index in y] == labels

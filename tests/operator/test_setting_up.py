@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from bcid.io.recordings import Recording
-from bcid.offline.survey import WINDOW_SECONDS, Survey
+from bcid.offline.signal_check import WINDOW_SECONDS, Survey
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings

@@ -2,7 +2,7 @@ import tomllib
 
 import numpy as np
 import pytest
-from bcid.cli.sweeping import split_values
+from bcid.cli.sweep import split_values
 from bcid.offline.scoring import score
 from bcid.offline.sweep import Sweep, Tried
 from support.signals import labels_for, write_recording

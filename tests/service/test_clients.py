@@ -12,6 +12,7 @@ from bcid.client import Client
 from bcid.service.command_server import UNANSWERED
 from click.testing import CliRunner
 from support import wait_for
+from support.commands import bcid
 from support.live import Daemon
 from support.processes import dealer, post, worker_of
 from zmq.utils.monitor import recv_monitor_message
@@ -156,3 +157,9 @@ def test_curve_admits_the_listed_keys_only(daemon, tmp_path):
         assert listed.events() and not it.received()
     assert any(line["event"] == "a client with an unlisted key was turned away" for line in it.log())
     assert it.stop() == 0
+
+
+def test_status_needs_only_the_command_socket_and_says_why_it_fails(it, tmp_path):
+    assert json.loads(bcid("status", "--address", it.commands, "--json"))["profile"] == "anna"
+    assert "no daemon answers" in bcid("status", "--address", f"ipc://{tmp_path}/none", code=1)
+    assert "is not an address" in bcid("status", "--address", "5555", code=1)

@@ -61,7 +61,7 @@ def evaluate(
     """Run the engine over one person's recordings, and print its learning curve."""
     from bcid.cli.views.evaluation import print_evaluation
     from bcid.offline import evaluate as evaluation
-    from bcid.offline.script import read_script
+    from bcid.offline.dataset import read_script
 
     if (sweeps and (trials or selections)) or (jobs and not sweeps):
         raise click.UsageError("--jobs goes only with --sweep, and --trials and --selections only without it")
@@ -69,7 +69,7 @@ def evaluate(
     check_output(selections, (source.path, *files, *filter(None, [prior, trials])))
     fixed, budgets = options.path_setting("model.prior", prior), budgets or ["gate"]
     if sweeps:
-        from bcid.cli.sweeping import print_sweep, variants_of
+        from bcid.cli.sweep import print_sweep, variants_of
         from bcid.offline.sweep import sweep
 
         variants = variants_of(source, fixed, sweeps)
@@ -98,10 +98,10 @@ def report(
 ) -> None:
     """Write one HTML page on the profile or, given recordings, on their evaluation."""
     from bcid.offline import evaluate as evaluation
+    from bcid.offline.dataset import read_script
     from bcid.offline.epochs import write_epochs
-    from bcid.offline.report import findings
+    from bcid.offline.report import contents
     from bcid.offline.report.page import write_page
-    from bcid.offline.script import read_script
 
     if (budgets or holdout) and not files:
         raise click.UsageError("--labels and --holdout are for recordings, and none was named")
@@ -112,12 +112,12 @@ def report(
     pipeline = source.pipeline()
     if files:
         script = read_script(pipeline.config, files)
-        budgets = budgets or findings.default_budgets(script, holdout)
+        budgets = budgets or contents.default_budgets(script, holdout)
         with progress_bar("Evaluating") as advance:
             result = evaluation.evaluate(pipeline, script, budgets, holdout, True, advance)
-            found = findings.of_evaluation(pipeline, result)
+            found = contents.of_evaluation(pipeline, result)
     else:
-        found = findings.of_profile(pipeline)
+        found = contents.of_profile(pipeline)
     write_page(found, out)
     click.echo(f"Wrote {out}.")
     if epochs:
@@ -133,7 +133,7 @@ def report(
 def calibrate(source: Source, files: tuple[Path, ...]) -> None:
     """Teach the configured profile from labelled recordings."""
     from bcid.offline import calibrate as calibration
-    from bcid.offline.script import read_script
+    from bcid.offline.dataset import read_script
 
     pipeline = source.pipeline()
     click.echo("\n".join(calibration.calibrate(pipeline, read_script(pipeline.config, files))))
@@ -146,7 +146,7 @@ def calibrate(source: Source, files: tuple[Path, ...]) -> None:
 def predict(source: Source, files: tuple[Path, ...], out: Path) -> None:
     """Apply the profile's current model to every trial of the recordings."""
     from bcid.offline import predict as prediction
-    from bcid.offline.script import read_script
+    from bcid.offline.dataset import read_script
 
     check_output(out, (source.path, *files))
     pipeline = source.pipeline()

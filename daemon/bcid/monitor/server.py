@@ -18,9 +18,9 @@ from pydantic import ValidationError
 from bcid.client import BcidError as Refused
 from bcid.errors import BcidError
 from bcid.monitor.actions import ACTIONS
-from bcid.monitor.board import Board
-from bcid.monitor.diary import Message
-from bcid.monitor.link import Link
+from bcid.monitor.broadcast import Broadcaster
+from bcid.monitor.daemon_client import DaemonClient
+from bcid.monitor.session_view import Message
 
 STATIC = Path(__file__).with_name("static")
 MAX_ACTION_BYTES = 4096
@@ -49,7 +49,7 @@ async def only_this_page(request: web.Request, handler: Handler) -> web.StreamRe
     return await handler(request)
 
 
-def make_app(board: Board, link: Link, token: str) -> web.Application:
+def make_app(broadcaster: Broadcaster, daemon: DaemonClient, token: str) -> web.Application:
     plotly = cache(lambda: get_plotlyjs().encode())
 
     async def page(_: web.Request) -> web.FileResponse:
@@ -69,11 +69,11 @@ def make_app(board: Board, link: Link, token: str) -> web.Application:
             with suppress(ConnectionError):  # The loop below sees the end too.
                 await peer.send_str(text)
 
-        relay = asyncio.create_task(board.relay(send))
+        relay = asyncio.create_task(broadcaster.relay(send))
         try:
             async for message in peer:
                 if message.type is WSMsgType.TEXT:
-                    await send(json.dumps({"topic": "done", "value": await _perform(link, message.data)}))
+                    await send(json.dumps({"topic": "done", "value": await _perform(daemon, message.data)}))
         finally:
             relay.cancel()
         return peer
@@ -88,10 +88,10 @@ def make_app(board: Board, link: Link, token: str) -> web.Application:
     return app
 
 
-async def _perform(link: Link, text: str) -> Message:
+async def _perform(daemon: DaemonClient, text: str) -> Message:
     """The daemon's `reply`, or the `error` in words."""
     try:
-        return {"error": None, "reply": await link.act(ACTIONS.validate_json(text))}
+        return {"error": None, "reply": await daemon.act(ACTIONS.validate_json(text))}
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"][1:])) or "action"
@@ -108,13 +108,13 @@ async def serve(client_options: dict[str, Any], port: int, token: str, say: Call
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise BcidError(f"cannot serve on port {port}: {error.strerror}. Choose another with --port") from None
-    board = Board()
-    link = Link(client_options, board)
-    runner = web.AppRunner(make_app(board, link, token), shutdown_timeout=0.1)
+    broadcaster = Broadcaster()
+    daemon = DaemonClient(client_options, broadcaster)
+    runner = web.AppRunner(make_app(broadcaster, daemon, token), shutdown_timeout=0.1)
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()
         say(f"http://127.0.0.1:{listener.getsockname()[1]}/{f'?token={token}' if token else ''}")
-        await link.run()
+        await daemon.run()
     finally:
         await runner.cleanup()

@@ -6,12 +6,12 @@ from contextlib import closing
 
 from bcid.engine.pipeline import Pipeline
 from bcid.errors import ConfigError
-from bcid.offline.coverage import describe_absences, refuse_mistyped
-from bcid.offline.passes import play_and_label
-from bcid.offline.provenance import Sources
+from bcid.offline.dataset import Script
+from bcid.offline.missing_classes import describe_absences, refuse_mistyped
+from bcid.offline.playback import play_and_label
+from bcid.offline.prior_sources import Sources
 from bcid.offline.repeats import Repeat, find_repeats, index_files
 from bcid.offline.runner import quiet_runner
-from bcid.offline.script import Script
 from bcid.protocol.events import TrialRejected
 from bcid.storage.database import explained, in_memory
 from bcid.storage.directory import Directory

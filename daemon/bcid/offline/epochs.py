@@ -7,9 +7,9 @@ import mne
 import numpy as np
 
 from bcid.engine.pipeline import Pipeline
-from bcid.offline.passes import play_and_label
+from bcid.offline.dataset import Script
+from bcid.offline.playback import play_and_label
 from bcid.offline.runner import quiet_runner
-from bcid.offline.script import Script
 from bcid.preprocessing.electrodes import make_info
 from bcid.protocol.commands import SetMode
 from bcid.storage.store import Store

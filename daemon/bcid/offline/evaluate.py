@@ -7,13 +7,13 @@ from functools import partial
 from bcid.arrays import Floats, Ints
 from bcid.engine.pipeline import Pipeline
 from bcid.errors import InputError
-from bcid.offline.coverage import require_every_class
-from bcid.offline.passes import Budget, Choice, Chooser, Outcome, Pass, held_out, run_pass
+from bcid.offline.dataset import Script
+from bcid.offline.missing_classes import require_every_class
+from bcid.offline.playback import Budget, Choice, Chooser, Outcome, Pass, held_out, run_pass
 from bcid.offline.prior import is_in_prior
-from bcid.offline.provenance import refuse_own_prior
+from bcid.offline.prior_sources import refuse_own_prior
 from bcid.offline.repeats import index_files, refuse_repeats
 from bcid.offline.scoring import tabulate
-from bcid.offline.script import Script
 
 CONTROLS: tuple[Chooser, ...] = ("random", "first")
 CHOOSER_NAMES: dict[Chooser, str] = {"gate": "gate", "random": "random", "first": "first N"}
@@ -30,7 +30,7 @@ class Evaluation:
     holdout: float
     passes: list[dict[Chooser, Pass]]
     """For each budget, the gate's pass and its controls, which take as many labels."""
-    doubt: str | None
+    caveat: str | None
     """What could not be checked."""
 
     def scored(self, one: Pass) -> tuple[Floats, Ints]:
@@ -47,9 +47,12 @@ class Evaluation:
         return [choice for choice in one.choices if choice.selection_id in names and choice.meant is not None]
 
     def selection_rows(self) -> Iterator[dict[str, object]]:
-        keys = ("file", "onset", "choice", "probability", "n_flashes", "queried")
         for one in (group["gate"] for group in self.passes):
-            yield from ({"labels": one.budget, **{key: getattr(each, key) for key in keys}} for each in one.choices)
+            for each in one.choices:
+                choice = each.ended.choice if each.ended else None
+                row = {"labels": one.budget, "file": each.file, "onset": each.onset, "choice": choice}
+                probability = each.ended.proba[choice] if each.ended and choice is not None else None
+                yield {**row, "probability": probability, "n_flashes": each.n_flashes, "queried": each.queried}
 
     def trial_rows(self) -> Iterator[dict[str, object]]:
         for one in (group["gate"] for group in self.passes):
@@ -71,7 +74,7 @@ def evaluate(
     require_every_class(script, pipeline.config)
     if holdout and not held_out(script, holdout):
         raise InputError(f"--holdout {holdout:g} holds out none of these trials; give a larger share")
-    doubt = _require_unseen(pipeline, script)
+    caveat = _require_unseen(pipeline, script)
     controlled = [budget for budget in budgets if controls and budget not in ("all", 0)]
     n_passes = len(budgets) + len(CONTROLS) * len(controlled)
     share = 1 / (n_passes * len(script.trials))
@@ -82,7 +85,7 @@ def evaluate(
         if budget in controlled and (n_labels := group["gate"].n_labels):
             group |= {chooser: run(n_labels, chooser) for chooser in CONTROLS}
         passes.append(group)
-    return Evaluation(pipeline.classes, script, holdout, passes, doubt)
+    return Evaluation(pipeline.classes, script, holdout, passes, caveat)
 
 
 def _require_unseen(pipeline: Pipeline, script: Script) -> str | None:

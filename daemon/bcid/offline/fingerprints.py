@@ -1,8 +1,8 @@
 """Recognises the same samples in two signals, whatever their unit, offset, format, cropping or order of channels.
 
 A landmark is a hash of a run of peaks on one channel: how far apart they lie, and which is higher than which. Two
-signals share a stretch where many landmarks agree on one shift in time, as in audio fingerprinting. A hash holds no
-amplitude, so no EEG can be made from it.
+signals share a stretch where many landmarks agree on one shift in time, as in audio fingerprinting (Wang, 2003).
+A hash holds no amplitude, so no EEG can be made from it.
 """
 
 from collections.abc import Iterable

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline
-from bcid.offline.borrowing import borrow_profile
-from bcid.offline.coverage import describe_absences
-from bcid.offline.provenance import Sources
+from bcid.offline.dataset import Script, Trial
+from bcid.offline.missing_classes import describe_absences
+from bcid.offline.prior_sources import Sources
 from bcid.offline.repeats import find_overlaps, find_repeats, index_files
 from bcid.offline.runner import OfflineRunner, quiet_runner
-from bcid.offline.script import Script, Trial
+from bcid.offline.stored_profile import copy_profile
 from bcid.protocol.events import Prediction, TrialRejected
 from bcid.storage.store import Store
 
 
 def predict(pipeline: Pipeline, script: Script, out: Path) -> list[str]:
     """Writes a row a trial. Gives lines on what was done."""
-    name, store = borrow_profile(pipeline, with_signal=True)
+    name, store = copy_profile(pipeline, with_signal=True)
     with closing(store):
         results = list(_predictions(quiet_runner(pipeline, store, name), script))
         seen = _seen(pipeline.config, script, [trial for trial, _ in results], store)

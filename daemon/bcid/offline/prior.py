@@ -12,11 +12,11 @@ from bcid.engine import jobs
 from bcid.engine.pipeline import GroupPrior, Pipeline
 from bcid.errors import ConfigError, InputError
 from bcid.features.base import Extractor
-from bcid.offline.coverage import require_every_class
-from bcid.offline.provenance import Sources
+from bcid.offline.dataset import Script, read_script, recordings_in
+from bcid.offline.missing_classes import require_every_class
+from bcid.offline.prior_sources import Sources
 from bcid.offline.repeats import index_files, refuse_repeats
 from bcid.offline.runner import quiet_runner
-from bcid.offline.script import Script, read_script, recordings_in
 
 SAME_PERSON = 0.9999
 """The correlation above which a prior's entry was made from the same trials."""

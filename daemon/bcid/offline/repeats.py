@@ -11,8 +11,8 @@ from bcid.arrays import Floats, Ints
 from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
 from bcid.io.recordings import Recording
+from bcid.offline.dataset import Script, Trial
 from bcid.offline.fingerprints import Fingerprint, fingerprint, shared
-from bcid.offline.script import Script, Trial
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.path import stream_rate

@@ -14,7 +14,7 @@ from bcid.engine.engine import Engine
 from bcid.engine.pipeline import Pipeline
 from bcid.errors import BcidError, ConfigError, InputError
 from bcid.io.recordings import Recording
-from bcid.offline.script import Cue, Script
+from bcid.offline.dataset import Cue, Script
 from bcid.protocol.codec import Reply
 from bcid.protocol.commands import AnnounceTrial, Command, SetMode
 from bcid.protocol.events import Envelope, Event

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn import metrics
 
 from bcid.arrays import Floats, Ints
-from bcid.offline.passes import Outcome
+from bcid.offline.playback import Outcome
 
 CLASSES_PER_ABSENCE = 10
 MAX_STRETCHES = 6

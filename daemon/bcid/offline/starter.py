@@ -12,8 +12,8 @@ import tomli_w
 from bcid.config.loading import preset_defaults
 from bcid.config.roles import resolve_roles
 from bcid.io.recordings import Recording
-from bcid.offline.survey import WINDOW_SECONDS, Survey
-from bcid.offline.survey import Survey as survey
+from bcid.offline.signal_check import WINDOW_SECONDS, Survey
+from bcid.offline.signal_check import Survey as survey
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.electrodes import placed
 from bcid.preprocessing.path import SignalPath

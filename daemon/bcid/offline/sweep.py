@@ -14,11 +14,11 @@ from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
 from bcid.io.logs import configure_logging
 from bcid.io.pipelines import load_pipeline
-from bcid.offline.coverage import AbsentClass
+from bcid.offline.dataset import read_script
 from bcid.offline.evaluate import evaluate
-from bcid.offline.passes import Budget, rejections
+from bcid.offline.missing_classes import AbsentClass
+from bcid.offline.playback import Budget, rejections
 from bcid.offline.scoring import Score, describe_gaps, log_loss, score
-from bcid.offline.script import read_script
 
 CONFIDENCE = 0.95
 
@@ -110,5 +110,5 @@ def _attempt(
         float(np.mean([log_loss(*table) for table in tables])),
         float(np.mean([one.n_labels for one in passes])),
         rejections(passes[0].outcomes).total(),
-        tuple(filter(None, (gaps, evaluation.doubt))),
+        tuple(filter(None, (gaps, evaluation.caveat))),
     )

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.preprocessing.dejitter import Line, LineFit, StampStatistics, unbunched
+from bcid.preprocessing.dejitter import ClockKalmanFilter, Line, StampStatistics, burst_ends
 from bcid.preprocessing.ring import Ring
 from bcid.preprocessing.segments import Segment, gap, wrong_rate
 from bcid.preprocessing.window import Rejection
@@ -22,7 +22,7 @@ BLOCK_SECONDS = 0.5
 MIN_PATIENCE, MAX_PATIENCE = 1.0, 8.0
 PATIENCE_PER_JITTER = 40
 MAX_SLOW_BACKLOG = 2.0
-"""Seconds of lateness beyond which a stream gets the least patience, unless it is already catching up."""
+"""Seconds of delay beyond which a stream gets the least patience, unless it is already catching up."""
 MAX_UNSETTLED_SECONDS = 12.0
 MAX_BREAKS_PER_BLOCK = 16
 SMOOTH, MAX_SMOOTH_CHANGE = 1e-4, 0.12
@@ -40,7 +40,7 @@ class SampleClock:
         self._block = round(BLOCK_SECONDS * rate)
         self._stamps = Ring(capacity, dtype=np.float64)
         self._line = Line(0, 0.0, 1 / rate)
-        self._fit = LineFit(1 / rate)
+        self._fit = ClockKalmanFilter(1 / rate)
         self._open: Segment | None = None
         self._levelled = False
         self._follows_other_rate = False
@@ -157,8 +157,8 @@ class SampleClock:
         return stamps if finite.all() else np.where(finite, stamps, 0.0)
 
     def _settle(self, first: int) -> None:
-        lateness = self._line.lateness(first, self._stamps.read(first, self.count))
-        on_time = np.flatnonzero(np.abs(lateness) <= self.statistics.tolerance)
+        delay = self._line.delay(first, self._stamps.read(first, self.count))
+        on_time = np.flatnonzero(np.abs(delay) <= self.statistics.tolerance)
         if len(on_time):
             self.settled = first + on_time.item(-1) + 1
             self.settled_time = self._line.at(self.settled - 1)
@@ -168,14 +168,14 @@ class SampleClock:
         assert self._open
         first = max(self._resumed, self.count - 2 * self._block)
         stamps = self._read(first, self.count)
-        lateness = self._line.lateness(first, stamps)
-        lowest = lateness.min().item()
-        if lateness.max() - lowest < self._line.period / 20 and abs(lowest) < self.statistics.tolerance:
+        delay = self._line.delay(first, stamps)
+        lowest = delay.min().item()
+        if delay.max() - lowest < self._line.period / 20 and abs(lowest) < self.statistics.tolerance:
             self.statistics.observe(0.0, self.count - 1, stamps.item(-1))
             self._levelled = True
-            self._refit(self.count - 1, lateness.item(-1))
+            self._refit(self.count - 1, delay.item(-1))
         elif self.settled == self.count or not self._follow_smooth_stamps():
-            self._learn_from_uneven(first, stamps, lateness)
+            self._learn_from_uneven(first, stamps, delay)
             self._break_while(waiting=True)
         while (stop := self.segments[0].stop) is not None and stop < self.count - self._stamps.capacity:
             self.segments.popleft()
@@ -192,32 +192,32 @@ class SampleClock:
         period = np.median(steps[-5:]).item()
         self._line = Line(self.count - 1, stamps.item(-1), period)
         self._open.lines.append(self._line)
-        self._fit, self._levelled = LineFit(period), True
+        self._fit, self._levelled = ClockKalmanFilter(period), True
         self.statistics.observe(0.0, self.count - 1, self._line.time)
         self.settled, self.settled_time = self.count, self._line.time
         return True
 
-    def _learn_from_uneven(self, first: int, stamps: Floats, lateness: Floats) -> None:
+    def _learn_from_uneven(self, first: int, stamps: Floats, delay: Floats) -> None:
         assert self._open
-        telling = unbunched(stamps, self._line.period)
-        fresh = telling[telling.searchsorted(len(stamps) - self._block - 1) :]
+        ends = burst_ends(stamps, self._line.period)
+        fresh = ends[ends.searchsorted(len(stamps) - self._block - 1) :]
         if not len(fresh):
             return
-        late = lateness[telling]
-        fall = (np.maximum.accumulate(late) - late).max().item()
+        late = delay[ends]
+        drop = (np.maximum.accumulate(late) - late).max().item()
         middle = first + _middle(fresh)
-        self.statistics.observe(fall, middle, self._line.at(middle) + _middle(np.sort(lateness[fresh])))
+        self.statistics.observe(drop, middle, self._line.at(middle) + _middle(np.sort(delay[fresh])))
         if not self._levelled:
             self._level()
         else:
-            usable = fresh[(np.abs(lateness[fresh]) <= self.statistics.tolerance) & (fresh >= self._open.start - first)]
+            usable = fresh[(np.abs(delay[fresh]) <= self.statistics.tolerance) & (fresh >= self._open.start - first)]
             if len(usable):
-                self._refit(first + _middle(usable), _middle(np.sort(lateness[usable])))
+                self._refit(first + _middle(usable), _middle(np.sort(delay[usable])))
         self._settle(self.settled)
 
-    def _refit(self, index: int, lateness: float) -> None:
+    def _refit(self, index: int, delay: float) -> None:
         assert self._open
-        self._line = self._fit.update(self._line, index, lateness, self.statistics.jitter)
+        self._line = self._fit.update(self._line, index, delay, self.statistics.jitter)
         self._open.lines.append(self._line)
 
     def _level(self) -> None:
@@ -225,11 +225,11 @@ class SampleClock:
         assert self._open
         start, line = self._open.start, self._line
         stamps = self._read(start, self.count)
-        telling = unbunched(stamps, line.period)
-        if not len(telling):
+        ends = burst_ends(stamps, line.period)
+        if not len(ends):
             return
-        early = telling[telling < telling[0] + self._block]
-        late = np.sort(line.lateness(start, stamps)[early])
+        early = ends[ends < ends[0] + self._block]
+        late = np.sort(line.delay(start, stamps)[early])
         shift = min(_middle(late), late.item(0) + self.statistics.jitter / 2)
         if -MAX_SLOW_BACKLOG < shift <= self.statistics.tolerance:
             self._line = self._open.lines[0] = line._replace(time=line.time + shift)
@@ -242,8 +242,8 @@ class SampleClock:
         if self.count - self.settled > MAX_UNSETTLED_SECONDS * self._rate:
             return False
         stamps = self._read(self.settled, self.count)
-        lateness = self._line.lateness(self.settled, stamps)
-        now, before = lateness.item(-1), lateness.item(max(0, len(stamps) - self._block))
+        delay = self._line.delay(self.settled, stamps)
+        now, before = delay.item(-1), delay.item(max(0, len(stamps) - self._block))
         if 0 < now < before - 2 * self.statistics.tolerance:
             return True
         patience = MIN_PATIENCE
@@ -268,7 +268,7 @@ class SampleClock:
             return self._line.period
         period = other or self.statistics.nominal
         self._follows_other_rate = other is not None
-        self._fit = LineFit(period)
+        self._fit = ClockKalmanFilter(period)
         return period
 
 

@@ -9,7 +9,7 @@ from bcid.io.lsl import local_clock
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.eeg import SimulatedEeg
 from bcid.simulation.sandbox import await_stream, sandbox
-from bcid.simulation.scorecard import Scorecard
+from bcid.simulation.stimulus_app import StimulusApp
 
 CLASSES = ("left", "right")
 WINDOW = (0.2, 1.2)
@@ -32,16 +32,16 @@ def run_demo(n_trials: int, say: Callable[[str], None]) -> None:
         daemon.client(clock=local_clock) as client,
     ):
         await_stream(client)
-        card = Scorecard(client, say)
+        app = StimulusApp(client, say)
         start = amplifier.now() + 1.0
         sides = np.random.default_rng(0).permutation(list(itertools.islice(itertools.cycle(CLASSES), n_trials)))
         for index, side in enumerate(sides.tolist()):
             onset = start + index * TRIAL_SECONDS
-            card.follow(onset - 0.3 - amplifier.now())
+            app.follow(onset - 0.3 - amplifier.now())
             person.imagine(side, onset, WINDOW[1])
-            card.expect(client.trial(amplifier.lsl_time(onset)), side, answer=side)
-        card.finish()
-        card.summarize()
+            app.expect(client.trial(amplifier.lsl_time(onset)), side, answer=side)
+        app.finish()
+        app.summarize()
         if latency := client.status()["latency"]:
             say(f"From a trial's last chunk to its prediction, the daemon took a median of {latency['p50_ms']:.2f} ms.")
     say("The signal was simulated, and nothing was kept. For your own amplifier: bcid init motor_imagery")

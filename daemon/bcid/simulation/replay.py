@@ -10,15 +10,15 @@ from bcid.client import Client
 from bcid.config.schema import Config
 from bcid.errors import InputError
 from bcid.io.recordings import Recording
-from bcid.offline.coverage import refuse_mistyped
-from bcid.offline.provenance import refuse_own_prior
+from bcid.offline.dataset import Script
+from bcid.offline.missing_classes import refuse_mistyped
+from bcid.offline.prior_sources import refuse_own_prior
 from bcid.offline.repeats import find_repeats, index_files
-from bcid.offline.script import Script
 from bcid.preprocessing.channels import SPENT_TRIGGER
 from bcid.protocol.commands import AnnounceTrial, OpenSelection
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.sandbox import await_stream
-from bcid.simulation.scorecard import Scorecard
+from bcid.simulation.stimulus_app import StimulusApp
 
 LISTENER_SECONDS = 5.0
 """Playing starts when someone listens, or after this long."""
@@ -54,7 +54,7 @@ def play_as_stimulus_app(
 ) -> None:
     """The marker outlet stays silent, because a class marker would give the answer away."""
     _check_alike(script.paths, script.recordings)
-    card, truth = Scorecard(client, say), {trial.trial_id: trial.label for trial in script.trials}
+    app, truth = StimulusApp(client, say), {trial.trial_id: trial.label for trial in script.trials}
     truth |= dict.fromkeys(repeats)
     # The same recording can be played twice in one session.
     prefix = secrets.token_hex(3)
@@ -65,22 +65,22 @@ def play_as_stimulus_app(
             say(f"Playing {path} ({recording.stamps.max():.0f} s)")
             amplifier.start(replace(recording, markers=[]))
             for cue in cues:
-                card.follow(cue.time - amplifier.now())
+                app.follow(cue.time - amplifier.now())
                 fields = cue.command.model_dump(exclude_none=True, exclude={"id"})
                 own_id = fields.get("trial_id") or fields["selection_id"]
                 fields |= {key: f"{prefix}:{fields[key]}" for key in ("trial_id", "selection_id") if key in fields}
                 answer = script.answers[own_id].label if own_id in script.answers else None
                 if isinstance(cue.command, AnnounceTrial):
                     fields["onset"] = amplifier.lsl_time(cue.time)
-                    card.expect(fields["trial_id"], truth[own_id], answer)
+                    app.expect(fields["trial_id"], truth[own_id], answer)
                 elif isinstance(cue.command, OpenSelection):
-                    card.offer(fields["selection_id"], answer)
+                    app.offer(fields["selection_id"], answer)
                 client.send(fields.pop("type"), **fields)
             while amplifier.playing:
-                card.follow(0.05)
+                app.follow(0.05)
             amplifier.wait()
-        card.finish()
-    card.summarize()
+        app.finish()
+    app.summarize()
     if repeats:
         say(f"{len(repeats)} trials were the same signal as earlier ones, and were not scored.")
 

@@ -4,9 +4,9 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from bcid.cli.views.tables import plain_table
+from bcid.cli.views import plain_table
 from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation
-from bcid.offline.passes import Chooser, Pass, rejections
+from bcid.offline.playback import Chooser, Pass, rejections
 from bcid.offline.scoring import Score, accuracy, describe_gaps, learning_curve, log_loss, metric_name, score
 
 
@@ -20,7 +20,7 @@ def print_evaluation(console: Console, evaluation: Evaluation) -> None:
     scope = f"the last {n_scored} trials, never labelled" if evaluation.holdout else "all trials, each before its label"
     console.print(f"Against labels: {metric} ± standard error, on {scope}")
     console.print(_against_labels(evaluation))
-    for note in filter(None, (describe_gaps(evaluation.scored(first)[1], evaluation.classes), evaluation.doubt)):
+    for note in filter(None, (describe_gaps(evaluation.scored(first)[1], evaluation.classes), evaluation.caveat)):
         console.print(note)
     longest = max(evaluation.passes, key=lambda group: (len(group), group["gate"].n_labels))
     console.print(f"\nAgainst trials, with {longest['gate'].n_labels} labels: {metric} (labels so far)")
@@ -54,6 +54,7 @@ def _against_trials(evaluation: Evaluation, group: dict[Chooser, Pass]) -> Table
 
 def _print_selections(console: Console, evaluation: Evaluation, one: Pass) -> None:
     if known := evaluation.scored_choices(one):
-        n_right, mean_trials = sum(each.choice == each.meant for each in known), np.mean([c.n_flashes for c in known])
+        n_right = sum(each.ended.choice == each.meant for each in known if each.ended)
+        mean_trials = np.mean([each.n_flashes for each in known])
         scope = "held out" if evaluation.holdout else "each before its label"
         console.print(f"Selections: {n_right} of {len(known)} right, after {mean_trials:.1f} trials each ({scope})")

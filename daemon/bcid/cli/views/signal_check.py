@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bcid.cli.views.tables import plain_table
+from bcid.cli.views import plain_table
 from bcid.engine.pipeline import ChannelLayout, Pipeline
 from bcid.io.lsl import MarkerSource
 from bcid.io.lsl.capture import capture
-from bcid.offline.survey import WINDOW_SECONDS, Finding, Survey
+from bcid.offline.signal_check import WINDOW_SECONDS, Survey, Verdict
 from bcid.preprocessing.path import SignalPath
 
 
@@ -40,8 +40,8 @@ def check_signal(console: Console, pipeline: Pipeline, seconds: float) -> list[s
     return list(dict.fromkeys(finding.topic for finding in findings if not finding.fit))
 
 
-def _marker_finding(markers: MarkerSource) -> Finding:
+def _marker_finding(markers: MarkerSource) -> Verdict:
     """An absent stream is no fault: stimulus software often starts after the cap has been checked."""
     for _ in range(2):  # The first pull takes the stream up, and the second reads what has queued.
         markers.pull(0.1)
-    return Finding("markers", markers.message, fit=markers.fault is None)
+    return Verdict("markers", markers.message, fit=markers.fault is None)

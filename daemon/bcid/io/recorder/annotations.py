@@ -37,15 +37,25 @@ class Annotations:
         """One entry of the journal, as JSON gives it."""
         match entry:
             case ("connect", _, fields):
-                if not self.parts or self.parts[-1].description != description_of(fields):
-                    self.parts.append(Part(description_of(fields)))
-                self.parts[-1].resumptions.append(self.parts[-1].n_samples)
+                self.connect(description_of(fields))
             case ("samples", _, count):
-                self.parts[-1].n_samples += count
+                self.samples(count)
             case ("outcome", fields):
                 self._place(Outcome(**fields))
             case ("labels", changes):
-                self._label(changes)
+                for trial_id, label in changes.items():
+                    if trial_id in self._windows:
+                        self.trials[trial_id] = self._windows.pop(trial_id)
+                    if trial_id in self.trials:
+                        self.trials[trial_id].label = label
+
+    def connect(self, description: StreamDescription) -> None:
+        if not self.parts or self.parts[-1].description != description:
+            self.parts.append(Part(description))
+        self.parts[-1].resumptions.append(self.parts[-1].n_samples)
+
+    def samples(self, count: int) -> None:
+        self.parts[-1].n_samples += count
 
     def _place(self, outcome: Outcome) -> None:
         if outcome.samples_ago is None:
@@ -55,10 +65,3 @@ class Annotations:
         (self.trials if outcome.announced else self._windows)[outcome.trial_id] = placed
         if len(self._windows) > REMEMBERED_IDS:
             self._windows.popitem(last=False)
-
-    def _label(self, changes: dict[str, str | None]) -> None:
-        for trial_id, label in changes.items():
-            if trial_id in self._windows:
-                self.trials[trial_id] = self._windows.pop(trial_id)
-            if trial_id in self.trials:
-                self.trials[trial_id].label = label

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix
 
 from bcid.arrays import Floats, Ints
-from bcid.offline.report.findings import Curve
+from bcid.offline.report.contents import Curve
 from bcid.offline.report.names import chart_names, width
 from bcid.offline.scoring import metric_name
 

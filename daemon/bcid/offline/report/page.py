@@ -1,4 +1,4 @@
-"""Findings become one HTML file that loads nothing and runs nothing."""
+"""A report becomes one HTML file that loads nothing and runs nothing."""
 
 import base64
 import io
@@ -15,7 +15,7 @@ import tomli_w
 from matplotlib.figure import Figure
 
 from bcid.offline.report import charts
-from bcid.offline.report.findings import Findings
+from bcid.offline.report.contents import Report
 from bcid.offline.report.names import chart_names
 from bcid.offline.report.physiology import responses
 from bcid.offline.scoring import accuracy, log_loss, metric_name, score, tabulate
@@ -35,23 +35,23 @@ DECODING = {"paradigm", "classes", "preprocessing", "trial", "features", "model"
 """The settings that a report lists. It may be passed on, so it names no computer, folder or key."""
 
 
-def write_page(findings: Findings, path: Path) -> None:
-    config, classes = findings.config, tuple(findings.config.classes)
-    proba, y = tabulate(findings.scored, classes)
-    overall, rejected = score(proba, y), np.array([each.proba is None for each in findings.scored if each.trial.label])
+def write_page(report: Report, path: Path) -> None:
+    config, classes = report.config, tuple(report.config.classes)
+    proba, y = tabulate(report.scored, classes)
+    overall, rejected = score(proba, y), np.array([each.proba is None for each in report.scored if each.trial.label])
     figures = {
         metric_name(len(classes)): f"{overall.value:.2f} ± {overall.error:.2f}" if overall else "-",
         "accuracy": f"{accuracy(proba, y):.0%}" if overall else "-",
         "log loss": f"{log_loss(proba, y):.2f}" if overall else "-",
-        "labels": findings.n_labels,
-        "trials": findings.n_trials,
-        "rejected": findings.rejections.total(),
+        "labels": report.n_labels,
+        "trials": report.n_trials,
+        "rejected": report.rejections.total(),
     }
     matplotlib.use("agg")
     with matplotlib.rc_context(STYLE), mne.use_log_level("error"):  # type: ignore[arg-type]
-        shown = responses(findings.epochs, config) if findings.epochs is not None else ()
+        shown = responses(report.epochs, config) if report.epochs is not None else ()
         images = {
-            "learning": _image(charts.learning_curves(findings.curves, len(classes), len(set(y)))),
+            "learning": _image(charts.learning_curves(report.curves, len(classes), len(set(y)))),
             "confusion": _image(charts.confusion(proba, y, classes, rejected)),
             "reliability": _image(charts.reliability(proba, y, classes)),
             "responses": [(_image(figure), caption) for figure, caption in shown],
@@ -59,25 +59,25 @@ def write_page(findings: Findings, path: Path) -> None:
     template = jinja2.Template(read_resource("offline/report/page.html"), autoescape=True)
     made = f"bcid {version('bcid')}, {time.strftime('%Y-%m-%d %H:%M')}"
     page = template.render(
-        findings=findings,
+        report=report,
         figures=figures,
         images=images,
         is_numbered=tuple(chart_names(classes).values()) != classes,
         has_large_matrix=len(classes) > charts.MAX_SMALL_MATRIX,
-        settings=_settings(findings),
+        settings=_settings(report),
         made=made,
     )
     path.touch(mode=0o600)
     path.write_text(page, encoding="utf-8")
 
 
-def _settings(findings: Findings) -> str:
+def _settings(report: Report) -> str:
     def without_folders(value: object) -> object:
         if isinstance(value, dict):
             return {key: without_folders(item) for key, item in value.items() if item not in ({}, ())}
         return value.name if isinstance(value, Path) else value
 
-    table = findings.config.model_dump(include=DECODING, exclude_none=True)
+    table = report.config.model_dump(include=DECODING, exclude_none=True)
     return tomli_w.dumps(without_folders(table))  # type: ignore[arg-type]
 
 

@@ -32,7 +32,7 @@ def replay(source: Source | None, files: tuple[Path, ...], name: str | None, loo
     from bcid.client import Client
     from bcid.io.lsl import configure_lsl, local_clock
     from bcid.io.recordings import read_recording
-    from bcid.offline.script import read_script
+    from bcid.offline.dataset import read_script
     from bcid.preprocessing.settings import StreamSettings
     from bcid.simulation import replay as player
     from bcid.simulation.sandbox import START_SECONDS

@@ -7,10 +7,10 @@ from typing import Any
 from bcid.client import Client
 
 RECENT = 30
-LAST_WORD_SECONDS = 30.0
+FINISH_TIMEOUT = 30.0
 
 
-class Scorecard:
+class StimulusApp:
     def __init__(self, client: Client, say: Callable[[str], None]) -> None:
         self._client, self._say = client, say
         self._truth: dict[str, str | None] = {}
@@ -35,7 +35,7 @@ class Scorecard:
             self._handle(event)
 
     def finish(self) -> None:
-        deadline = time.monotonic() + LAST_WORD_SECONDS
+        deadline = time.monotonic() + FINISH_TIMEOUT
         while (self._truth or self._awaited_requests) and time.monotonic() < deadline:
             self.follow(0.05)
 

@@ -10,7 +10,7 @@ from bcid.storage.store import Store
 from bcid.worker.rebuild import is_current
 
 
-def borrow_profile(pipeline: Pipeline, with_signal: bool = False) -> tuple[str, Store]:
+def copy_profile(pipeline: Pipeline, with_signal: bool = False) -> tuple[str, Store]:
     """A copy in memory of the configured profile or, if none is, of the daemon's latest."""
     directory = Directory(pipeline.config.state_dir)
     name = pipeline.config.profile or SessionNote(directory, pipeline.config).last_profile

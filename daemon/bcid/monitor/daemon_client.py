@@ -9,8 +9,8 @@ from typing import Any
 from bcid.client import BcidError as Refused
 from bcid.client import Client
 from bcid.monitor import actions
-from bcid.monitor.board import Board
-from bcid.monitor.diary import Diary, Message
+from bcid.monitor.broadcast import Broadcaster
+from bcid.monitor.session_view import Message, SessionView
 from bcid.preprocessing.electrodes import positions
 from bcid.protocol import SILENCE_SECONDS
 
@@ -21,11 +21,11 @@ QUEUE_EVERY = 2.0
 TIMEOUT = 3.0
 
 
-class Link:
-    def __init__(self, client_options: dict[str, Any], board: Board) -> None:
-        self._options, self._board = client_options, board
+class DaemonClient:
+    def __init__(self, client_options: dict[str, Any], broadcaster: Broadcaster) -> None:
+        self._options, self._broadcaster = client_options, broadcaster
         self._client: Client | None = None
-        self._diary: Diary | None = None
+        self._view: SessionView | None = None
         self._items: list[Message] = []
         self._heard = -SILENCE_SECONDS
         self._queue_is_stale = asyncio.Event()
@@ -46,9 +46,9 @@ class Link:
     async def act(self, action: actions.Action) -> Message:
         """The daemon's reply. Raises `Refused`, or `TimeoutError` if the outcome is unknown."""
         async with self._queue_turn:
-            if not (self._diary and self._is_live):
+            if not (self._view and self._is_live):
                 raise Refused("no_daemon", "the daemon is not answering, so nothing was sent")
-            if not action.session == self._diary.session == (await self._ask("status"))["session"]:
+            if not action.session == self._view.session == (await self._ask("status"))["session"]:
                 raise Refused("stale_page", "that session has ended, so nothing was sent")
             try:
                 return await self._perform(action)
@@ -65,7 +65,7 @@ class Link:
 
     @property
     def _is_live(self) -> bool:
-        return self._diary is not None and time.monotonic() - self._heard < SILENCE_SECONDS
+        return self._view is not None and time.monotonic() - self._heard < SILENCE_SECONDS
 
     async def _ask(self, kind: str, **fields: Any) -> Message:
         assert self._client
@@ -76,40 +76,40 @@ class Link:
             for event in client.events():
                 self._note(event)
             self._post_link()
-            if diary := self._diary:
-                self._board.post("status", {**diary.status, "epoch": round(-client.offset, 1)})
+            if view := self._view:
+                self._broadcaster.post("status", {**view.status, "epoch": round(-client.offset, 1)})
                 for topic in ("prediction", "outcome", "calibration"):
-                    self._board.post(topic, getattr(diary, topic))
-                self._board.post("log", list(diary.log))
+                    self._broadcaster.post(topic, getattr(view, topic))
+                self._broadcaster.post("log", list(view.log))
                 if tick % round(1 / TICK) == 0:
-                    self._board.post("history", diary.history.view())
+                    self._broadcaster.post("history", view.history.view())
             await asyncio.sleep(TICK)
 
     def _note(self, event: Message) -> None:
         if event["type"] == "status":
             self._heard = time.monotonic()
-        if self._diary and event.get("session") == self._diary.session:
-            self._diary.note(event)
+        if self._view and event.get("session") == self._view.session:
+            self._view.note(event)
             if event["type"] in ("label_request", "model_updated"):
                 self._queue_is_stale.set()
-        elif self._diary and "session" in event:
+        elif self._view and "session" in event:
             # A session's first trials can come before its first status.
-            self._begin({**self._diary.status, "session": event["session"], "profile": event["profile"]})
+            self._begin({**self._view.status, "session": event["session"], "profile": event["profile"]})
             self._note(event)
         elif event["type"] == "status":
             self._begin(event)
 
     def _begin(self, status: Message) -> None:
-        self._diary = Diary(status)
-        self._board.post("history", self._diary.history.view())
+        self._view = SessionView(status)
+        self._broadcaster.post("history", self._view.history.view())
         self._post_queue([])
         self._queue_is_stale.set()
 
     async def _follow_signal(self) -> None:
         last = -LONGEST_SIGNAL
-        while await self._board.watched.wait():
+        while await self._broadcaster.watched.wait():
             started = time.monotonic()
-            if self._diary and self._is_live and self._diary.status["stream"] == "live":
+            if self._view and self._is_live and self._view.status["stream"] == "live":
                 with suppress(Refused, TimeoutError):
                     # With some overlap, which the page drops, as chunks do not come evenly.
                     reply = await self._ask("signal", seconds=min(started - last + 0.5, LONGEST_SIGNAL))
@@ -117,11 +117,11 @@ class Link:
                     names = reply["channels"]
                     health = [reply["health"].get(name) for name in names]
                     places = await asyncio.to_thread(positions, names)
-                    self._board.post("signal", {**reply, "health": health, "positions": places})
+                    self._broadcaster.post("signal", {**reply, "health": health, "positions": places})
             await asyncio.sleep(started + SIGNAL_EVERY - time.monotonic())
 
     async def _follow_queue(self) -> None:
-        while await self._board.watched.wait():
+        while await self._broadcaster.watched.wait():
             self._queue_is_stale.clear()
             with suppress(Refused, TimeoutError):
                 async with self._queue_turn:
@@ -131,24 +131,24 @@ class Link:
                 await asyncio.wait_for(self._queue_is_stale.wait(), QUEUE_EVERY)
 
     async def _fetch_queue(self) -> None:
-        if not (self._diary and self._is_live):
+        if not (self._view and self._is_live):
             return
-        diary = self._diary
+        view = self._view
         requests, review = (await self._ask("pending"))["requests"], []
         with suppress(Refused, TimeoutError):  # A faulty or slow ranking must not hide the requests.
             review = (await self._ask("review"))["trials"]
         # Neither reply names its session, and the next one may use the same ids.
-        if (await self._ask("status"))["session"] == diary.session and diary is self._diary:
-            self._post_queue(diary.label_queue(requests, review))
+        if (await self._ask("status"))["session"] == view.session and view is self._view:
+            self._post_queue(view.label_queue(requests, review))
 
     def _post_queue(self, items: list[Message]) -> None:
-        assert self._diary
+        assert self._view
         self._items = items
-        self._board.post("queue", {"session": self._diary.session, "items": items})
+        self._broadcaster.post("queue", {"session": self._view.session, "items": items})
 
     def _post_link(self) -> None:
-        state = "live" if self._is_live else "gone" if self._diary else "waiting"
-        self._board.post("link", {"state": state, "address": self._options["commands"]})
+        state = "live" if self._is_live else "gone" if self._view else "waiting"
+        self._broadcaster.post("link", {"state": state, "address": self._options["commands"]})
 
 
 def _check_profile(action: actions.StartSession, names: list[str]) -> None:

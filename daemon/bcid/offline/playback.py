@@ -10,8 +10,8 @@ import numpy as np
 
 from bcid.active_learning.gate import Plan
 from bcid.engine.pipeline import Pipeline
+from bcid.offline.dataset import Script, Trial
 from bcid.offline.runner import OfflineRunner
-from bcid.offline.script import Script, Trial
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import Event, LabelRequest, Prediction, SelectionEnded, TrialRejected
 
@@ -38,11 +38,9 @@ class Choice:
     file: int
     onset: float
     meant: str | None
-    choice: str | None = None
-    probability: float | None = None
+    ended: SelectionEnded | None = None
     n_flashes: int = 0
     """Its trials up to the decision, rejected ones too."""
-    has_ended: bool = False
     queried: bool = False
 
 
@@ -116,9 +114,7 @@ def run_pass(
     with closing(OfflineRunner(pipeline, plan=plan)) as runner:
         for event, labelled in play_and_label(runner, script, pick, decided):
             if isinstance(event, SelectionEnded):
-                choice = choices[event.selection_id]
-                choice.choice, choice.has_ended = event.choice, True
-                choice.probability = None if event.choice is None else event.proba[event.choice]
+                choices[event.selection_id].ended = event
                 decided.add(event.selection_id)
             elif isinstance(event, Prediction | TrialRejected) and (outcome := outcomes.get(event.trial_id)):
                 on_trial()
@@ -126,7 +122,7 @@ def run_pass(
                     outcome.proba, outcome.n_labels = event.proba, len(answered)
                 else:
                     outcome.rejection = event
-                if (own := choices.get(outcome.trial.selection_id or "")) and not own.has_ended:
+                if (own := choices.get(outcome.trial.selection_id or "")) and not own.ended:
                     own.n_flashes += 1
             if labelled:
                 answered.add(labelled)

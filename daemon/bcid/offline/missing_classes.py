@@ -8,7 +8,7 @@ import numpy as np
 
 from bcid.config.schema import Config
 from bcid.errors import InputError
-from bcid.offline.script import Script, list_markers
+from bcid.offline.dataset import Script, list_markers
 
 MIN_CUES = 3
 """A marker that is rarer than this may mark the start or end of a run."""

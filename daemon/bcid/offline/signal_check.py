@@ -28,7 +28,7 @@ CLOCK_REASONS = ("gap", "wrong_rate")
 
 
 @dataclass(frozen=True)
-class Finding:
+class Verdict:
     topic: str
     text: str
     fit: bool = True
@@ -62,59 +62,59 @@ class Survey:
         self.unit_correction, self.clock_problem = path.unit_correction, recording.clock_problem
         self.trigger_idle = path.trigger.idle if path.trigger else 0
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Verdict]:
         return [self._scale(), *self._electrodes(), self._hum(), self._clock(), *self._trigger(), self._windows()]
 
-    def _scale(self) -> Finding:
+    def _scale(self) -> Verdict:
         live = [health.rms for health in self.channels.values() if health.state == "good"]
         if not live:
-            return Finding("scale", "No electrode carries a signal to judge it by.", fit=False)
+            return Verdict("scale", "No electrode carries a signal to judge it by.", fit=False)
         text = f"{median(live):.1f} µV in the band on a typical electrode."
         if not PLAUSIBLE_RMS[0] <= median(live) <= PLAUSIBLE_RMS[1]:
-            return Finding("scale", f"{text} That is not EEG: check the ground, the reference and stream.units.", False)
+            return Verdict("scale", f"{text} That is not EEG: check the ground, the reference and stream.units.", False)
         if self.unit_correction != 1:
             text += f" The declared unit cannot be right, so the samples are multiplied by {self.unit_correction:g}."
-        return Finding("scale", text)
+        return Verdict("scale", text)
 
-    def _electrodes(self) -> list[Finding]:
+    def _electrodes(self) -> list[Verdict]:
         found = []
         for state, (problem, advice) in ADVICE.items():
             if names := [name for name, health in self.channels.items() if health.state == state]:
                 text = f"{', '.join(names)}{': each' * (len(names) > 1)} {problem}. {advice}"
                 if state not in ("bad", "counter"):
                     text += " Leave unused inputs out with stream.channels."
-                found.append(Finding("electrodes", text, fit=state == "bad"))
-        return found or [Finding("electrodes", f"All {len(self.channels)} are sound.")]
+                found.append(Verdict("electrodes", text, fit=state == "bad"))
+        return found or [Verdict("electrodes", f"All {len(self.channels)} are sound.")]
 
-    def _hum(self) -> Finding:
+    def _hum(self) -> Verdict:
         if self.mains is None:
-            return Finding("hum", "None stands out.")
+            return Verdict("hum", "None stands out.")
         text = f"{median(health.hum for health in self.channels.values()):.1f} µV at {self.mains} Hz"
         if self.hum_share <= MAX_HUM_SHARE:
-            return Finding("hum", f"{text}, and {self.hum_share:.0%} of the amplitude after the filters.")
+            return Verdict("hum", f"{text}, and {self.hum_share:.0%} of the amplitude after the filters.")
         advice = f"Check the ground and the contacts, and set preprocessing.notch = {self.mains}."
-        return Finding("hum", f"{text}, and still {self.hum_share:.0%} of the filtered amplitude. {advice}", False)
+        return Verdict("hum", f"{text}, and still {self.hum_share:.0%} of the filtered amplitude. {advice}", False)
 
-    def _clock(self) -> Finding:
+    def _clock(self) -> Verdict:
         broken = [each for each in self.rejections if each.reason in CLOCK_REASONS]
         text = f"About {self.measured_rate:.1f} samples a second, of {self.rate:g} declared."
         if broken:
             text += f" {len(broken)} of {self.n_windows} seconds are broken: {broken[-1].detail}"
         if self.clock_problem:
-            return Finding("clock", f"{text} {self.clock_problem}", fit=False)
-        return Finding("clock", text, len(broken) <= MAX_REJECTED * self.n_windows)
+            return Verdict("clock", f"{text} {self.clock_problem}", fit=False)
+        return Verdict("clock", text, len(broken) <= MAX_REJECTED * self.n_windows)
 
-    def _trigger(self) -> list[Finding]:
+    def _trigger(self) -> list[Verdict]:
         if not (idle := self.trigger_idle):
             return []
         text = f"The line stays at {idle} (0x{idle:X}), not at 0."
-        return [Finding("trigger", f"{text} If those bits are no part of your codes, set stream.trigger_mask.")]
+        return [Verdict("trigger", f"{text} If those bits are no part of your codes, set stream.trigger_mask.")]
 
-    def _windows(self) -> Finding:
+    def _windows(self) -> Verdict:
         text = f"{self.n_windows - len(self.rejections)} of {self.n_windows} seconds would be decoded."
         if others := [each for each in self.rejections if each.reason not in CLOCK_REASONS]:
             text += f" {others[-1].detail}"
-        return Finding("trials", text, len(self.rejections) <= MAX_REJECTED * self.n_windows)
+        return Verdict("trials", text, len(self.rejections) <= MAX_REJECTED * self.n_windows)
 
 
 def _usual(looks: list[ChannelHealth]) -> ChannelHealth:

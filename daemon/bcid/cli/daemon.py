@@ -68,8 +68,9 @@ def status(source: Source | None, address: str | None, as_json: bool, follow: bo
                 click.echo(line)
         return
     address = address or options["commands"]
+    options.update(commands=address, events=None)
     try:
-        with client.Client(**options | {"commands": address, "events": None}, timeout=STATUS_TIMEOUT) as daemon:
+        with client.Client(**options, timeout=STATUS_TIMEOUT) as daemon:
             reply = {key: value for key, value in daemon.status().items() if key != "id"}
     except TimeoutError:
         raise BcidError(

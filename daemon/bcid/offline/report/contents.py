@@ -9,12 +9,12 @@ import mne
 
 from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline
-from bcid.offline.borrowing import borrow_profile
+from bcid.offline.dataset import Script, Trial
 from bcid.offline.epochs import epochs_of_recordings, epochs_of_store
 from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation
-from bcid.offline.passes import Budget, Outcome, answerable, rejections
+from bcid.offline.playback import Budget, Outcome, answerable, rejections
 from bcid.offline.scoring import Score, describe_gaps, learning_curve, score, tabulate
-from bcid.offline.script import Script, Trial
+from bcid.offline.stored_profile import copy_profile
 from bcid.storage.store import floats
 from bcid.worker.rebuild import reconcile
 
@@ -23,7 +23,7 @@ Curve = list[tuple[float, Score | None]]
 
 
 @dataclass
-class Findings:
+class Report:
     title: str
     config: Config
     facts: dict[str, str]
@@ -38,8 +38,8 @@ class Findings:
     """By what they run against, and then by name."""
 
 
-def of_profile(pipeline: Pipeline) -> Findings:
-    name, store = borrow_profile(pipeline, with_signal=True)
+def of_profile(pipeline: Pipeline) -> Report:
+    name, store = copy_profile(pipeline, with_signal=True)
     with closing(store):
         reconcile(store, pipeline, name)
         sessions, layout, classes = store.sessions(), store.channel_layout(), pipeline.classes
@@ -61,7 +61,7 @@ def of_profile(pipeline: Pipeline) -> Findings:
     rejected = Counter({reason: count for reason, count in reasons.items() if reason})
     curves = {"labelled trials, in order": {"as predicted": _against_trials(scored, classes)}}
     title, n_labels = f"Profile {name}", len(scored)
-    return Findings(title, pipeline.config, facts, scope, scored, reasons.total(), n_labels, rejected, epochs, curves)
+    return Report(title, pipeline.config, facts, scope, scored, reasons.total(), n_labels, rejected, epochs, curves)
 
 
 def default_budgets(script: Script, holdout: float) -> list[Budget]:
@@ -69,7 +69,7 @@ def default_budgets(script: Script, holdout: float) -> list[Budget]:
     return ["gate", *dict.fromkeys((0, n // 16, n // 8, n // 4, n // 2)), "all"]
 
 
-def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Findings:
+def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Report:
     """All but the curve against labels are of the first budget's pass."""
     script, main = evaluation.script, evaluation.passes[0]["gate"]
     epochs = epochs_of_recordings(pipeline, script)
@@ -82,7 +82,7 @@ def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Findings:
     n_rejected = sum(outcome.proba is None for outcome in scored if outcome.trial.label is not None)
     guesses = f"Rejected trials ({n_rejected}) count as guesses at the class rates." if n_rejected else None
     gaps = describe_gaps(evaluation.scored(main)[1], pipeline.classes)
-    scope = " ".join(filter(None, (scope, guesses, gaps, evaluation.doubt)))
+    scope = " ".join(filter(None, (scope, guesses, gaps, evaluation.caveat)))
     by_labels: dict[str, Curve] = {}
     ladder = [group for group in evaluation.passes if group["gate"].budget != "gate"]
     for group in sorted(ladder, key=lambda group: group["gate"].n_labels):
@@ -96,7 +96,7 @@ def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Findings:
         for chooser, one in evaluation.passes[0].items()
     }
     title, n_trials, rejected = "Evaluation of recordings", len(main.outcomes), rejections(main.outcomes)
-    return Findings(title, pipeline.config, facts, scope, scored, n_trials, main.n_labels, rejected, epochs, curves)
+    return Report(title, pipeline.config, facts, scope, scored, n_trials, main.n_labels, rejected, epochs, curves)
 
 
 def _against_trials(outcomes: list[Outcome], classes: tuple[str, ...]) -> Curve:

@@ -10,8 +10,8 @@ import tomli_w
 from rich.console import Console
 
 from bcid.cli.options import Source
+from bcid.cli.views import plain_table
 from bcid.cli.views.evaluation import with_error
-from bcid.cli.views.tables import plain_table
 from bcid.config.loading import Table, merge, parse_override
 from bcid.config.schema import Config
 from bcid.offline.scoring import metric_name

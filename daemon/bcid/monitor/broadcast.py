@@ -1,4 +1,4 @@
-"""The latest word on each topic, for every open page. A slow page misses versions, and holds up nobody."""
+"""Sends each topic's latest value to every open page. A slow page misses versions, and holds up nobody."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,7 +7,7 @@ from typing import Any
 from bcid.protocol.codec import encode
 
 
-class Board:
+class Broadcaster:
     def __init__(self) -> None:
         self._messages: dict[str, bytes] = {}
         self._pages: set[asyncio.Event] = set()

@@ -11,9 +11,9 @@ from bcid.config.schema import Config
 from bcid.errors import InputError
 from bcid.io.priors import read_sources
 from bcid.io.recorder.journal import JOURNAL
+from bcid.offline.dataset import Script, recordings_in
 from bcid.offline.fingerprints import Fingerprint, shared
 from bcid.offline.repeats import Indexed
-from bcid.offline.script import Script, recordings_in
 
 MIN_LANDMARKS, MAX_LANDMARKS, LANDMARKS_PER_SECOND = 512, 4096, 4
 """How many a prior keeps of each recording."""

@@ -13,7 +13,7 @@ LOG_LINES = 30
 REMEMBERED_SELECTIONS = 1000
 
 
-class Diary:
+class SessionView:
     def __init__(self, status: Message) -> None:
         self.status = status
         self.prediction: Message | None = None
