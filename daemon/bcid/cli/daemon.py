@@ -25,9 +25,11 @@ def run(source: Source, record: Path | None) -> None:
     """Run the daemon."""
     # If it finds rich, structlog loads 4 MB of it, for tracebacks that the daemon never shows.
     sys.modules["rich"] = None  # type: ignore[assignment]
+    from bcid.preprocessing.electrodes import flat_positions
     from bcid.service.daemon import Daemon
 
     del sys.modules["rich"]
+    flat_positions()  # Before the worker is forked, so that MNE is loaded once, and its temporary folder is removed.
     Daemon(partial(source.config, *path_setting("output.record", record)), source.folder).run()
 
 

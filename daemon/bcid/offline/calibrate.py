@@ -47,7 +47,7 @@ def _teach(pipeline: Pipeline, store: Store, name: str, script: Script) -> Count
     played = play_and_label(runner, script.only(sorted({trial.file for trial in script.trials if trial.label})))
     rejections = Counter(event.reason for event, _ in played if isinstance(event, TrialRejected))
     with store.transaction():
-        store.update_session(runner.profile.session_key, ended=True)
+        store.update_session(runner.handler.key, ended=True)
     return rejections
 
 

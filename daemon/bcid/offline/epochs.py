@@ -40,7 +40,7 @@ def epochs_of_recordings(pipeline: Pipeline, script: Script) -> mne.EpochsArray 
     with closing(quiet_runner(pipeline, lasting=True)) as runner:
         runner.command(SetMode(mode="frozen"))  # The labels are only to be stored.
         list(play_and_label(runner, script))
-        return epochs_of_store(runner.profile.store, pipeline)
+        return epochs_of_store(runner.store, pipeline)
 
 
 def write_epochs(epochs: mne.EpochsArray, path: Path) -> None:
