@@ -11,7 +11,7 @@ import pytest
 import zmq.auth
 from bcid.cli import main
 from bcid.client import Client
-from bcid.monitor import link
+from bcid.monitor import daemon_client
 from bcid.monitor.server import WRONG_TOKEN, serve
 from click.testing import CliRunner
 from yarl import URL
@@ -82,7 +82,7 @@ def test_with_curve_the_page_needs_the_printed_token(daemon, monitor, tmp_path):
     asyncio.run(scenario())
 
 
-def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon):
+def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon, monkeypatch):
     bcid, asked = daemon().start(), []
     outlet = bcid.plug_in()
 
@@ -91,8 +91,7 @@ def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon):
             asked.append((kind, time.monotonic()))
             return super().request(kind, **fields)
 
-    def connect(**options):
-        return Counting(bcid.commands, bcid.events_address, **options)
+    monkeypatch.setattr(daemon_client, "Client", Counting)
 
     async def play(seconds):
         """Keeps the stream live, by the daemon's own time."""
@@ -103,7 +102,9 @@ def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon):
 
     async def scenario():
         urls = asyncio.Queue()
-        server = asyncio.create_task(serve(connect, bcid.commands, 0, "", urls.put_nowait))
+        server = asyncio.create_task(
+            serve({"commands": bcid.commands, "events": bcid.events_address}, 0, "", urls.put_nowait)
+        )
         url = await urls.get()
         async with opened(url) as first, opened(url) as second:
             playing = asyncio.create_task(play(60))
@@ -111,7 +112,7 @@ def test_pages_share_one_poll_and_a_stale_one_changes_nothing(daemon):
                 await told(page, "signal")
             playing.cancel()
             polls = [when for kind, when in asked if kind == "signal"]
-            assert len(polls) - 2 <= (polls[-1] - polls[0]) / link.SIGNAL_EVERY
+            assert len(polls) - 2 <= (polls[-1] - polls[0]) / daemon_client.SIGNAL_EVERY
 
             earlier = bcid.trial("left", trial_id="1")["session"]
             bcid.ask("session", profile="next")
