@@ -25,6 +25,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from bcid.errors import InputError
 from bcid.preprocessing.description import StreamDescription
 
@@ -32,6 +34,7 @@ FORMAT, VERSION = "bcid-recording", 2
 JOURNAL, CONFIG, STATE = "journal.jsonl", "config.toml", "start.sqlite"
 STAMP_TYPE = "<f8"
 Entry = tuple[Any, ...]
+description_of = TypeAdapter(StreamDescription).validate_python
 
 
 @dataclass(frozen=True)
@@ -70,11 +73,6 @@ class Outcome:
 def part_path(folder: Path, index: int, suffix: str) -> Path:
     """A stream that comes back with other channels or another rate begins a new part."""
     return folder / f"eeg-{index + 1}{suffix}"
-
-
-def description_of(fields: dict[str, Any]) -> StreamDescription:
-    lists: dict[str, Any] = {key: tuple(fields[key]) for key in ("labels", "types", "units")}
-    return StreamDescription(**fields | lists)
 
 
 def read_header(folder: Path) -> Header:
