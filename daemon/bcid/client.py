@@ -76,6 +76,7 @@ class Client:
         self._round_trip, self._counter_offset, self._offset = float("inf"), 0.0, 0.0
         self._ids, self._lock, self._ready = itertools.count(1), threading.Lock(), threading.Event()
         self._asked: OrderedDict[str, str] = OrderedDict()
+        self._first_used: dict[str, str] = {}
         self._run: str | None = None
         self._person: str | None = None
         self._seen_sessions: set[str] = set()
@@ -210,7 +211,7 @@ class Client:
                 self._sessions.pop(_target(body), None)
             elif kind in LABELLING:
                 self._name_session(body)
-            if kind == "trial" and self._person:
+            if (kind == "trial" or "start" in body) and self._person:
                 body.setdefault("profile", self._person)
             outgoing = _Outgoing(next(self._ids), body, reported)
             self._unanswered[outgoing.key] = outgoing
@@ -278,7 +279,7 @@ class Client:
             del self._unanswered[reply["id"]]
             self._note_session(reply)
             if reply["ok"] and outgoing.body["type"] == "session":
-                self._person = outgoing.body.get("profile")
+                self._person = reply["profile"]
                 self._seen_sessions.add(reply["session"])
         if reply["ok"]:
             outgoing.future.set_result(reply)
@@ -305,16 +306,18 @@ class Client:
         """So that a late label names its own session, and reaches the right person."""
         if _target(message) and "session" in message:
             self._sessions[_target(message)] = message["session"]
+            self._first_used.setdefault(_target(message), message["session"])
             if len(self._sessions) > REMEMBERED:
-                self._sessions.popitem(last=False)
+                self._first_used.pop(self._sessions.popitem(last=False)[0], None)
 
     def _name_session(self, body: dict[str, Any]) -> None:
-        """Not if an earlier session's request for the same id is unanswered, as the label could mean either."""
-        session, asked_in = self._sessions.get(_target(body)), self._asked.get(_target(body))
-        if session and asked_in in (None, session):
-            body.setdefault("session", session)
+        """An id that an earlier session had too could mean either, unless only the latest awaits an answer."""
+        target = _target(body)
+        session, asked_in = self._sessions.get(target), self._asked.get(target)
+        if session and session == (asked_in or self._first_used.get(target)):
+            self._first_used[target] = body.setdefault("session", session)
         if asked_in and body.get("session") == asked_in:
-            del self._asked[_target(body)]
+            del self._asked[target]
 
     def _follow_person(self, status: dict[str, Any]) -> None:
         """A restart opens the configured profile, while the person whom `session` named may still be in the chair."""
@@ -322,7 +325,7 @@ class Client:
         state = status.get("session_state")
         if state not in (None, "opening") and status["session"] not in self._seen_sessions:
             self._seen_sessions.add(status["session"])
-            if state == "named":
+            if state in ("named", "unidentified") or (state == "anonymous" and not is_restart):
                 self._person = status["profile"]
             elif not is_restart:
                 self._person = None

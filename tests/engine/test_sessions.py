@@ -77,7 +77,7 @@ def test_a_session_outlasts_a_crash_but_not_half_an_hour(lab, let_pass):
     assert (it.engine.session.profile, it.engine.session.name) == ("ben", session)
     let_pass(31)
     it.start()
-    assert it.engine.session.profile == "anna"
+    assert it.engine.session.profile == "anna" and "'ben' ended when the daemon crashed" in it.notices
 
 
 def test_naming_another_profile_in_the_configuration_ends_the_session(lab):
@@ -341,3 +341,48 @@ def test_the_reply_to_a_label_says_what_it_teaches(lab):
     it.ok("selection", selection_id="s", options=["left", "right"])
     it.ok("cancel", selection_id="s")
     assert it.ok("label", selection_id="s", label="left")["effect"] == "unused"
+
+
+def test_a_label_that_could_mean_a_trial_cut_off_by_the_change_is_refused(lab):
+    it = lab(profile="anna")
+    it.trial("left")
+    it.ok("trial", trial_id="t1")
+    it.ok("session", profile="ben")
+    it.trial("right", trial_id="t1")
+    assert it.error("label", trial_id="t1", label="left") == "ambiguous"
+
+
+def test_a_late_label_reaches_the_person_who_was_configured_before(lab):
+    it = lab(profile="anna")
+    annas = it.trial("left", trial_id="t1")["session"]
+    it.restart(profile="ben")
+    it.trial("right", trial_id="t1")
+    assert it.error("label", trial_id="t1", label="left") == "ambiguous"
+    assert it.ok("label", trial_id="t1", label="left", session=annas)["profile"] == "anna"
+
+
+def test_the_last_cued_trial_is_known_again_after_a_long_wait_for_its_reply(lab):
+    it = lab(profile="anna")
+    for name in ("t1", "t2"):
+        it.ok("trial", trial_id=name, label="left")
+    it.ok("session", profile="ben")
+    it.play("right", 20)
+    assert it.error("trial", trial_id="t2", label="left") == "session_ended"
+    assert it.ok("trial", trial_id="t1", label="left")
+
+
+def test_a_span_that_names_another_person_is_refused(lab):
+    it = lab(profile="anna", trial={"every": 0.5})
+    it.play("left", 6)
+    span = {"start": it.now - 5, "stop": it.now - 1, "label": "left"}
+    assert it.error("label", **span, profile="ben") == "wrong_profile"
+    assert it.ok("label", **span, profile="anna")["n_labels"]
+
+
+def test_practice_outlasts_the_configured_persons_break(lab, let_pass):
+    it = lab(profile="anna")
+    it.ok("mode", mode="practice")
+    session = it.trial("left")["session"]
+    let_pass(0, it)
+    let_pass(31, it)
+    assert it.teach(["left"])[0]["session"] != session and it.n_labels == 0

@@ -229,6 +229,11 @@ def test_a_kill_costs_only_the_trials_in_flight_and_says_which(daemon):
         with pytest.raises(BcidError, match="wrong_profile"):
             client.request("trial", label="left")
         assert client.session("ben")["n_labels"] == 10 and client.request("trial")["ok"]
+        client.session()  # A guest has no name, and is not Anna either.
+        assert it.stop() == 0
+        it.start()
+        with pytest.raises(BcidError, match="wrong_profile"):
+            client.request("trial", label="left")
 
 
 def test_labels_that_a_damaged_log_has_cost_are_reported(daemon):
@@ -241,6 +246,7 @@ def test_labels_that_a_damaged_log_has_cost_are_reported(daemon):
     content[len(content) // 2] ^= 1
     log.write_bytes(content)
     assert "has lost" in bcid("profile", "list", "--config", it.config)
+    assert "has lost" in bcid("profile", "export", "anna", it.folder / "copy.sqlite", "--config", it.config)
     status = it.start().ask("status")
     assert status["fault"] == "labels_lost" and f"up to {12 - status['n_labels']} " in status["message"]
     assert "has lost" in bcid("profile", "show", "anna", "--config", it.config)
@@ -277,6 +283,11 @@ def test_a_headset_of_another_name_teaches_nobody_until_its_wearer_is_named(daem
         assert cue()["reason"] == "other_stream" and it.ask("status")["n_labels"] == 1
         it.ask("session", profile="ben")
         it.expect("status", stream="live", profile="ben")
+        with headset("theirs"):
+            it.ask("session", profile="cy")
+            assert "'theirs'" in it.expect("status", fault="ambiguous")["message"]
+            assert cue()["reason"] == "ambiguous"
+        wait_for(lambda: cue()["type"] == "prediction")
 
 
 HEADSET = """

@@ -105,7 +105,8 @@ def export(directory: "Directory", name: str, file: Path) -> None:
     from bcid.storage.transfer import export_profile
 
     check_output(file)
-    click.echo(f"Wrote {file}, with {export_profile(directory, name, file)} labels.")
+    n_labels, losses = export_profile(directory, name, file)
+    click.echo(" ".join([f"Wrote {file}, with {n_labels} labels.", *losses]))
 
 
 @profile.command("import")

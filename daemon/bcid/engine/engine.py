@@ -53,7 +53,7 @@ class Engine:
     ) -> None:
         self.pipeline, self._outputs, self.run = pipeline, outputs, run
         self._plan, self._keeps_signal = plan, keeps_signal
-        self._now = now
+        self._now = self._last_result = now
         self._seq = self.n_ids = 0
         self._marker_classes = pipeline.config.marker_classes
         self._echoes = Echoes()
@@ -104,11 +104,7 @@ class Engine:
                 raise Refusal("busy", "the next session is still being opened")
             if self._holds(self.command, ticket, command, now):
                 return
-            trials = self.session.trials
-            if not isinstance(command, commands.Targeted):
-                self.admission.check(command, self.session, self.pause, now)
-            elif (name := command.trial_id) and not (command.session or trials.knows(name)) and name in trials.refused:
-                raise Refusal("unknown_trial", f"trial {name!r} was refused when it was announced")
+            self.admission.check(command, self.session, self.pause, now)
             self._command(ticket, command, now)
         except Refusal as refusal:
             self._outputs.reply(ticket, refusal.reply())
@@ -131,7 +127,7 @@ class Engine:
         self.pause = Pause(since, now)
 
     def apply(self, result: jobs.Result, now: float) -> None:
-        self._now, session = now, self.session
+        self._now, self._last_result, session = now, now, self.session
         match result:
             case jobs.Progress():
                 session.apply(result)
@@ -179,6 +175,8 @@ class Engine:
         session, intake, is_patient = self.session, self.intake, self.pause.is_catching_up(now)
         if self._binding:
             intake = None
+        # An input that waited for the session to open has the time of its arrival.
+        published = max(now, self._last_result)
         if trial := session.trials.first():
             window = intake.path.cut(trial.start) if intake else None
             if window is None and now > trial.deadline and not is_patient:
@@ -188,10 +186,10 @@ class Engine:
                 session.reject(session.trials.pop(), why, now)
                 return True
             if window is not None and intake:
-                if predicted := session.predict(session.trials.pop(), window, now):
+                if predicted := session.predict(session.trials.pop(), window, published):
                     session.digest(trial, window, *predicted, intake, now)
                 return True
-        if self._continuous and intake and self._continuous.step(intake, now):
+        if self._continuous and intake and self._continuous.step(intake, published):
             return True
         if intake and intake.awaited:
             self._store_margins(whole=True)
@@ -350,7 +348,8 @@ class Engine:
     ) -> None:
         self._store_margins(whole=False)
         self._held, self._change = deque(), (ticket, self._now)
-        self._outputs.submit(jobs.ChangeSession(cause))
+        in_flight = {name: trial.onset for name, trial in self.session.trials.waiting.items()}
+        self._outputs.submit(jobs.ChangeSession(cause, in_flight))
 
     def _session_reply(self) -> Reply:
         session = self.session

@@ -95,6 +95,8 @@ class Job:
 @dataclass(frozen=True)
 class ChangeSession(Job):
     cause: Change | StartSession | MalformedSession
+    in_flight: dict[str, float]
+    """The onsets of the trials that the session's end would cut off."""
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,8 @@ class Targeted(Command):
     stop: Seconds | None = None
     session: Name | None = None
     """The session that the id counts in. Left out, the current one."""
+    profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
+    """Whose it is. Without `session`, it is refused while another person's profile is open."""
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:

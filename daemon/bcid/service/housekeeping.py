@@ -44,6 +44,10 @@ class Housekeeping:
             log.info("session", profile=session.profile, session=session.name, n_labels=n_labels, store=session.store)
             if markers:
                 markers.host = None
+            if session.previous and session.previous.profile != session.profile and not session.resumed:
+                self._eeg.look_again()
+        if self._eeg.has_rival and self._eeg.description is None:
+            self._eeg.has_rival, session.host, session.stream = False, None, None
         self._eeg.host, self._eeg.name = session.host or None, session.stream if session.is_personal else None
         if markers and (description := markers.description):
             markers.host = description.host or None

@@ -78,12 +78,7 @@ class Directory:
     @contextmanager
     def open(self, profile: str, patience: float = 0.0) -> Iterator[Store]:
         """Creates the profile if it is new."""
-        if not self.path(profile).exists():
-            for other in self.profiles():
-                if other.casefold() == profile.casefold():
-                    raise ConfigError(
-                        f"profile {profile!r} differs only in case from {other!r}; use that, or another name"
-                    )
+        self.refuse_case_variant(profile)
         with self.locked(profile, patience) as path:
             if path.exists():
                 # Through a read-only connection, so that a damaged file is never written to.
@@ -96,6 +91,11 @@ class Directory:
                     with store.transaction(durable=True):
                         store.set_facts(losses=[*store.fact("losses", []), loss])
                 yield store
+
+    def refuse_case_variant(self, profile: str) -> None:
+        for other in [] if self.path(profile).exists() else self.profiles():
+            if other.casefold() == profile.casefold():
+                raise ConfigError(f"profile {profile!r} differs only in case from {other!r}; use that, or another name")
 
     def delete(self, profile: str) -> list[Path]:
         """The files that there were."""

@@ -28,13 +28,13 @@ class Entry(NamedTuple):
 
 
 class SessionNote:
-    """One for each amplifier and command address. It starts empty for another configured profile or task."""
+    """One for each amplifier and command address. It starts empty for another task."""
 
     def __init__(self, directory: Directory, config: Config) -> None:
         amplifier = digest([config.stream.name, config.stream.host])
         self._directory = directory
         self._path = path = directory.root / FOLDER / f"{amplifier}-{digest(config.zmq.commands)}.json"
-        self._purpose = digest([config.profile, config.task().name, sorted(config.classes)])
+        self._purpose = [digest(config.profile), digest([config.task().name, sorted(config.classes)])]
         with explained(directory.root):
             self.was_running = self._running.exists()
             if not path.exists():
@@ -42,11 +42,10 @@ class SessionNote:
                 others = path.parent.glob(f"{amplifier}-*.json")
                 path = max(others, key=lambda other: other.stat().st_mtime, default=path)
             fields = _read(path)
-        is_ours = fields["for"] == self._purpose
-        self.entries: list[Entry] = fields["sessions"] if is_ours else []
+        self.entries: list[Entry] = fields["sessions"] if fields["for"][1:] == self._purpose[1:] else []
         """The latest first."""
-        self.state = State(fields["state"])
-        """Of the latest."""
+        self.state = State(fields["state"]) if fields["for"] == self._purpose else State.CLOSED
+        """Of the latest. None goes on under another configured profile."""
 
     @property
     def last_profile(self) -> str | None:
@@ -90,13 +89,14 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         note = json.loads(path.read_bytes())
         if note["version"] == 1:
-            note = {"for": digest(note["for"]), "state": State.CLOSED, "sessions": note["sittings"], "boot": ""}
+            purpose = [digest(note["for"][0]), digest(note["for"][1:])]
+            note = {"for": purpose, "state": State.CLOSED, "sessions": note["sittings"], "boot": ""}
         entries = [Entry(check_profile_name(profile), *rest) for profile, *rest in note["sessions"]]
         if note["boot"] != boot():
             entries = [entry._replace(ended=None) for entry in entries]
-        return {"for": note["for"], "state": State(note["state"]), "sessions": entries}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return {"for": None, "state": State.CLOSED, "sessions": []}
+        return {"for": list(note["for"]), "state": State(note["state"]), "sessions": entries}
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return {"for": [], "state": State.CLOSED, "sessions": []}
 
 
 def _write(path: Path, fields: dict[str, Any]) -> None:

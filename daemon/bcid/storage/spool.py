@@ -6,7 +6,7 @@ Each record is three numbers (the lengths of its JSON and of its arrays, and the
 import json
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -108,6 +108,13 @@ def read_spool(store: str) -> Iterator[Spooled]:
                 return
             _, run, number, session, job = _decode(body[:n_text], body[n_text:])
             yield Spooled(Position(run, number), session, job)
+
+
+def unwritten(spooled: list[Spooled], position: Sequence[Any]) -> list[Spooled]:
+    """The jobs that come after `position`, the last that the store has."""
+    run, n_done = position
+    later = [each for each in spooled if each.position.run != run or each.position.number > n_done]
+    return [each for each in later if not isinstance(each.job, jobs.Announce)]
 
 
 def _encode(value: Any) -> bytes:

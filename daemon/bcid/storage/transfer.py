@@ -1,20 +1,29 @@
-"""Profiles to files and back. Neither direction overwrites anything. Each gives the number of labels."""
+"""Profiles to files and back. Neither direction overwrites anything."""
 
 import os
 from pathlib import Path
 
+from bcid.engine.jobs import StoreTrial
 from bcid.errors import BcidError, InputError
 from bcid.storage.database import check_thoroughly, saving
 from bcid.storage.directory import Directory
-from bcid.storage.inspection import check_contents, peek
+from bcid.storage.inspection import check_contents, peek, summarize
+from bcid.storage.spool import read_spool, unwritten
 from bcid.storage.store import Store
 
 
-def export_profile(directory: Directory, name: str, file: Path) -> int:
+def export_profile(directory: Directory, name: str, file: Path) -> tuple[int, list[str]]:
+    """Gives the number of labels, and what the copy lacks."""
     if os.path.lexists(file):
         raise BcidError(f"{file} exists, and is never overwritten; name a new file")
-    with peek(directory.existing(name), check=True) as store, saving(store.connection, file) as copy:
-        return Store(copy, str(file)).n_labels()
+    losses = summarize(path := directory.existing(name)).losses
+    with peek(path, check=True) as store, saving(store.connection, file) as connection:
+        with (copy := Store(connection, str(file))).transaction(durable=True):
+            copy.set_facts(losses=losses)
+        waiting = unwritten(list(read_spool(str(path))), store.fact("position", ["", 0]))
+        if n_trials := sum(isinstance(each.job, StoreTrial) for each in waiting):
+            losses.append(f"It lacks {n_trials} trials that are not stored yet. Export again once bcid has opened it.")
+        return copy.n_labels(), losses
 
 
 def import_profile(directory: Directory, name: str, file: Path) -> int:
@@ -23,6 +32,7 @@ def import_profile(directory: Directory, name: str, file: Path) -> int:
     taken = BcidError(f"profile {name!r} exists, and is never overwritten; give another NAME, or delete it first")
     if name in directory.profiles():
         raise taken
+    directory.refuse_case_variant(name)
     with peek(file) as source:
         check_thoroughly(source.connection)
         check_contents(source)

@@ -8,7 +8,7 @@ import structlog
 from bcid.engine import jobs
 from bcid.engine.pipeline import Pipeline
 from bcid.storage.database import StoreError, explained
-from bcid.storage.spool import SUFFIX, read_spool
+from bcid.storage.spool import SUFFIX, read_spool, unwritten
 from bcid.storage.store import LOST, Store
 from bcid.worker.job_handler import JobHandler
 from bcid.worker.rebuild import changed_in_task, is_current
@@ -23,11 +23,9 @@ def recover(store: Store, pipeline: Pipeline, name: str) -> list[str]:
     session = next(reversed(store.sessions()), None)
     if not spooled or session is None or changed_in_task(store, pipeline):
         return []
-    run, n_done = store.fact("position", ["", 0])
     ours = [each for each in spooled if each.session == session["name"]]
-    undone = [each for each in ours if each.position.run != run or each.position.number > n_done]
     announced = {each.job.trial_id: each.job.onset for each in ours if isinstance(each.job, jobs.Announce)}
-    if undone := [each for each in undone if not isinstance(each.job, jobs.Announce)]:
+    if undone := unwritten(ours, store.fact("position", ["", 0])):
         active = store.fact("active")
         handler = JobHandler(name, store, pipeline, lambda result: None, learns=is_current(store, pipeline))
         for each in undone:

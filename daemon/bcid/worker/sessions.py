@@ -55,6 +55,7 @@ class SessionManager:
         self._state = self._note.state
         self._holding = ExitStack()
         self._handler: JobHandler | None = None
+        self._in_flight: dict[str, float] = {}
         if pipeline.config.output.record:
             self._directory.add_recording_folder(pipeline.config.output.record)
         self._start()
@@ -66,6 +67,7 @@ class SessionManager:
         return self._handler
 
     def change(self, job: jobs.ChangeSession) -> None:
+        self._in_flight = job.in_flight
         if isinstance(job.cause, Change):
             self._move_on(job.cause, "idle" if job.cause is Change.IDLE else "refused")
         else:
@@ -125,7 +127,7 @@ class SessionManager:
         lost = []
         with suppress(BcidError), self._directory.open(last.profile) if note.was_running else nullcontext() as store:
             lost = recover(store, self._pipeline, last.profile) if store else []
-        if (is_recent and last.profile != otherwise.name) or lost:
+        if ((is_recent or note.was_running) and last.profile != otherwise.name) or lost:
             text = notices.ending(note.entries[0], otherwise.name).message
             return replace(otherwise, notices=(jobs.Notice(text + notices.lost_trials(lost)),))
         return otherwise
@@ -201,6 +203,10 @@ class SessionManager:
         earlier, ended = [each for each in self._note.entries if each.session != handler.session], None
         if self._handler and self._state is not State.CLOSED:
             before = self.handler
+            # A late label for one of these must not be taken for the next person's trial of that id.
+            with suppress(StoreError), before.store.transaction():
+                for trial_id, onset in self._in_flight.items():
+                    before.store.add_rejection(before.key, trial_id, onset, "session_ended")
             is_kept = before.store is handler.store or not _is_unused(before.store)
             entry = Entry(before.profile, before.session, opening.reason, uptime())
             earlier = [entry] * is_kept + [each for each in earlier if each.session != before.session]
@@ -224,7 +230,7 @@ class SessionManager:
         self.late_labels = LateLabels(self._directory, self._pipeline, handler.store, list(self._note.entries), resumes)
 
     def _begin(self, store: Store, opening: Opening) -> None:
-        # Nobody asked for the session after a break, so it keeps to the same amplifier, and a frozen model stays so.
+        # Nobody asked for the session after a break, so it keeps to the same amplifier, and its mode.
         last = store.sessions()[-1] if opening.change is Change.IDLE and opening.name else None
         is_frozen = last is not None and last["mode"] == "frozen"
         with store.transaction(durable=True):
@@ -234,8 +240,7 @@ class SessionManager:
             if last:
                 checkpoint = replace(store.checkpoint_of(last), gates={})
                 store.set_checkpoint(key, checkpoint if is_frozen else replace(checkpoint, alignment=None))
-            if last and is_frozen:
-                store.update_session(key, mode="frozen", frozen_at=last["frozen_at"])
+                store.update_session(key, mode=last["mode"], frozen_at=last["frozen_at"])
 
     def _retire(self, handler: JobHandler | None) -> None:
         if handler is None:

@@ -20,11 +20,11 @@ def check_wiring(store: Store, stream: StreamSettings) -> None:
     electrodes = [electrode for *_, electrode in wiring.inputs]
     for index, name, electrode in wiring.inputs:
         renamed = [new for old, new in stream.rename.items() if old == str(index) or find(old, [name or ""]) == 0]
-        now = find(renamed[0] if renamed else name or "", electrodes)
-        if now is not None and electrodes[now] != electrode:
+        found = find(now := renamed[0] if renamed else name or "", electrodes)
+        if bool(renamed) if found is None else electrodes[found] != electrode:
             raise ConfigError(
                 f"its labels have the stream's input {name or index} as {electrode}, and stream.rename now makes that"
-                f" {electrodes[now]}. {OTHER_AMPLIFIER}"
+                f" {standard_name(now)}. {OTHER_AMPLIFIER}"
             )
     microvolts = MICROVOLTS_PER.get(stream.units, 1.0) if stream.units else wiring.declared_microvolts
     if stream.units != wiring.units and not math.isclose(microvolts, wiring.microvolts):

@@ -29,6 +29,8 @@ class Source:
         self._host: str | None = None
         self.name: str | None = None
         """While set, no stream of another name is taken up, as it may be on another person."""
+        self.has_rival = self._seeks_rival = False
+        """Whether the stream was dropped because `look_again` found another. The caller resets it."""
         self._heard = self._failed_at = 0.0
         self._last_taken: tuple[str, float] | None = None
         """The name of the stream that was lost, and when it was last heard, on its own computer's clock."""
@@ -59,6 +61,12 @@ class Source:
         if (connection := self._connection) and not self._allows(connection.description.host):
             connection.abandoned = True
 
+    def look_again(self) -> None:
+        """The next person may wear a second headset of this computer, while the first is still on."""
+        if self._connection:
+            self._seeks_rival = True
+            self._searching.set()
+
     def close(self) -> None:
         self._closed.set()
         self._searching.set()
@@ -72,7 +80,8 @@ class Source:
         self.state: State = state
 
     def _report_live(self, connection: Connection) -> None:
-        self._searching.clear()
+        if not self._seeks_rival:
+            self._searching.clear()
         self._report("live", f"Receiving {connection.description.name!r} from {connection.description.host}.")
 
     def _report_clock(self, connection: Connection, error: float) -> None:
@@ -116,9 +125,15 @@ class Source:
             if tried or self._connection is not silent:
                 return  # The next search starts afresh, as this resolver may remember an outlet that has gone.
             if silent is None:
-                tried = self._connect(resolver)
+                tried, self._seeks_rival = self._connect(resolver), False
+            elif self._seeks_rival and any(self._is_rival(info, silent.description) for info in resolver.results()):
+                self.has_rival, silent.abandoned, self._seeks_rival = True, True, False
             elif time.monotonic() - began > FORGET_SECONDS:
+                self._seeks_rival = False
                 self._check(silent, [info.uid() for info in self._matching(resolver.results())])
+
+    def _is_rival(self, info: Any, ours: StreamDescription) -> bool:
+        return self._matches(info) and info.hostname() == ours.host and info.name() != ours.name
 
     def _check(self, silent: Connection, in_sight: list[str]) -> None:
         """A computer that lost power never closes its connection. Its stream is given up once another is there."""
