@@ -21,7 +21,7 @@ from bcid.config.loading import load_config
 from bcid.engine.pipeline import Pipeline
 from bcid.features.base import Extractor
 from bcid.io.pipelines import load_pipeline
-from bcid.offline.dataset import Cue, Script, read_script
+from bcid.offline.dataset import Dataset, TimedCommand, read_dataset
 from bcid.offline.playback import Budget, Pass, answerable, held_out, run_pass
 from bcid.offline.prior import learn_prior
 from bcid.offline.scoring import score, tabulate
@@ -51,14 +51,14 @@ class Study(NamedTuple):
     def pipeline(self, *settings: str) -> Pipeline:
         return load_pipeline(load_config(self.shared / "bench" / f"{self.name}.toml", settings), Path())
 
-    def scripts(self, pipeline: Pipeline, runs: tuple[str, ...] = ("",)) -> Iterator[Script]:
+    def datasets(self, pipeline: Pipeline, runs: tuple[str, ...] = ("",)) -> Iterator[Dataset]:
         for folder in self.folders():
-            yield read_script(pipeline.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
+            yield read_dataset(pipeline.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
 
-    def run(self, pipeline: Pipeline, script: Script, budget: Budget) -> tuple[float, Pass]:
+    def run(self, pipeline: Pipeline, dataset: Dataset, budget: Budget) -> tuple[float, Pass]:
         """The score on the held-out trials."""
-        result = run_pass(pipeline, script, HOLDOUT[self.name], budget)
-        names = {trial.trial_id for trial in held_out(script, HOLDOUT[self.name])}
+        result = run_pass(pipeline, dataset, HOLDOUT[self.name], budget)
+        names = {trial.trial_id for trial in held_out(dataset, HOLDOUT[self.name])}
         scored = score(*tabulate([each for each in result.outcomes if each.trial.trial_id in names], pipeline.classes))
         assert scored
         return scored.value, result
@@ -71,16 +71,16 @@ def without_belief(pipeline: Pipeline) -> Pipeline:
     )
 
 
-def without_unlabelled(script: Script, holdout: float) -> Script:
+def without_unlabelled(dataset: Dataset, holdout: float) -> Dataset:
     """Only the labelled trials are played, and then the held-out ones to a frozen decoder."""
-    tested = held_out(script, holdout)
-    kept = {*script.answers, *(trial.trial_id for trial in tested)}
-    cues = [[cue for cue in file if isinstance(cue.command, AnnounceTrial)] for file in script.cues]
+    tested = held_out(dataset, holdout)
+    kept = {*dataset.answers, *(trial.trial_id for trial in tested)}
+    cues = [[cue for cue in file if isinstance(cue.command, AnnounceTrial)] for file in dataset.timeline]
     cues = [[cue for cue in file if cue.command.trial_id in kept] for file in cues]
     first = tested[0]
     at = next(index for index, cue in enumerate(cues[first.file]) if cue.command.trial_id == first.trial_id)
-    cues[first.file].insert(at, Cue(first.onset, SetMode(mode="frozen")))
-    return replace(script, cues=cues)
+    cues[first.file].insert(at, TimedCommand(first.onset, SetMode(mode="frozen")))
+    return replace(dataset, timeline=cues)
 
 
 def curves(study: Study) -> dict[str, np.ndarray]:
@@ -88,20 +88,22 @@ def curves(study: Study) -> dict[str, np.ndarray]:
     pipeline, holdout, rng = study.pipeline(), HOLDOUT[study.name], np.random.default_rng(0)
     everyone, *_ = learn_prior(pipeline, study.folders())
     scores = defaultdict(list)
-    for person, script in enumerate(study.scripts(pipeline)):
+    for person, dataset in enumerate(study.datasets(pipeline)):
         others = {key: np.delete(array, person, axis=0) for key, array in everyone.arrays.items()}
         primed = replace(pipeline, prior=replace(everyone, arrays=others))
         for budget in BUDGETS[study.name]:
-            scores["with --prior"].append(study.run(primed, script, budget)[0])
-            scores["bcid"].append(study.run(pipeline, script, budget)[0])
+            scores["with --prior"].append(study.run(primed, dataset, budget)[0])
+            scores["bcid"].append(study.run(pipeline, dataset, budget)[0])
             for _ in range(DRAWS):
-                chosen = set(rng.permutation(answerable(script, holdout))[:budget].tolist())
-                drawn = replace(script, answers={key: label for key, label in script.answers.items() if key in chosen})
+                chosen = set(rng.permutation(answerable(dataset, holdout))[:budget].tolist())
+                drawn = replace(
+                    dataset, answers={key: label for key, label in dataset.answers.items() if key in chosen}
+                )
                 scores["random questions"].append(study.run(pipeline, drawn, "all")[0])
                 scores["random, neutral belief"].append(study.run(without_belief(pipeline), drawn, "all")[0])
                 alone = without_unlabelled(drawn, holdout)
                 scores["random, no unlabelled trials"].append(study.run(pipeline, alone, "all")[0])
-        scores["no labels"] += [study.run(pipeline, script, 0)[0]] * len(BUDGETS[study.name])
+        scores["no labels"] += [study.run(pipeline, dataset, 0)[0]] * len(BUDGETS[study.name])
     shape = len(study.folders()), len(BUDGETS[study.name]), -1
     return {variant: np.reshape(values, shape).mean(2) for variant, values in scores.items()}
 
@@ -151,15 +153,15 @@ def motor(study: Study) -> None:
         ("all runs", pipeline, ("",)),
         ("swapped ", swapped, ("",)),
     ):
-        scores = [[study.run(used, script, n)[0] for n in budgets] for script in study.scripts(used, runs)]
+        scores = [[study.run(used, dataset, n)[0] for n in budgets] for dataset in study.datasets(used, runs)]
         print(kind, *(f"{value:.3f}" for value in np.mean(scores, axis=0)))
 
 
 def stopping(study: Study, rules: Sequence[str]) -> None:
     """Every trial is labelled, as in a cued calibration, until the rule is satisfied."""
     pipeline = study.pipeline()
-    scripts = list(study.scripts(pipeline))
-    complete = [study.run(pipeline, script, "all") for script in scripts]
+    datasets = list(study.datasets(pipeline))
+    complete = [study.run(pipeline, dataset, "all") for dataset in datasets]
     print(f"\n{study.name}: people who stop; their median labels, of those on offer; score given up, mean and worst")
     for rule in rules:
         name, setting = rule.split()
@@ -170,11 +172,11 @@ def stopping(study: Study, rules: Sequence[str]) -> None:
         )
         stops = [
             (result.n_labels, full.n_labels, best - value)
-            for script, (best, full) in zip(scripts, complete, strict=True)
-            for value, result in [study.run(ruled, script, "gate")]
+            for dataset, (best, full) in zip(datasets, complete, strict=True)
+            for value, result in [study.run(ruled, dataset, "gate")]
             if result.n_labels < full.n_labels
         ]
-        line = f"  {rule:36} {len(stops):2} of {len(scripts)}"
+        line = f"  {rule:36} {len(stops):2} of {len(datasets)}"
         if stops:
             taken, offered, lost = np.transpose(stops)
             line += f"  {np.median(taken):4.0f} of {np.median(offered):.0f}  {lost.mean():+.3f}  {lost.max():+.3f}"

@@ -11,7 +11,7 @@ import pytest
 import tomli_w
 from bcid.cli import main
 from bcid.config.loading import make_config
-from bcid.offline.dataset import read_script
+from bcid.offline.dataset import read_dataset
 from click.testing import CliRunner
 from support import wait_for
 from support.live import BCID
@@ -123,7 +123,7 @@ def test_the_daemons_own_streams_in_a_recording_are_no_markers(tmp_path):
     predicted = ("bcid-predictions", "float32", ["nontarget", "target"], [(2.0, [0.0, 1.0])])
     recording = write_xdf(tmp_path / "all.xdf", stretch(None, 4, 0), [(1.0, "nontarget")], said, predicted)
     config = make_config({"paradigm": "p300", "classes": {"nontarget": "nontarget", "target": "target"}}, tmp_path)
-    assert [trial.label for trial in read_script(config, [recording]).trials] == ["nontarget"]
+    assert [trial.label for trial in read_dataset(config, [recording]).trials] == ["nontarget"]
 
 
 @pytest.mark.parametrize("as_app", [False, True])

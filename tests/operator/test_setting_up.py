@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from bcid.io.recordings import Recording
-from bcid.offline.signal_check import WINDOW_SECONDS, Survey
+from bcid.offline.signal_check import WINDOW_SECONDS, SignalCheck
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
@@ -25,11 +25,11 @@ def recording_of(data, stamps=TIME, markers=()):
 
 def look_at(data, stamps=TIME, band=(8, 30), **settings):
     recording, preprocessing = recording_of(data, stamps), PreprocessingSettings(band=band, **settings)
-    return Survey(recording, SignalPath(recording.description, StreamSettings(), preprocessing, WINDOW_SECONDS))
+    return SignalCheck(recording, SignalPath(recording.description, StreamSettings(), preprocessing, WINDOW_SECONDS))
 
 
 def unfit(found):
-    return {finding.topic for finding in found.findings() if not finding.fit}
+    return {finding.topic for finding in found.verdicts() if not finding.fit}
 
 
 def test_a_sound_signal_is_fit_in_any_unit():

@@ -61,7 +61,7 @@ def evaluate(
     """Run the engine over one person's recordings, and print its learning curve."""
     from bcid.cli.views.evaluation import print_evaluation
     from bcid.offline import evaluate as evaluation
-    from bcid.offline.dataset import read_script
+    from bcid.offline.dataset import read_dataset
 
     if (sweeps and (trials or selections)) or (jobs and not sweeps):
         raise click.UsageError("--jobs goes only with --sweep, and --trials and --selections only without it")
@@ -79,7 +79,9 @@ def evaluate(
         return
     pipeline = source.pipeline(*fixed)
     with progress_bar("Evaluating") as advance:
-        result = evaluation.evaluate(pipeline, read_script(pipeline.config, files), budgets, holdout, controls, advance)
+        result = evaluation.evaluate(
+            pipeline, read_dataset(pipeline.config, files), budgets, holdout, controls, advance
+        )
     for path, rows in ((trials, result.trial_rows()), (selections, result.selection_rows())):
         if path:
             path.write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
@@ -98,7 +100,7 @@ def report(
 ) -> None:
     """Write one HTML page on the profile or, given recordings, on their evaluation."""
     from bcid.offline import evaluate as evaluation
-    from bcid.offline.dataset import read_script
+    from bcid.offline.dataset import read_dataset
     from bcid.offline.epochs import write_epochs
     from bcid.offline.report import contents
     from bcid.offline.report.page import write_page
@@ -111,10 +113,10 @@ def report(
         check_output(path, (source.path, *files))
     pipeline = source.pipeline()
     if files:
-        script = read_script(pipeline.config, files)
-        budgets = budgets or contents.default_budgets(script, holdout)
+        dataset = read_dataset(pipeline.config, files)
+        budgets = budgets or contents.default_budgets(dataset, holdout)
         with progress_bar("Evaluating") as advance:
-            result = evaluation.evaluate(pipeline, script, budgets, holdout, True, advance)
+            result = evaluation.evaluate(pipeline, dataset, budgets, holdout, True, advance)
             found = contents.of_evaluation(pipeline, result)
     else:
         found = contents.of_profile(pipeline)
@@ -133,10 +135,10 @@ def report(
 def calibrate(source: Source, files: tuple[Path, ...]) -> None:
     """Teach the configured profile from labelled recordings."""
     from bcid.offline import calibrate as calibration
-    from bcid.offline.dataset import read_script
+    from bcid.offline.dataset import read_dataset
 
     pipeline = source.pipeline()
-    click.echo("\n".join(calibration.calibrate(pipeline, read_script(pipeline.config, files))))
+    click.echo("\n".join(calibration.calibrate(pipeline, read_dataset(pipeline.config, files))))
 
 
 @click.command()
@@ -146,11 +148,11 @@ def calibrate(source: Source, files: tuple[Path, ...]) -> None:
 def predict(source: Source, files: tuple[Path, ...], out: Path) -> None:
     """Apply the profile's current model to every trial of the recordings."""
     from bcid.offline import predict as prediction
-    from bcid.offline.dataset import read_script
+    from bcid.offline.dataset import read_dataset
 
     check_output(out, (source.path, *files))
     pipeline = source.pipeline()
-    click.echo("\n".join(prediction.predict(pipeline, read_script(pipeline.config, files, needs_classes=False), out)))
+    click.echo("\n".join(prediction.predict(pipeline, read_dataset(pipeline.config, files, needs_classes=False), out)))
 
 
 @click.command()

@@ -32,7 +32,7 @@ def replay(source: Source | None, files: tuple[Path, ...], name: str | None, loo
     from bcid.client import Client
     from bcid.io.lsl import configure_lsl, local_clock
     from bcid.io.recordings import read_recording
-    from bcid.offline.dataset import read_script
+    from bcid.offline.dataset import read_dataset
     from bcid.preprocessing.settings import StreamSettings
     from bcid.simulation import replay as player
     from bcid.simulation.sandbox import START_SECONDS
@@ -43,9 +43,9 @@ def replay(source: Source | None, files: tuple[Path, ...], name: str | None, loo
     if loop:
         raise click.UsageError("--loop would teach the same trials again, so it does not go with --config")
     config = source.config()
-    script = read_script(config, files, needs_classes=False)
-    repeats = player.check_replay(script, config)
+    dataset = read_dataset(config, files, needs_classes=False)
+    repeats = player.check_replay(dataset, config)
     configure_lsl(config.stream)
     markers = (config.markers.name or "bcid-replay-markers") if config.markers.enabled else None
     with Client(**client_options(source), clock=local_clock, timeout=START_SECONDS) as client:
-        player.play_as_stimulus_app(script, name or config.stream.name, markers, client, click.echo, repeats)
+        player.play_as_stimulus_app(dataset, name or config.stream.name, markers, client, click.echo, repeats)

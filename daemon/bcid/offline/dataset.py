@@ -23,7 +23,7 @@ SIDECARS = (
 
 
 @dataclass(frozen=True)
-class Cue:
+class TimedCommand:
     time: float
     """Seconds from the start of its file."""
     command: Command
@@ -39,29 +39,29 @@ class Trial:
 
 
 @dataclass
-class Script:
+class Dataset:
     paths: list[Path]
     recordings: list[Recording]
-    cues: list[list[Cue]] = field(default_factory=list)
+    timeline: list[list[TimedCommand]] = field(default_factory=list)
     """One list a file."""
     trials: list[Trial] = field(default_factory=list)
     answers: dict[str, Label] = field(default_factory=dict)
     """By trial or selection id, in order of time. A selection's trials have none of their own."""
 
-    def only(self, files: Sequence[int]) -> "Script":
+    def only(self, files: Sequence[int]) -> "Dataset":
         paths, recordings = [self.paths[i] for i in files], [self.recordings[i] for i in files]
-        return replace(self, paths=paths, recordings=recordings, cues=[self.cues[i] for i in files])
+        return replace(self, paths=paths, recordings=recordings, timeline=[self.timeline[i] for i in files])
 
-    def without(self, trial_ids: Collection[str]) -> "Script":
+    def without(self, trial_ids: Collection[str]) -> "Dataset":
         """A selection goes with the last of its trials."""
         trials = [trial for trial in self.trials if trial.trial_id not in trial_ids]
         emptied = {trial.selection_id for trial in self.trials} - {None, *(trial.selection_id for trial in trials)}
         gone = {*trial_ids, *emptied}
 
-        def is_kept(cue: Cue) -> bool:
-            return gone.isdisjoint(getattr(cue.command, kind, None) for kind in ("trial_id", "selection_id"))
+        def is_kept(timed: TimedCommand) -> bool:
+            return gone.isdisjoint(getattr(timed.command, kind, None) for kind in ("trial_id", "selection_id"))
 
-        return replace(self, trials=trials, cues=[list(filter(is_kept, cues)) for cues in self.cues])
+        return replace(self, trials=trials, timeline=[list(filter(is_kept, timeline)) for timeline in self.timeline])
 
     @property
     def seconds(self) -> float:
@@ -73,7 +73,7 @@ def recordings_in(folder: Path) -> list[Path]:
     return files + sorted(path.parent for path in folder.glob(f"*/{JOURNAL}"))
 
 
-def read_script(config: Config, paths: Sequence[Path], needs_classes: bool = True) -> Script:
+def read_dataset(config: Config, paths: Sequence[Path], needs_classes: bool = True) -> Dataset:
     meanings = config.marker_classes
 
     def is_ours(text: str) -> bool:
@@ -82,20 +82,22 @@ def read_script(config: Config, paths: Sequence[Path], needs_classes: bool = Tru
         except Refusal:
             return True
 
-    script = Script(list(paths), [read_recording(path, config.stream, config.markers.name, is_ours) for path in paths])
-    for file, (path, recording) in enumerate(zip(paths, script.recordings, strict=True)):
+    dataset = Dataset(
+        list(paths), [read_recording(path, config.stream, config.markers.name, is_ours) for path in paths]
+    )
+    for file, (path, recording) in enumerate(zip(paths, dataset.recordings, strict=True)):
         try:
-            _add_file(script, config, file, recording)
+            _add_file(dataset, config, file, recording)
         except Refusal as refusal:
             raise InputError(f"{path}: a JSON marker is invalid: {refusal.message}") from None
-    if not (script.answers if needs_classes else script.trials or config.trial.every):
-        raise InputError(_no_match(script, config))
-    return script
+    if not (dataset.answers if needs_classes else dataset.trials or config.trial.every):
+        raise InputError(_no_match(dataset, config))
+    return dataset
 
 
-def _add_file(script: Script, config: Config, file: int, recording: Recording) -> None:
+def _add_file(dataset: Dataset, config: Config, file: int, recording: Recording) -> None:
     """Ids get the file's number in front, as each file may start counting anew."""
-    cues: list[Cue] = []
+    timeline: list[TimedCommand] = []
     meant: dict[str, str] = {}
     selections: dict[str, OpenSelection] = {}
     trials: dict[str, AnnounceTrial] = {}
@@ -117,29 +119,29 @@ def _add_file(script: Script, config: Config, file: int, recording: Recording) -
             selections[command.selection_id] = command
         elif isinstance(command, AnnounceTrial):
             trials.setdefault(ids["trial_id"], command)
-        cues.append(Cue(onset, command))
+        timeline.append(TimedCommand(onset, command))
     for trial_id, trial in trials.items():
         label, selection = meant.get(trial_id), selections.get(trial.selection_id or "")
         if selection and (option := meant.get(selection.selection_id)):
-            script.answers[selection.selection_id] = Label(selection_id=selection.selection_id, label=option)
+            dataset.answers[selection.selection_id] = Label(selection_id=selection.selection_id, label=option)
             label = selector.trial_class(selection, option, trial.lit or ())
         elif label is not None:
-            script.answers[trial_id] = Label(trial_id=trial_id, label=label)
+            dataset.answers[trial_id] = Label(trial_id=trial_id, label=label)
         if label is not None:
             check_class(label, tuple(config.classes))
-        script.trials.append(Trial(trial_id, file, trial.onset or 0.0, label, trial.selection_id))
-    script.cues.append(cues)
+        dataset.trials.append(Trial(trial_id, file, trial.onset or 0.0, label, trial.selection_id))
+    dataset.timeline.append(timeline)
 
 
-def list_markers(script: Script) -> str:
-    found = Counter(text for recording in script.recordings for _, text in recording.markers)
+def list_markers(dataset: Dataset) -> str:
+    found = Counter(text for recording in dataset.recordings for _, text in recording.markers)
     listed = ", ".join(f"{text[:60]!r} x {count}" for text, count in found.most_common(LISTED_MARKERS))
     return f"The markers there: {listed or 'none'}"
 
 
-def _no_match(script: Script, config: Config) -> str:
+def _no_match(dataset: Dataset, config: Config) -> str:
     wanted = ", ".join(repr(marker) for markers in config.classes.values() for marker in markers)
-    files = ", ".join(map(str, script.paths))
-    message = f"{files}: no marker matches [classes], which has {wanted}. {list_markers(script)}"
-    found = {text for recording in script.recordings for _, text in recording.markers}
+    files = ", ".join(map(str, dataset.paths))
+    message = f"{files}: no marker matches [classes], which has {wanted}. {list_markers(dataset)}"
+    found = {text for recording in dataset.recordings for _, text in recording.markers}
     return ". ".join(filter(None, (message, mask_advice(found, config.marker_classes))))

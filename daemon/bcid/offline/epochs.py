@@ -7,7 +7,7 @@ import mne
 import numpy as np
 
 from bcid.engine.pipeline import Pipeline
-from bcid.offline.dataset import Script
+from bcid.offline.dataset import Dataset
 from bcid.offline.playback import play_and_label
 from bcid.offline.runner import quiet_runner
 from bcid.preprocessing.electrodes import make_info
@@ -36,10 +36,10 @@ def epochs_of_store(store: Store, pipeline: Pipeline) -> mne.EpochsArray | None:
     )
 
 
-def epochs_of_recordings(pipeline: Pipeline, script: Script) -> mne.EpochsArray | None:
+def epochs_of_recordings(pipeline: Pipeline, dataset: Dataset) -> mne.EpochsArray | None:
     with closing(quiet_runner(pipeline, lasting=True)) as runner:
         runner.command(SetMode(mode="frozen"))  # The labels are only to be stored.
-        list(play_and_label(runner, script))
+        list(play_and_label(runner, dataset))
         return epochs_of_store(runner.store, pipeline)
 
 

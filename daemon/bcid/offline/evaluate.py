@@ -7,7 +7,7 @@ from functools import partial
 from bcid.arrays import Floats, Ints
 from bcid.engine.pipeline import Pipeline
 from bcid.errors import InputError
-from bcid.offline.dataset import Script
+from bcid.offline.dataset import Dataset
 from bcid.offline.missing_classes import require_every_class
 from bcid.offline.playback import Budget, Choice, Chooser, Outcome, Pass, held_out, run_pass
 from bcid.offline.prior import is_in_prior
@@ -26,7 +26,7 @@ OLD_PRIOR = (
 @dataclass(frozen=True)
 class Evaluation:
     classes: tuple[str, ...]
-    script: Script
+    dataset: Dataset
     holdout: float
     passes: list[dict[Chooser, Pass]]
     """For each budget, the gate's pass and its controls, which take as many labels."""
@@ -38,7 +38,7 @@ class Evaluation:
 
     def scored_outcomes(self, one: Pass) -> list[Outcome]:
         """The held-out trials or, without a holdout, all; each was predicted before its label was seen."""
-        names = {trial.trial_id for trial in held_out(self.script, self.holdout) or self.script.trials}
+        names = {trial.trial_id for trial in held_out(self.dataset, self.holdout) or self.dataset.trials}
         return [outcome for outcome in one.outcomes if outcome.trial.trial_id in names]
 
     def scored_choices(self, one: Pass) -> list[Choice]:
@@ -64,39 +64,39 @@ class Evaluation:
 
 def evaluate(
     pipeline: Pipeline,
-    script: Script,
+    dataset: Dataset,
     budgets: Sequence[Budget],
     holdout: float,
     controls: bool = True,
     advance: Callable[[float], None] = lambda share: None,
 ) -> Evaluation:
     """`advance` hears of each share of the work as it is done."""
-    require_every_class(script, pipeline.config)
-    if holdout and not held_out(script, holdout):
+    require_every_class(dataset, pipeline.config)
+    if holdout and not held_out(dataset, holdout):
         raise InputError(f"--holdout {holdout:g} holds out none of these trials; give a larger share")
-    caveat = _require_unseen(pipeline, script)
+    caveat = _require_unseen(pipeline, dataset)
     controlled = [budget for budget in budgets if controls and budget not in ("all", 0)]
     n_passes = len(budgets) + len(CONTROLS) * len(controlled)
-    share = 1 / (n_passes * len(script.trials))
-    run = partial(run_pass, pipeline, script, holdout, on_trial=lambda: advance(share))
+    share = 1 / (n_passes * len(dataset.trials))
+    run = partial(run_pass, pipeline, dataset, holdout, on_trial=lambda: advance(share))
     passes = []
     for budget in budgets:
         group: dict[Chooser, Pass] = {"gate": run(budget, "gate")}
         if budget in controlled and (n_labels := group["gate"].n_labels):
             group |= {chooser: run(n_labels, chooser) for chooser in CONTROLS}
         passes.append(group)
-    return Evaluation(pipeline.classes, script, holdout, passes, caveat)
+    return Evaluation(pipeline.classes, dataset, holdout, passes, caveat)
 
 
-def _require_unseen(pipeline: Pipeline, script: Script) -> str | None:
+def _require_unseen(pipeline: Pipeline, dataset: Dataset) -> str | None:
     """Refuses a trial that comes twice, and a prior made from this person. Says what could not be checked."""
-    files = index_files(script, pipeline.config)
-    refuse_repeats(script, files, pipeline.config)
-    if refuse_own_prior(script, files, pipeline.config):
+    files = index_files(dataset, pipeline.config)
+    refuse_repeats(dataset, files, pipeline.config)
+    if refuse_own_prior(dataset, files, pipeline.config):
         return None
-    if is_in_prior(pipeline, script):
+    if is_in_prior(pipeline, dataset):
         raise InputError(
-            f"{', '.join(map(str, script.paths))}: the prior (model.prior) was made from this person's recordings."
+            f"{', '.join(map(str, dataset.paths))}: the prior (model.prior) was made from this person's recordings."
             " Make a prior without their folder"
         )
     return OLD_PRIOR

@@ -10,7 +10,7 @@ import numpy as np
 
 from bcid.active_learning.gate import Plan
 from bcid.engine.pipeline import Pipeline
-from bcid.offline.dataset import Script, Trial
+from bcid.offline.dataset import Dataset, Trial
 from bcid.offline.runner import OfflineRunner
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import Event, LabelRequest, Prediction, SelectionEnded, TrialRejected
@@ -65,42 +65,42 @@ def _resolved_id(event: Event) -> str | None:
 
 def play_and_label(
     runner: OfflineRunner,
-    script: Script,
+    dataset: Dataset,
     pick: Callable[[Event], str | None] = _resolved_id,
     skipped: Container[str | None] = (),
 ) -> Iterator[tuple[Event, str | None]]:
     """Each event, and the trial or selection that was labelled upon it. `pick` names the one to label, if any."""
-    for event in runner.play(script, skipped):
+    for event in runner.play(dataset, skipped):
         name = pick(event) or ""
-        yield event, name if name in script.answers and runner.command(script.answers[name])["ok"] else None
+        yield event, name if name in dataset.answers and runner.command(dataset.answers[name])["ok"] else None
 
 
-def held_out(script: Script, holdout: float) -> list[Trial]:
-    known = [trial for trial in script.trials if trial.label is not None]
+def held_out(dataset: Dataset, holdout: float) -> list[Trial]:
+    known = [trial for trial in dataset.trials if trial.label is not None]
     return known[len(known) - round(holdout * len(known)) :]
 
 
-def answerable(script: Script, holdout: float) -> list[str]:
+def answerable(dataset: Dataset, holdout: float) -> list[str]:
     """The trials and selections that may be labelled, in order."""
-    forbidden = {name for trial in held_out(script, holdout) for name in (trial.trial_id, trial.selection_id)}
-    return [name for name in script.answers if name not in forbidden]
+    forbidden = {name for trial in held_out(dataset, holdout) for name in (trial.trial_id, trial.selection_id)}
+    return [name for name in dataset.answers if name not in forbidden]
 
 
 def run_pass(
     pipeline: Pipeline,
-    script: Script,
+    dataset: Dataset,
     holdout: float,
     budget: Budget,
     chooser: Chooser = "gate",
     on_trial: Callable[[], None] = lambda: None,
 ) -> Pass:
-    allowed = answerable(script, holdout)
+    allowed = answerable(dataset, holdout)
     limit = budget if isinstance(budget, int) else len(allowed)
     by_gate = chooser == "gate" and budget != "all"
     if chooser == "random":
         allowed = np.random.default_rng(limit).permutation(allowed)[:limit].tolist()
     plan = None if budget == "gate" else Plan(limit if by_gate else 0, len(allowed))
-    outcomes, choices = {trial.trial_id: Outcome(trial) for trial in script.trials}, _open_choices(script)
+    outcomes, choices = {trial.trial_id: Outcome(trial) for trial in dataset.trials}, _open_choices(dataset)
     may_answer, answered = set(allowed), set[str]()
     # Live, a selection's flashes stop at its decision, unless it is being labelled.
     decided: set[str] = set()
@@ -112,7 +112,7 @@ def run_pass(
 
     pipeline = pipeline if budget == "gate" else replace(pipeline, stopping_rule=None)
     with closing(OfflineRunner(pipeline, plan=plan)) as runner:
-        for event, labelled in play_and_label(runner, script, pick, decided):
+        for event, labelled in play_and_label(runner, dataset, pick, decided):
             if isinstance(event, SelectionEnded):
                 choices[event.selection_id].ended = event
                 decided.add(event.selection_id)
@@ -135,12 +135,12 @@ def run_pass(
     return Pass(budget, list(outcomes.values()), list(choices.values()), len(answered))
 
 
-def _open_choices(script: Script) -> dict[str, Choice]:
+def _open_choices(dataset: Dataset) -> dict[str, Choice]:
     choices: dict[str, Choice] = {}
-    for file, cues in enumerate(script.cues):
-        for cue in cues:
-            if isinstance(cue.command, OpenSelection):
-                name = cue.command.selection_id
-                meant = script.answers[name].label if name in script.answers else None
-                choices.setdefault(name, Choice(name, file, cue.time, meant))
+    for file, timeline in enumerate(dataset.timeline):
+        for timed in timeline:
+            if isinstance(timed.command, OpenSelection):
+                name = timed.command.selection_id
+                meant = dataset.answers[name].label if name in dataset.answers else None
+                choices.setdefault(name, Choice(name, file, timed.time, meant))
     return choices

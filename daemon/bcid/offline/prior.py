@@ -12,7 +12,7 @@ from bcid.engine import jobs
 from bcid.engine.pipeline import GroupPrior, Pipeline
 from bcid.errors import ConfigError, InputError
 from bcid.features.base import Extractor
-from bcid.offline.dataset import Script, read_script, recordings_in
+from bcid.offline.dataset import Dataset, read_dataset, recordings_in
 from bcid.offline.missing_classes import require_every_class
 from bcid.offline.prior_sources import Sources
 from bcid.offline.repeats import index_files, refuse_repeats
@@ -30,12 +30,12 @@ def learn_prior(pipeline: Pipeline, folders: Iterable[Path]) -> tuple[GroupPrior
     config, people, sources = pipeline.config, [], Sources()
     first: Extractor | None = None
     for folder in folders:
-        script = read_script(config, _recordings_of(folder))
-        require_every_class(script, config)
-        files = index_files(script, config)
-        refuse_repeats(script, files, config)
-        sources.add_person(script.paths, files)
-        extractor, summaries, y = _summarize(pipeline, script)
+        dataset = read_dataset(config, _recordings_of(folder))
+        require_every_class(dataset, config)
+        files = index_files(dataset, config)
+        refuse_repeats(dataset, files, config)
+        sources.add_person(dataset.paths, files)
+        extractor, summaries, y = _summarize(pipeline, dataset)
         first = first or extractor
         if (extractor.layout.channels, extractor.layout.rate) != (first.layout.channels, first.layout.rate):
             raise InputError(f"{folder}: its channels or rate differ from the first folder's; see stream.channels")
@@ -52,21 +52,21 @@ def learn_prior(pipeline: Pipeline, folders: Iterable[Path]) -> tuple[GroupPrior
     return prior, sources, sum(len(y) for _, y in people)
 
 
-def is_in_prior(pipeline: Pipeline, script: Script) -> bool:
+def is_in_prior(pipeline: Pipeline, dataset: Dataset) -> bool:
     """For a prior without sources: whether these recordings, or all in their folder, give one of its entries."""
-    if _gives_entry(pipeline, script):
+    if _gives_entry(pipeline, dataset):
         return True
-    for folder in {path.parent for path in script.paths}:
-        if (paths := recordings_in(folder)) != script.paths and len(paths) <= MAX_RUNS:
+    for folder in {path.parent for path in dataset.paths}:
+        if (paths := recordings_in(folder)) != dataset.paths and len(paths) <= MAX_RUNS:
             with suppress(InputError, ConfigError):  # Then no prior was made from this folder.
-                if _gives_entry(pipeline, read_script(pipeline.config, paths)):
+                if _gives_entry(pipeline, read_dataset(pipeline.config, paths)):
                     return True
     return False
 
 
-def _gives_entry(pipeline: Pipeline, script: Script) -> bool:
+def _gives_entry(pipeline: Pipeline, dataset: Dataset) -> bool:
     assert pipeline.prior
-    extractor, summaries, y = _summarize(replace(pipeline, prior=None), script)
+    extractor, summaries, y = _summarize(replace(pipeline, prior=None), dataset)
     if len(set(y)) < len(pipeline.classes):
         return False
     for name, ours in extractor.learn_prior([(summaries, y)]).items():
@@ -87,12 +87,12 @@ def _recordings_of(folder: Path) -> list[Path]:
     return files
 
 
-def _summarize(pipeline: Pipeline, script: Script) -> tuple[Extractor, list[Floats], Ints]:
-    known = {trial.trial_id: pipeline.classes.index(trial.label) for trial in script.trials if trial.label}
+def _summarize(pipeline: Pipeline, dataset: Dataset) -> tuple[Extractor, list[Floats], Ints]:
+    known = {trial.trial_id: pipeline.classes.index(trial.label) for trial in dataset.trials if trial.label}
     seen: list[jobs.Job] = []
     with closing(quiet_runner(pipeline)) as runner:
         runner.on_job = seen.append
-        for _ in runner.play(script):
+        for _ in runner.play(dataset):
             pass
         assert runner.engine.session.decoder
     trials = [job.trial for job in seen if isinstance(job, jobs.StoreTrial) and job.trial.trial_id in known]

@@ -11,7 +11,7 @@ from bcid.config.schema import Config
 from bcid.errors import InputError
 from bcid.io.priors import read_sources
 from bcid.io.recorder.journal import JOURNAL
-from bcid.offline.dataset import Script, recordings_in
+from bcid.offline.dataset import Dataset, recordings_in
 from bcid.offline.fingerprints import Fingerprint, shared
 from bcid.offline.repeats import Indexed
 
@@ -66,17 +66,17 @@ class Sources:
         matches = (len(shared(each, file.fingerprint, MIN_VOTES)[0]) for each in self._fingerprints)
         return next((index for index, n_landmarks in enumerate(matches) if n_landmarks), None)
 
-    def refuse_signal(self, script: Script, files: Sequence[Indexed]) -> None:
-        for path, file in zip(script.paths, files, strict=True):
+    def refuse_signal(self, dataset: Dataset, files: Sequence[Indexed]) -> None:
+        for path, file in zip(dataset.paths, files, strict=True):
             if self.find_signal(file) is not None:
                 raise InputError(
                     f"{path}: the prior (model.prior) was made from this recording, and has seen its labels."
                     " Make a prior without this person's folder"
                 )
 
-    def refuse_folders(self, script: Script) -> None:
+    def refuse_folders(self, dataset: Dataset) -> None:
         """A folder is one person, also for the runs that were put into it after the prior was made."""
-        folders = {folder: path for path in script.paths for folder in _folders_of(path)} if self._places else {}
+        folders = {folder: path for path in dataset.paths for folder in _folders_of(path)} if self._places else {}
         for folder, path in folders.items():
             if known := next((each for each in recordings_in(folder) if _place(each) in self._places), None):
                 raise InputError(
@@ -107,9 +107,9 @@ def _place(path: Path) -> int:
     return int.from_bytes(digest.digest()[:8])
 
 
-def refuse_own_prior(script: Script, files: list[Indexed], config: Config) -> bool:
+def refuse_own_prior(dataset: Dataset, files: list[Indexed], config: Config) -> bool:
     """False if the prior does not tell its sources."""
     if sources := Sources.of_prior(config):
-        sources.refuse_signal(script, files)
-        sources.refuse_folders(script)
+        sources.refuse_signal(dataset, files)
+        sources.refuse_folders(dataset)
     return sources is not None

@@ -11,7 +11,7 @@ from bcid.arrays import Floats, Ints
 from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
 from bcid.io.recordings import Recording
-from bcid.offline.dataset import Script, Trial
+from bcid.offline.dataset import Dataset, Trial
 from bcid.offline.fingerprints import Fingerprint, fingerprint, shared
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.clock import SampleClock
@@ -46,8 +46,8 @@ class Indexed:
     n_samples: int
 
 
-def index_files(script: Script, config: Config) -> list[Indexed]:
-    return [_index_file(script, config, file) for file in range(len(script.paths))]
+def index_files(dataset: Dataset, config: Config) -> list[Indexed]:
+    return [_index_file(dataset, config, file) for file in range(len(dataset.paths))]
 
 
 def find_repeats(
@@ -77,18 +77,18 @@ def find_overlaps(files: list[Indexed], config: Config, store: Store) -> set[str
     return found
 
 
-def refuse_repeats(script: Script, files: list[Indexed], config: Config) -> None:
+def refuse_repeats(dataset: Dataset, files: list[Indexed], config: Config) -> None:
     repeats = find_repeats(files, config)
-    pairs = [(each.original, trial) for trial in script.trials if (each := repeats.get(trial.trial_id))]
+    pairs = [(each.original, trial) for trial in dataset.trials if (each := repeats.get(trial.trial_id))]
     if not pairs:
         return
     first, again = pairs[0]
     assert first
     count = sum(trial.file == again.file for _, trial in pairs)
     raise InputError(
-        f"{script.paths[again.file]}: {count} of its trials are the same signal as earlier ones, so they would count"
+        f"{dataset.paths[again.file]}: {count} of its trials are the same signal as earlier ones, so they would count"
         f" twice. The one at {again.onset:.1f} s is a copy of the one at {first.onset:.1f} s in"
-        f" {script.paths[first.file]}. Give each recording once, and crop those that overlap"
+        f" {dataset.paths[first.file]}. Give each recording once, and crop those that overlap"
     )
 
 
@@ -121,14 +121,14 @@ def _nearest(ascending: np.ndarray, values: Floats) -> np.ndarray:
     return ((ascending[1:] + ascending[:-1]) / 2).searchsorted(values)
 
 
-def _index_file(script: Script, config: Config, file: int) -> Indexed:
-    recording = script.recordings[file]
+def _index_file(dataset: Dataset, config: Config, file: int) -> Indexed:
+    recording = dataset.recordings[file]
     try:
         rate = stream_rate(recording.description, config.stream)
         electrodes = ChannelTable(recording.description, config.stream).electrodes((), None)
     except ConfigError as error:
-        raise (InputError if file else ConfigError)(f"{script.paths[file]}: {error}") from None
-    trials = sorted((trial for trial in script.trials if trial.file == file), key=lambda trial: trial.onset)
+        raise (InputError if file else ConfigError)(f"{dataset.paths[file]}: {error}") from None
+    trials = sorted((trial for trial in dataset.trials if trial.file == file), key=lambda trial: trial.onset)
     start = config.markers.delay + config.trial.start
     firsts = _first_samples(recording, [trial.onset + start for trial in trials], config.trial.duration, rate)
     whole = [(first, trial) for first, trial in zip(firsts, trials, strict=True) if first is not None]

@@ -14,7 +14,7 @@ from bcid.engine.engine import Engine
 from bcid.engine.pipeline import Pipeline
 from bcid.errors import BcidError, ConfigError, InputError
 from bcid.io.recordings import Recording
-from bcid.offline.dataset import Cue, Script
+from bcid.offline.dataset import Dataset, TimedCommand
 from bcid.protocol.codec import Reply
 from bcid.protocol.commands import AnnounceTrial, Command, SetMode
 from bcid.protocol.events import Envelope, Event
@@ -74,15 +74,17 @@ class OfflineRunner:
         self._settle()
         return self._last_reply
 
-    def play(self, script: Script, skipped: Container[str | None] = ()) -> Iterator[Event]:
+    def play(self, dataset: Dataset, skipped: Container[str | None] = ()) -> Iterator[Event]:
         """Further trials of the selections in `skipped`, which may grow meanwhile, are predicted and teach nothing."""
-        for index, (path, recording, cues) in enumerate(zip(script.paths, script.recordings, script.cues, strict=True)):
+        for index, (path, recording, timeline) in enumerate(
+            zip(dataset.paths, dataset.recordings, dataset.timeline, strict=True)
+        ):
             self.file = index
             self.engine.connect(recording.description, self.now)
             self._settle()
             if self.engine.refusal:
                 raise (InputError if index else ConfigError)(f"{path}: {self.engine.refusal}")
-            yield from self._play_file(recording, deque(cues), skipped)
+            yield from self._play_file(recording, deque(timeline), skipped)
 
     def advance(self) -> Iterator[Event]:
         """Resolves every trial that can be."""
@@ -96,28 +98,30 @@ class OfflineRunner:
     def close(self) -> None:
         self.store.close()
 
-    def _play_file(self, recording: Recording, cues: deque[Cue], skipped: Container[str | None]) -> Iterator[Event]:
+    def _play_file(
+        self, recording: Recording, timeline: deque[TimedCommand], skipped: Container[str | None]
+    ) -> Iterator[Event]:
         self.file_start, trial = self.now, self.engine.pipeline.config.trial
         stamps = recording.stamps + self.file_start
         size = max(1, round(CHUNK_SECONDS * recording.description.rate))
         # Whether a selection's next trial is shown depends on all the signal before it.
-        times = [cue.time for cue in cues if getattr(cue.command, "selection_id", None)]
+        times = [timed.time for timed in timeline if getattr(timed.command, "selection_id", None)]
         firsts = np.union1d(np.arange(0, len(stamps), size), np.fmax.accumulate(recording.stamps).searchsorted(times))
         firsts = firsts[firsts < len(stamps)]
         arrivals = np.maximum.reduceat(stamps, firsts).tolist()
         for (first, stop), arrival in zip(pairwise([*firsts.tolist(), len(stamps)]), arrivals, strict=True):
-            self._announce(cues, arrival, skipped)
+            self._announce(timeline, arrival, skipped)
             self.now = max(self.now, arrival)
             self.engine.samples(recording.data[first:stop], stamps[first:stop], self.now)
             yield from self.advance()
         self.engine.disconnect(self.now)
-        self._announce(cues, np.inf, skipped)
+        self._announce(timeline, np.inf, skipped)
         self.now += max(trial.stop, 0) + PAUSE_BETWEEN_FILES
         yield from self.advance()
 
-    def _announce(self, cues: deque[Cue], until: float, skipped: Container[str | None]) -> None:
-        while cues and (time := cues[0].time + self.file_start) <= until:
-            command = cues.popleft().command
+    def _announce(self, timeline: deque[TimedCommand], until: float, skipped: Container[str | None]) -> None:
+        while timeline and (time := timeline[0].time + self.file_start) <= until:
+            command = timeline.popleft().command
             if isinstance(command, AnnounceTrial):
                 command = command.model_copy(update={"onset": time})
             is_skipped = isinstance(command, AnnounceTrial) and command.selection_id in skipped

@@ -34,7 +34,7 @@ class Verdict:
     fit: bool = True
 
 
-class Survey:
+class SignalCheck:
     def __init__(self, recording: Recording, path: SignalPath) -> None:
         """`path` is a fresh one for this recording, with windows of `WINDOW_SECONDS`."""
         step, stamps = round(path.rate), recording.stamps[: round(MAX_SECONDS * path.rate)]
@@ -62,7 +62,7 @@ class Survey:
         self.unit_correction, self.clock_problem = path.unit_correction, recording.clock_problem
         self.trigger_idle = path.trigger.idle if path.trigger else 0
 
-    def findings(self) -> list[Verdict]:
+    def verdicts(self) -> list[Verdict]:
         return [self._scale(), *self._electrodes(), self._hum(), self._clock(), *self._trigger(), self._windows()]
 
     def _scale(self) -> Verdict:

@@ -10,8 +10,7 @@ from typing import Any
 import tomli_w
 
 from bcid.io.recordings import Recording
-from bcid.offline.signal_check import WINDOW_SECONDS, Survey
-from bcid.offline.signal_check import Survey as survey
+from bcid.offline.signal_check import WINDOW_SECONDS, SignalCheck
 from bcid.paradigms.base import Paradigm
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.electrodes import placed
@@ -55,7 +54,7 @@ class Starter:
     def fill(self, seen: StreamInfo, classes: dict[str, list[str]]) -> None:
         defaults = self.paradigm.defaults(self.paradigm.Settings.model_construct())
         band = PreprocessingSettings.model_validate(defaults["preprocessing"])
-        found = survey(seen.recording, SignalPath(seen.recording.description, seen.stream, band, WINDOW_SECONDS))
+        found = SignalCheck(seen.recording, SignalPath(seen.recording.description, seen.stream, band, WINDOW_SECONDS))
         self._set_stream(seen, found)
         self._set_markers(seen.marker_streams)
         self.set_classes(classes, seen.markers)
@@ -88,7 +87,7 @@ class Starter:
             self._set(f"[{table}]", *(f"# {_key(key)} = ?" for key in keys))
             self.notes.append(f"Fill in [{table}].")
 
-    def _set_stream(self, seen: StreamInfo, found: Survey) -> None:
+    def _set_stream(self, seen: StreamInfo, found: SignalCheck) -> None:
         description = seen.recording.description
         given = seen.stream.model_dump(mode="json", exclude_defaults=True)
         lines = [_setting(key, value) for key, value in given.items()]
@@ -103,7 +102,7 @@ class Starter:
         if kept and not placed(kept):
             lines.append('# rename = { 0 = "C3", 1 = "C4" }  # an example: use the sites of your cap')
             self.notes.append("The channels have no standard names. With them (stream.rename), fewer labels do.")
-        self.notes += [f"Clock: {each.text}" for each in found.findings() if each.topic == "clock" and not each.fit]
+        self.notes += [f"Clock: {each.text}" for each in found.verdicts() if each.topic == "clock" and not each.fit]
         self._set("[stream]", *lines)
 
     def _set_markers(self, names: list[str]) -> None:

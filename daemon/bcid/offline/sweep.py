@@ -14,7 +14,7 @@ from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
 from bcid.io.logs import configure_logging
 from bcid.io.pipelines import load_pipeline
-from bcid.offline.dataset import read_script
+from bcid.offline.dataset import read_dataset
 from bcid.offline.evaluate import evaluate
 from bcid.offline.missing_classes import AbsentClass
 from bcid.offline.playback import Budget, rejections
@@ -96,7 +96,7 @@ def _attempt(
     configure_logging(variant.config.log.level)
     try:
         pipeline = load_pipeline(variant.config, folder)
-        evaluation = evaluate(pipeline, read_script(variant.config, files), budgets, holdout, controls=False)
+        evaluation = evaluate(pipeline, read_dataset(variant.config, files), budgets, holdout, controls=False)
     except (ConfigError, InputError) as error:
         return error
     passes = [group["gate"] for group in evaluation.passes]

@@ -10,7 +10,7 @@ from bcid.client import Client
 from bcid.config.schema import Config
 from bcid.errors import InputError
 from bcid.io.recordings import Recording
-from bcid.offline.dataset import Script
+from bcid.offline.dataset import Dataset
 from bcid.offline.missing_classes import refuse_mistyped
 from bcid.offline.prior_sources import refuse_own_prior
 from bcid.offline.repeats import find_repeats, index_files
@@ -45,7 +45,7 @@ def play(
 
 
 def play_as_stimulus_app(
-    script: Script,
+    dataset: Dataset,
     name: str | None,
     marker_name: str | None,
     client: Client,
@@ -53,27 +53,27 @@ def play_as_stimulus_app(
     repeats: Collection[str] = (),
 ) -> None:
     """The marker outlet stays silent, because a class marker would give the answer away."""
-    _check_alike(script.paths, script.recordings)
-    app, truth = StimulusApp(client, say), {trial.trial_id: trial.label for trial in script.trials}
+    _check_alike(dataset.paths, dataset.recordings)
+    app, truth = StimulusApp(client, say), {trial.trial_id: trial.label for trial in dataset.trials}
     truth |= dict.fromkeys(repeats)
     # The same recording can be played twice in one session.
     prefix = secrets.token_hex(3)
-    with Amplifier(script.recordings[0], name, marker_name=marker_name, autostart=False) as amplifier:
+    with Amplifier(dataset.recordings[0], name, marker_name=marker_name, autostart=False) as amplifier:
         await_stream(client)
         amplifier.wait_for_consumers(LISTENER_SECONDS)
-        for path, recording, cues in zip(script.paths, script.recordings, script.cues, strict=True):
+        for path, recording, timeline in zip(dataset.paths, dataset.recordings, dataset.timeline, strict=True):
             say(f"Playing {path} ({recording.stamps.max():.0f} s)")
             amplifier.start(replace(recording, markers=[]))
-            for cue in cues:
-                app.follow(cue.time - amplifier.now())
-                fields = cue.command.model_dump(exclude_none=True, exclude={"id"})
+            for timed in timeline:
+                app.follow(timed.time - amplifier.now())
+                fields = timed.command.model_dump(exclude_none=True, exclude={"id"})
                 own_id = fields.get("trial_id") or fields["selection_id"]
                 fields |= {key: f"{prefix}:{fields[key]}" for key in ("trial_id", "selection_id") if key in fields}
-                answer = script.answers[own_id].label if own_id in script.answers else None
-                if isinstance(cue.command, AnnounceTrial):
-                    fields["onset"] = amplifier.lsl_time(cue.time)
+                answer = dataset.answers[own_id].label if own_id in dataset.answers else None
+                if isinstance(timed.command, AnnounceTrial):
+                    fields["onset"] = amplifier.lsl_time(timed.time)
                     app.expect(fields["trial_id"], truth[own_id], answer)
-                elif isinstance(cue.command, OpenSelection):
+                elif isinstance(timed.command, OpenSelection):
                     app.offer(fields["selection_id"], answer)
                 client.send(fields.pop("type"), **fields)
             while amplifier.playing:
@@ -85,11 +85,11 @@ def play_as_stimulus_app(
         say(f"{len(repeats)} trials were the same signal as earlier ones, and were not scored.")
 
 
-def check_replay(script: Script, config: Config) -> set[str]:
+def check_replay(dataset: Dataset, config: Config) -> set[str]:
     """A replay may lack a class, and may play a recording again. Gives the ids of the trials that then come again."""
-    refuse_mistyped(script, config)
-    files = index_files(script, config)
-    refuse_own_prior(script, files, config)
+    refuse_mistyped(dataset, config)
+    files = index_files(dataset, config)
+    refuse_own_prior(dataset, files, config)
     return set(find_repeats(files, config))
 
 

@@ -10,7 +10,7 @@ from bcid.cli.views import plain_table
 from bcid.engine.pipeline import ChannelLayout, Pipeline
 from bcid.io.lsl import MarkerSource
 from bcid.io.lsl.capture import capture
-from bcid.offline.signal_check import WINDOW_SECONDS, Survey, Verdict
+from bcid.offline.signal_check import WINDOW_SECONDS, SignalCheck, Verdict
 from bcid.preprocessing.path import SignalPath
 
 
@@ -26,14 +26,14 @@ def check_signal(console: Console, pipeline: Pipeline, seconds: float) -> list[s
     description = recording.description
     pipeline.make_extractor(ChannelLayout.of(pipeline.signal_path(description)))
     path = SignalPath(description, config.stream, config.preprocessing, WINDOW_SECONDS, pipeline.cleaning)
-    found = Survey(recording, path)
+    found = SignalCheck(recording, path)
     roles = ", ".join(f"{name} = {role}" for name, role in pipeline.paradigm.roles.items())
     console.print(f"{description.name!r} on {description.host}\nRoles: {roles}\n")
     table = plain_table("electrode", "state", "µV in band", "µV of hum")
     for name, health in found.channels.items():
         style = "" if health.state == "good" else "red"
         table.add_row(name, health.state, f"{health.rms:.1f}", f"{health.hum:.1f}", style=style)
-    findings, verdicts = found.findings() + on_markers, Table.grid(padding=(0, 2))
+    findings, verdicts = found.verdicts() + on_markers, Table.grid(padding=(0, 2))
     for finding in findings:
         verdicts.add_row(finding.topic, Text("ok", "green") if finding.fit else Text("UNFIT", "red"), finding.text)
     console.print(table, "", verdicts)

@@ -9,7 +9,7 @@ import mne
 
 from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline
-from bcid.offline.dataset import Script, Trial
+from bcid.offline.dataset import Dataset, Trial
 from bcid.offline.epochs import epochs_of_recordings, epochs_of_store
 from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation
 from bcid.offline.playback import Budget, Outcome, answerable, rejections
@@ -64,16 +64,16 @@ def of_profile(pipeline: Pipeline) -> Report:
     return Report(title, pipeline.config, facts, scope, scored, reasons.total(), n_labels, rejected, epochs, curves)
 
 
-def default_budgets(script: Script, holdout: float) -> list[Budget]:
-    n = len(answerable(script, holdout))
+def default_budgets(dataset: Dataset, holdout: float) -> list[Budget]:
+    n = len(answerable(dataset, holdout))
     return ["gate", *dict.fromkeys((0, n // 16, n // 8, n // 4, n // 2)), "all"]
 
 
 def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Report:
     """All but the curve against labels are of the first budget's pass."""
-    script, main = evaluation.script, evaluation.passes[0]["gate"]
-    epochs = epochs_of_recordings(pipeline, script)
-    facts = {"Recordings": f"{', '.join(path.name for path in script.paths)} ({script.seconds / 60:.1f} min)"}
+    dataset, main = evaluation.dataset, evaluation.passes[0]["gate"]
+    epochs = epochs_of_recordings(pipeline, dataset)
+    facts = {"Recordings": f"{', '.join(path.name for path in dataset.paths)} ({dataset.seconds / 60:.1f} min)"}
     facts |= {"Signal": _signal(epochs.ch_names, epochs.info["sfreq"])} if epochs is not None else {}
     scored = evaluation.scored_outcomes(main)
     which = f"the last {len(scored)} trials, which were never labelled" if evaluation.holdout else ALL_TRIALS
