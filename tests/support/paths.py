@@ -14,10 +14,10 @@ def describe(labels=LABELS, rate=RATE, types=None, unit=""):
     return StreamDescription("test", rate, tuple(labels), tuple(types or [""] * len(labels)), (unit,) * len(labels))
 
 
-def make_path(description=None, stream=None, duration=1.0, cleaning=None, electrodes=None, **preprocessing):
+def make_path(description=None, stream=None, duration=1.0, cleaning=None, electrodes=None, codes=(), **preprocessing):
     settings = PreprocessingSettings(**{"band": (8, 30), **preprocessing})
     stream = StreamSettings(**(stream or {}))
-    return SignalPath(description or describe(), stream, settings, duration, cleaning, electrodes)
+    return SignalPath(description or describe(), stream, settings, duration, cleaning, electrodes, codes)
 
 
 def noise(seconds, n_channels=8, rate=RATE, seed=0):

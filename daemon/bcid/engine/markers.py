@@ -29,11 +29,12 @@ class Echoes:
         return False
 
 
-def starts_trial(text: str, marker_classes: Mapping[str, str | None]) -> bool:
+def announced_trial(text: str, marker_classes: Mapping[str, str | None]) -> AnnounceTrial | None:
     try:
-        return isinstance(marker_command(text, 0.0, marker_classes), AnnounceTrial)
+        command = marker_command(text, 0.0, marker_classes)
     except Refusal:
-        return False
+        return None
+    return command if isinstance(command, AnnounceTrial) else None
 
 
 def marker_command(text: str, onset: float, marker_classes: Mapping[str, str | None]) -> Command | None:

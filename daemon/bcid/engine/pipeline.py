@@ -98,9 +98,8 @@ class Pipeline:
     def signal_path(self, description: StreamDescription, electrodes: tuple[str, ...] | None = None) -> SignalPath:
         config = self.config
         check_rate(config, stream_rate(description, config.stream))
-        return SignalPath(
-            description, config.stream, config.preprocessing, config.trial.duration, self.cleaning, electrodes
-        )
+        duration, codes = config.trial.duration, config.marker_classes
+        return SignalPath(description, config.stream, config.preprocessing, duration, self.cleaning, electrodes, codes)
 
     def stored_signal_path(self, channel_layout: ChannelLayout) -> SignalPath:
         """A path for stored signal, which is already chosen, named and scaled."""

@@ -5,7 +5,7 @@ complete, so that little is left for the chunk that completes it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -50,6 +50,7 @@ class SignalPath:
         duration: float,
         cleaning: Cleaning | None = None,
         electrodes: tuple[str, ...] | None = None,
+        trial_codes: Collection[str] = (),
     ) -> None:
         """`electrodes` are a stored profile's, which the stream must then supply."""
         self.rate = rate = stream_rate(description, stream)
@@ -64,7 +65,7 @@ class SignalPath:
         in_a_row = picks == list(range(picks[0], picks[0] + len(picks)))
         self._picks = slice(picks[0], picks[-1] + 1) if in_a_row else np.array(picks)
         self._triggers = [
-            (index, TriggerReader(table.names[index], stream.trigger_mask))
+            (index, TriggerReader(table.names[index], stream.trigger_mask, rate, trial_codes.__contains__))
             for index in table.triggers()[:1]
             if description.types[index] != SPENT_TRIGGER
         ]

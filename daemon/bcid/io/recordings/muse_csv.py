@@ -7,7 +7,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import InputError
-from bcid.io.recordings.recording import Markers, Recording
+from bcid.io.recordings.recording import Markers, Recording, Wanted
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.markers import marker_key
 from bcid.preprocessing.triggers import OnsetFinder, line_levels
@@ -15,7 +15,7 @@ from bcid.preprocessing.triggers import OnsetFinder, line_levels
 USUAL_RATES = (128, 200, 220, 250, 256, 300, 500, 512, 1000, 1024)
 
 
-def read_csv(path: Path, mask: int | None) -> Recording:
+def read_csv(path: Path, mask: int | None, wanted: Wanted | None) -> Recording:
     header, *lines = [line for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()] or [""]
     names = [name.strip(' "') for name in header.split(",")]
     signal = [index for index, name in enumerate(names) if not name.lower().startswith("marker")]
@@ -33,7 +33,7 @@ def read_csv(path: Path, mask: int | None) -> Recording:
         if len(cells) != len(names):
             raise InputError(f"row {number} has {len(cells)} values for {len(names)} columns")
         rows.append([marker_key(cells[index]) or "0" for index in marker_columns])
-    markers = [marker for column in zip(*rows, strict=True) for marker in _markers(column, stamps, mask)]
+    markers = [marker for column in zip(*rows, strict=True) for marker in _markers(column, stamps, mask, wanted)]
     data, labels = table[:, 1:], tuple(names[index] for index in signal[1:])
     if mask and marker_columns:
         # A mask needs a trigger channel. This one's events have been read.
@@ -43,10 +43,10 @@ def read_csv(path: Path, mask: int | None) -> Recording:
     return Recording(description, data, stamps, markers)
 
 
-def _markers(cells: tuple[str, ...], stamps: Floats, mask: int | None) -> Markers:
+def _markers(cells: tuple[str, ...], stamps: Floats, mask: int | None, wanted: Wanted | None) -> Markers:
     """A column of codes is a trigger line, which may hold each for many rows. Any other has a marker in each cell."""
     if all((cell.removeprefix("-") if mask else cell).isdecimal() for cell in cells):
-        finder = OnsetFinder(0.0)
+        finder = OnsetFinder(0.0, _rate_of(stamps), wanted)
         found = finder.find(line_levels(np.array(cells, np.float64), mask), 0) + finder.flush()
     else:
         found = [(row, cell) for row, cell in enumerate(cells) if cell != "0"]

@@ -37,7 +37,7 @@ def read_recording(
     if len(recording.stamps) < 2:
         raise InputError(f"{path}: holds no signal")
     recording = replace(recording, markers=[(onset, marker_key(text)) for onset, text in recording.markers])
-    recording = _with_trigger_events(recording, stream, wanted or bool)
+    recording = _with_trigger_events(recording, stream, wanted)
     recording.markers.sort(key=lambda marker: marker[0])
     return recording
 
@@ -49,19 +49,19 @@ def _read(path: Path, stream: StreamSettings, marker_stream: str | None, wanted:
         return read_xdf(path, stream, marker_stream, wanted)
     if is_session(path):
         return read_session(path, stream)
-    return read_csv(path, stream.trigger_mask) if path.suffix.lower() == ".csv" else read_with_mne(path, stream)
+    return read_csv(path, stream.trigger_mask, wanted) if path.suffix.lower() == ".csv" else read_with_mne(path, stream)
 
 
-def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: Wanted) -> Recording:
+def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: Wanted | None) -> Recording:
     description = recording.description
     table = ChannelTable(description, stream)
     triggers = table.triggers()
     if not triggers:
         return recording
     rate = stream_rate(description, stream)
-    readers = {index: TriggerReader(table.names[index], stream.trigger_mask) for index in triggers}
+    readers = {index: TriggerReader(table.names[index], stream.trigger_mask, rate, wanted) for index in triggers}
     found = [_events(recording.data[:, index], recording.stamps, rate, reader) for index, reader in readers.items()]
-    events = max(found, key=lambda events: (sum(wanted(code) for _, code in events), len(events)))
+    events = max(found, key=lambda events: (sum((wanted or bool)(code) for _, code in events), len(events)))
     # Many files hold each event twice: in the channel, and as an annotation or in a marker stream.
     known = {text for _, text in recording.markers}
     markers = recording.markers + [(onset, code) for onset, code in events if code not in known]
