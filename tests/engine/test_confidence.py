@@ -7,6 +7,8 @@ import pytest
 from support.signals import MOTOR, P300, SSVEP, labels_for
 
 SSVEP_WITHOUT_REST = {**SSVEP, "classes": {"up": "U", "down": "D"}}
+MOVE_OR_REST = {**MOTOR, "classes": {"left": "L", "rest": "0"}}
+YES_NO = {"yes": "left", "no": "rest"}
 LETTERS = list("ABCDEF")
 IDS = map(str, itertools.count())
 
@@ -56,6 +58,70 @@ def test_noise_makes_no_choice_whatever_the_labels(lab, task, head, counts):
     for label in np.repeat(options, counts).tolist():
         it.trial(None, lead_in=0.125, label=label)
     assert sum(menu(it, options, None)["choice"] is not None for _ in range(20)) <= 1
+
+
+def choices(it, options, doings, **fields):
+    return [menu(it, options, doing, **fields)["choice"] for doing in doings]
+
+
+def shuffled(classes, counts):
+    return np.random.default_rng(0).permutation(np.repeat(classes, counts)).tolist()
+
+
+@pytest.mark.parametrize("n_rest", [2, 6])
+def test_a_movement_means_yes_after_few_labels_of_rest(lab, n_rest):
+    it = lab(task=MOVE_OR_REST)
+    it.teach(shuffled(["left", "rest"], (20, n_rest)), lead_in=0.25)
+    found = choices(it, list(YES_NO), ["left"] * 20, classes=YES_NO)
+    assert "no" not in found and found.count("yes") >= 15
+
+
+@pytest.mark.parametrize("counts", [(20, 2), (10, 10), (2, 20)])
+def test_labels_given_on_noise_earn_no_choice_of_rest(lab, counts):
+    it = lab(task=MOVE_OR_REST)
+    for label in shuffled(["left", "rest"], counts):
+        it.trial(None, lead_in=0.125, label=label)
+    assert choices(it, list(YES_NO), [None] * 20, classes=YES_NO).count(None) >= 19
+
+
+@pytest.mark.parametrize("counts", [(20, 0), (20, 1), (40, 4)])
+def test_rest_is_not_taken_for_the_rare_class(lab, counts):
+    it = lab()
+    it.teach(shuffled(["left", "right"], counts), lead_in=0.25)
+    it.ok("mode", mode="frozen")
+    assert choices(it, ["left", "right"], [None] * 20, max_trials=12).count(None) >= 19
+
+
+@pytest.mark.parametrize("doings", [["left"] * 40, (["left"] * 4 + ["right"]) * 8])
+def test_a_frequent_answer_goes_on_being_chosen(lab, doings):
+    it = lab()
+    it.teach(labels_for(20), lead_in=0.25)
+    assert choices(it, ["left", "right"], doings) == doings
+
+
+def test_yes_is_chosen_after_many_a_no(lab):
+    it = lab(task=MOVE_OR_REST)
+    it.teach(labels_for(20, classes=("left", "rest")), lead_in=0.25)
+    found = choices(it, list(YES_NO), ["rest"] * 60 + ["left"] * 10, classes=YES_NO)
+    assert "yes" not in found[:60] and found[60:].count("yes") >= 8
+
+
+def test_a_restart_and_a_rebuild_among_repeated_answers_give_the_same_model(lab):
+    found = []
+    for changes in (None, {}, {"preprocessing": {"band": [9, 29]}}):
+        it = lab(profile="p")
+        it.teach(labels_for(20))
+        for _ in range(12):
+            name = next(IDS)
+            it.ok("selection", selection_id=name, options=["left", "right"], max_trials=1)
+            it.trial("left", selection_id=name)
+        if changes is not None:
+            it.start(**changes)
+            it.start()
+        it.wait(5)
+        it.play(None, 5)
+        found.append(it.trial("left", seed=1)["proba"]["left"])
+    assert found[1:] == pytest.approx([found[0]] * 2, abs=0.01)
 
 
 @pytest.mark.parametrize(("task", "head"), [(MOTOR, "qda"), (SSVEP_WITHOUT_REST, "sts")])

@@ -42,6 +42,23 @@ def test_a_class_that_is_held_for_two_minutes_holds(lab, held, classes):
     assert min(found) > found[0] - 0.05 > 0.65
 
 
+@pytest.mark.parametrize("after", [2, 8])
+def test_a_hold_from_the_start_of_a_later_session_holds(lab, after):
+    it = calibrated(lab, ("left", "right", "rest"))
+    it.ok("session", profile="p")
+    play_windows(it, "rest", after)
+    play_windows(it, "left", 40)
+    assert probability(it, "left", 15) > 0.7
+
+
+def test_rest_after_a_hold_that_was_absorbed_is_no_opposite_movement(lab):
+    it = calibrated(lab, ("left", "right", "rest"))
+    play_windows(it, "left", 300)
+    it.events.clear()
+    play_windows(it, "rest", 60)
+    assert "right" not in {event["label"] for event in it.of("command")}
+
+
 def test_a_held_gaze_does_not_become_the_baseline(lab):
     it = lab(task=SSVEP, trial={"every": 1.0}, gate={"budget": 0})
     it.play(None, 10)

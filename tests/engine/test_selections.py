@@ -75,7 +75,9 @@ def test_overlapping_windows_count_by_their_new_signal():
     evidence = ClassEvidence(
         OpenSelection(selection_id="s", options=["up", "down"]), ("up", "down"), 2.0, None, Scatter()
     )
-    fitted = MenuFit(unchanged, SimpleNamespace(response=lambda row, _: Response(row, 0.0, 30.0)), np.ones(2))
+    fitted = MenuFit(
+        unchanged, SimpleNamespace(response=lambda row, _: Response(row, 0.0, 30.0), class_rates=1, is_rest=False)
+    )
     for onset in (0.0, 0.5, 1.0, 1.5, 2.0):
         evidence.add(PredictedTrial(onset, (), np.array([9.0, -9.0]), np.array([0.75, 0.25]), fitted))
     assert evidence.standing().proba == pytest.approx([0.9, 0.1])

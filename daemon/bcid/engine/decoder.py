@@ -73,5 +73,5 @@ class Decoder:
         return Decoded(summary, row, proba)
 
     def adapt(self, summary: Floats, proba: Floats | None = None) -> None:
-        """`proba` is the prediction, if it was a window of continuous control."""
+        """`proba` is the prediction, for a menu's trial or a sliding window."""
         self.alignment = self.extractor.advance(self.alignment, summary, proba)

@@ -173,8 +173,9 @@ class Session:
         assert self.decoder
         record = self.record(trial, window, decoded, intake)
         if record.adapted:
+            may_be_held = trial.continuous or (trial.selection_id is not None and not trial.lit)
             try:
-                self.decoder.adapt(decoded.summary, decoded.proba if trial.continuous else None)
+                self.decoder.adapt(decoded.summary, decoded.proba if may_be_held else None)
             except Exception:
                 record = replace(record, adapted=False)
         question = self._commit("trial", decision, decoded.row)

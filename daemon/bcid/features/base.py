@@ -10,7 +10,7 @@ import numpy as np
 from bcid.arrays import Floats, Ints, NamedArrays
 from bcid.errors import ConfigError
 from bcid.features.head_prior import HeadPrior, neutral_prior
-from bcid.features.holding import MAX_HOLD_SECONDS, Hold, without_hold
+from bcid.features.holding import MAX_HOLD_SECONDS, Hold, skip_repeats, without_hold
 from bcid.features.training import TrainingSet
 
 EARLY_TRIALS = 64
@@ -116,10 +116,12 @@ class Extractor(ABC):
         return self.revises_early_rows and n_trials <= EARLY_TRIALS
 
     def advance(self, alignment: NamedArrays, summary: Floats, proba: Floats | None = None) -> NamedArrays:
-        """`adapt`, except for a held class. `proba` is the prediction, if it was a window of continuous control."""
+        """`adapt`, except for a held class. `proba` is the prediction, for a menu's trial or a sliding window."""
         if proba is None or not self.recentres:
             return self.adapt(without_hold(alignment), summary)
-        return Hold(self, alignment).step(summary, proba)
+        if self.layout.continuous:
+            return Hold(self, alignment).step(summary, proba)
+        return skip_repeats(self, alignment, summary, proba)
 
     def follow(
         self, trials: Iterable[tuple[Floats, bool, Floats | None]], previous: NamedArrays | None = None

@@ -17,6 +17,11 @@ MAX_ROWS = 48
 CLASS_DEGREES = 15.0
 """A standard deviation is trusted at most as if it had been measured on this many new trials."""
 CLASS_LEVEL_SD = 0.1
+RARE_LEVEL = 0.85
+"""With no rest class, a class with hardly any labels must get this share of the way from the level to its own mean."""
+UNSEEN_ODDS = 3.0
+"""The mean log odds that a class without labels is taken to have."""
+SHUFFLES = 40
 OUTLIER_VARIANCE = 4.0
 """What a row adds to the level's variance for each time that its squared distance exceeds the usual one."""
 
@@ -33,6 +38,14 @@ class Response(NamedTuple):
 
 
 class Baseline(Protocol):
+    @property
+    def class_rates(self) -> Floats:
+        """How far the head favours each class whatever the signal."""
+
+    @property
+    def is_rest(self) -> bool:
+        """Whether a trial that does not stand out is known to be rest. If not, rest must stand out like any class."""
+
     def response(self, features: Floats, proba: Floats) -> Response: ...
 
 
@@ -48,6 +61,8 @@ class ClassBaseline:
     """Of each feature within a class."""
     usual_distance: float
     """Squared, from a row to the nearest of `centres`."""
+    class_rates: Floats
+    is_rest: bool = False
 
     def response(self, features: Floats, proba: Floats) -> Response:
         # A row unlike any class is off in a direction that the head knows nothing of, and so are its neighbours.
@@ -56,7 +71,7 @@ class ClassBaseline:
         return Response(z, CLASS_LEVEL_SD**2 + OUTLIER_VARIANCE * excess, self.degrees)
 
 
-def fit_baseline(trained: Trained) -> Baseline | None:
+def fit_baseline(trained: Trained, has_rest: bool) -> Baseline | None:
     """`None` while there are too few rows to tell the noise by."""
     _, (belief, _), snapshot, background, labelled, labels = trained
     n_classes = len(snapshot.classes_)
@@ -75,17 +90,41 @@ def fit_baseline(trained: Trained) -> Baseline | None:
     noises = np.array([residuals, rng.permuted(residuals, axis=0)])
     # Recentring takes any steady signal to the belief's centre. Until it has, rest lies between the classes.
     idle = np.array([belief.centre, means.mean(0)])
+    precisions = 1 / (residuals.var(0) + TINY)
+    counts = np.bincount(labels[latest], minlength=n_classes)
+    real = _real_share(rows[: len(latest)], labels[latest]) if counts.all() else 0.0
+    shrunk = belief.centre + real * (means - belief.centre)
+    if has_rest:
+        # Every state has its class, and after lopsided labels the centre is one of them.
+        idle[0] = shrunk.mean(0)
     probes = idle[:, None, None] + noises
     odds = _log_odds(snapshot.predict_proba(probes.reshape(-1, rows.shape[1]))).reshape(4, len(rows), n_classes)
-    precisions = 1 / (residuals.var(0) + TINY)
+    of_classes = snapshot.predict_proba((shrunk[:, None] + noises[1]).reshape(-1, rows.shape[1]))
+    level = odds.mean(1).max(0)
+    if not has_rest and counts.any():
+        # A head knows a rare class mostly as unlike the common one, and so is rest.
+        theirs = _log_odds(snapshot.predict_proba(rows[: len(latest)]))
+        own = np.array([theirs[labels[latest] == k, k].mean() if n else UNSEEN_ODDS for k, n in enumerate(counts)])
+        level += RARE_LEVEL * (1 - (counts + 1) / (counts.max() + 1)) ** 3 * np.maximum(own - level, 0)
     return ClassBaseline(
-        level=odds.mean(1).max(0),
+        level=level,
         sd=odds.std(1).max(0) + TINY,
         degrees=min(degrees, CLASS_DEGREES),
         centres=np.concatenate([means, idle]),
         precisions=precisions,
         usual_distance=float(np.quantile(np.square(residuals) @ precisions, 0.9)) + TINY,
+        class_rates=of_classes.mean(0) + TINY,
     )
+
+
+def _real_share(rows: Floats, labels: Ints) -> float:
+    """How much of the distance between the class means is beyond what shuffled labels give, from 0 to 1."""
+    rng, scaled = np.random.default_rng(0), (rows - rows.mean(0)) / (rows.std(0) + TINY)
+    known = np.eye(labels.max() + 1)[labels]
+    orders = rng.permuted(np.tile(np.arange(len(rows)), (SHUFFLES, 1)), axis=1)
+    weights = (known / np.sqrt(known.sum(0)))[np.vstack([np.arange(len(rows)), orders])]
+    observed, *shuffled = np.square(weights.mT @ scaled).sum((1, 2))
+    return float(np.clip((observed - np.mean(shuffled)) / (np.std(shuffled) + TINY) - 2, 0, 1))
 
 
 def _latest_of_each_class(labels: Ints, n_classes: int) -> Ints:

@@ -35,8 +35,6 @@ CLASS_ATTENTION = 8.0
 class MenuFit(NamedTuple):
     features: Callable[[Floats], Floats]
     baseline: Baseline | None
-    class_rates: Floats
-    """The share of the labels that each class has, smoothed."""
 
 
 class MenuSelector(Selector):
@@ -56,11 +54,10 @@ class MenuSelector(Selector):
         return option_class(selection, option)
 
     def fit(self, trained: Trained) -> MenuFit:
-        counts = np.bincount(trained.y, minlength=len(self._classes)) + 1
-        return MenuFit(trained.fit.transform, self.baseline(trained), counts / counts.sum())
+        return MenuFit(trained.fit.transform, self.baseline(trained))
 
     def baseline(self, trained: Trained) -> Baseline | None:
-        return fit_baseline(trained)
+        return fit_baseline(trained, has_rest=self._rest is not None)
 
     def open(self, selection: Selection) -> "ClassEvidence":
         return ClassEvidence(selection, self._classes, self._window_seconds, self._rest, self._scatter)
@@ -105,15 +102,16 @@ class ClassEvidence:
         self._classes = [classes.index(name) for name in meant]
         self._others = [index for index, name in enumerate(classes) if name not in meant]
         self._is_rest = np.array([name == rest for name in meant]) & (self._prior > 0)
+        self._is_baseline = np.zeros(len(meant), bool)
         self._log_likelihood = np.zeros(len(classes))
         self._window_seconds, self._last_onset = window_seconds, -math.inf
         self._n, self._level_variance, self._degrees = 0.0, math.inf, 0.0
         self._sum = self._squares = np.zeros(1)
 
     def add(self, trial: PredictedTrial) -> None:
-        fitted: MenuFit = trial.fitted or MenuFit(unchanged, None, np.ones(1))
+        fitted: MenuFit = trial.fitted or MenuFit(unchanged, None)
         # Without the division, the head's class rates would count in every trial.
-        likelihood, onset = trial.proba / fitted.class_rates, trial.onset
+        likelihood, onset = trial.proba / (fitted.baseline.class_rates if fitted.baseline else 1), trial.onset
         share = min(abs(onset - self._last_onset) / self._window_seconds, 1.0)
         self._last_onset = onset
         self._log_likelihood += share * np.log(likelihood + TINY)
@@ -122,7 +120,7 @@ class ClassEvidence:
             self._n += share
             self._sum, self._squares = self._sum + share * response.z, self._squares + share * response.z**2
             self._level_variance = min(self._level_variance, response.level_variance)
-            self._degrees = response.degrees
+            self._degrees, self._is_baseline = response.degrees, self._is_rest & fitted.baseline.is_rest
 
     def standing(self) -> Standing:
         likelihood, attention = self._log_likelihood[self._classes], self._log_attention()
@@ -131,8 +129,8 @@ class ClassEvidence:
         shares = normalized(np.append(safe_log(self._prior) + likelihood, others))
         attends = normalized(np.array([attention + math.log(1 - IDLE), math.log(IDLE)]))[0]
         proba = attends * shares[: len(self._classes)]
-        proba += max(1 - proba.sum(), 0) * (self._is_rest if self._is_rest.any() else self._prior)
-        return Standing(proba, self._prior, likelihood, self._is_rest | (attention >= math.log(CLASS_ATTENTION)))
+        proba += max(1 - proba.sum(), 0) * (self._is_baseline if self._is_baseline.any() else self._prior)
+        return Standing(proba, self._prior, likelihood, self._is_baseline | (attention >= math.log(CLASS_ATTENTION)))
 
     def next_scatter(self) -> Scatter:
         """These trials were new to the head, so they show the noise more truly than the baseline's rows."""

@@ -164,7 +164,8 @@ def _rebuild_session(
                     continue
                 raise ConfigError(f"the extractor raised {error!r} on the labelled trial {trial['id']!r}") from error
             trials.append((trial, summary))
-            yield summary, trial["adapted"], floats(trial["proba"]) if trial["continuous"] else None
+            may_be_held = trial["continuous"] or (trial["selection"] is not None and not json.loads(trial["lit"]))
+            yield summary, trial["adapted"], floats(trial["proba"]) if may_be_held else None
 
     n_adapted, n_earlier, alignment = 0, store.n_adapted_before(session), None
     try:

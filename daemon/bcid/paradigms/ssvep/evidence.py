@@ -19,6 +19,8 @@ DEGREES = 30.0
 @dataclass(frozen=True)
 class StimulusBaseline:
     level: Floats
+    class_rates: Floats
+    is_rest: bool = True
 
     def response(self, features: Floats, proba: Floats) -> Response:
         return Response((features - self.level) / SD, LEVEL_SD**2, DEGREES)
@@ -28,4 +30,5 @@ class StimulusSelector(MenuSelector):
     def baseline(self, trained: Trained) -> Baseline | None:
         if type(trained.extractor) is not Ssvep:
             return super().baseline(trained)
-        return StimulusBaseline(np.maximum(trained.fit.belief.centre - THRESHOLD, 0))
+        counts = np.bincount(trained.y, minlength=len(self._classes)) + 1
+        return StimulusBaseline(np.maximum(trained.fit.belief.centre - THRESHOLD, 0), counts / counts.sum())
