@@ -58,14 +58,16 @@ class Client:
     def __init__(
         self,
         commands: str = "tcp://127.0.0.1:5555",
-        events: str = "tcp://127.0.0.1:5556",
+        events: str | None = "tcp://127.0.0.1:5556",
         clock: Callable[[], float] = time.perf_counter,
         timeout: float = 5.0,
         server_key: str | None = None,
         client_key: str | None = None,
     ) -> None:
-        """Waits for the daemon, at most `timeout` seconds. The keys are its `.key` and your `.key_secret` file."""
-        self.clock, self.timeout = clock, timeout
+        """Waits for the daemon, at most `timeout` seconds. The keys are its `.key` and your `.key_secret` file.
+
+        With `events=None` it only sends commands."""
+        self.clock, self.timeout, self._listens = clock, timeout, events is not None
         keys = _read_keys(server_key, client_key)
         self._events: queue.Queue[dict[str, Any]] = queue.Queue()
         self._unanswered: dict[int, _Outgoing] = {}
@@ -74,6 +76,7 @@ class Client:
         self._round_trip, self._counter_offset, self._offset = float("inf"), 0.0, 0.0
         self._ids, self._lock, self._ready = itertools.count(1), threading.Lock(), threading.Event()
         self._asked: OrderedDict[str, str] = OrderedDict()
+        self._first_used: dict[str, str] = {}
         self._run: str | None = None
         self._person: str | None = None
         self._seen_sessions: set[str] = set()
@@ -86,7 +89,8 @@ class Client:
         self._sockets = [self._context.socket(kind) for kind in (zmq.DEALER, zmq.SUB, zmq.PULL)]
         try:
             _connect(self._sockets[0], commands, keys)
-            _connect(self._sockets[1], events, keys)
+            if events is not None:
+                _connect(self._sockets[1], events, keys)
         except zmq.ZMQError as error:
             self._context.destroy()
             raise ValueError(f"{error}; an address is tcp://HOST:PORT, and a key has 40 characters") from None
@@ -95,7 +99,8 @@ class Client:
         atexit.register(self.close)
         if not self._ready.wait(timeout):
             self.close()
-            raise TimeoutError(f"no bcid answers at {commands} and {events}; is it running, and are the keys right?")
+            addresses = " and ".join(filter(None, (commands, events)))
+            raise TimeoutError(f"no bcid answers at {addresses}; is it running, and are the keys right?")
 
     @property
     def offset(self) -> float:
@@ -206,7 +211,7 @@ class Client:
                 self._sessions.pop(_target(body), None)
             elif kind in LABELLING:
                 self._name_session(body)
-            if kind == "trial" and self._person:
+            if (kind == "trial" or "start" in body) and self._person:
                 body.setdefault("profile", self._person)
             outgoing = _Outgoing(next(self._ids), body, reported)
             self._unanswered[outgoing.key] = outgoing
@@ -233,7 +238,7 @@ class Client:
                 _try_send(dealer, b'{"type": "clock", "id": "%r"}' % now)
                 next_probe = now + (PROBE_SECONDS if len(self._leads) == CLOCK_PROBES else 0.002)
             self._send_due(dealer, now)
-            if self._run and len(self._leads) == CLOCK_PROBES:
+            if (self._run or not self._listens) and len(self._leads) == CLOCK_PROBES:
                 self._ready.set()
 
     def _send_due(self, dealer: zmq.Socket[bytes], now: float) -> None:
@@ -274,7 +279,7 @@ class Client:
             del self._unanswered[reply["id"]]
             self._note_session(reply)
             if reply["ok"] and outgoing.body["type"] == "session":
-                self._person = outgoing.body.get("profile")
+                self._person = reply["profile"]
                 self._seen_sessions.add(reply["session"])
         if reply["ok"]:
             outgoing.future.set_result(reply)
@@ -301,16 +306,18 @@ class Client:
         """So that a late label names its own session, and reaches the right person."""
         if _target(message) and "session" in message:
             self._sessions[_target(message)] = message["session"]
+            self._first_used.setdefault(_target(message), message["session"])
             if len(self._sessions) > REMEMBERED:
-                self._sessions.popitem(last=False)
+                self._first_used.pop(self._sessions.popitem(last=False)[0], None)
 
     def _name_session(self, body: dict[str, Any]) -> None:
-        """Not if an earlier session's request for the same id is unanswered, as the label could mean either."""
-        session, asked_in = self._sessions.get(_target(body)), self._asked.get(_target(body))
-        if session and asked_in in (None, session):
-            body.setdefault("session", session)
+        """An id that an earlier session had too could mean either, unless only the latest awaits an answer."""
+        target = _target(body)
+        session, asked_in = self._sessions.get(target), self._asked.get(target)
+        if session and session == (asked_in or self._first_used.get(target)):
+            self._first_used[target] = body.setdefault("session", session)
         if asked_in and body.get("session") == asked_in:
-            del self._asked[_target(body)]
+            del self._asked[target]
 
     def _follow_person(self, status: dict[str, Any]) -> None:
         """A restart opens the configured profile, while the person whom `session` named may still be in the chair."""
@@ -318,7 +325,7 @@ class Client:
         state = status.get("session_state")
         if state not in (None, "opening") and status["session"] not in self._seen_sessions:
             self._seen_sessions.add(status["session"])
-            if state == "named":
+            if state in ("named", "unidentified") or (state == "anonymous" and not is_restart):
                 self._person = status["profile"]
             elif not is_restart:
                 self._person = None

@@ -7,14 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from bcid.client import Client
+from bcid.config.schema import Config
 from bcid.errors import InputError
 from bcid.io.recordings import Recording
-from bcid.offline.script import Script
+from bcid.offline.dataset import Dataset
+from bcid.offline.missing_classes import refuse_mistyped
+from bcid.offline.prior_sources import refuse_own_prior
+from bcid.offline.repeats import find_repeats, index_files
 from bcid.preprocessing.channels import SPENT_TRIGGER
 from bcid.protocol.commands import AnnounceTrial, OpenSelection
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.sandbox import await_stream
-from bcid.simulation.scorecard import Scorecard
+from bcid.simulation.stimulus_app import StimulusApp
 
 LISTENER_SECONDS = 5.0
 """Playing starts when someone listens, or after this long."""
@@ -41,7 +45,7 @@ def play(
 
 
 def play_as_stimulus_app(
-    script: Script,
+    dataset: Dataset,
     name: str | None,
     marker_name: str | None,
     client: Client,
@@ -49,36 +53,44 @@ def play_as_stimulus_app(
     repeats: Collection[str] = (),
 ) -> None:
     """The marker outlet stays silent, because a class marker would give the answer away."""
-    _check_alike(script.paths, script.recordings)
-    card, truth = Scorecard(client, say), {trial.trial_id: trial.label for trial in script.trials}
+    _check_alike(dataset.paths, dataset.recordings)
+    app, truth = StimulusApp(client, say), {trial.trial_id: trial.label for trial in dataset.trials}
     truth |= dict.fromkeys(repeats)
     # The same recording can be played twice in one session.
     prefix = secrets.token_hex(3)
-    with Amplifier(script.recordings[0], name, marker_name=marker_name, autostart=False) as amplifier:
+    with Amplifier(dataset.recordings[0], name, marker_name=marker_name, autostart=False) as amplifier:
         await_stream(client)
         amplifier.wait_for_consumers(LISTENER_SECONDS)
-        for path, recording, cues in zip(script.paths, script.recordings, script.cues, strict=True):
+        for path, recording, timeline in zip(dataset.paths, dataset.recordings, dataset.timeline, strict=True):
             say(f"Playing {path} ({recording.stamps.max():.0f} s)")
             amplifier.start(replace(recording, markers=[]))
-            for cue in cues:
-                card.follow(cue.time - amplifier.now())
-                fields = cue.command.model_dump(exclude_none=True, exclude={"id"})
+            for timed in timeline:
+                app.follow(timed.time - amplifier.now())
+                fields = timed.command.model_dump(exclude_none=True, exclude={"id"})
                 own_id = fields.get("trial_id") or fields["selection_id"]
                 fields |= {key: f"{prefix}:{fields[key]}" for key in ("trial_id", "selection_id") if key in fields}
-                answer = script.answers[own_id].label if own_id in script.answers else None
-                if isinstance(cue.command, AnnounceTrial):
-                    fields["onset"] = amplifier.lsl_time(cue.time)
-                    card.expect(fields["trial_id"], truth[own_id], answer)
-                elif isinstance(cue.command, OpenSelection):
-                    card.offer(fields["selection_id"], answer)
+                answer = dataset.answers[own_id].label if own_id in dataset.answers else None
+                if isinstance(timed.command, AnnounceTrial):
+                    fields["onset"] = amplifier.lsl_time(timed.time)
+                    app.expect(fields["trial_id"], truth[own_id], answer)
+                elif isinstance(timed.command, OpenSelection):
+                    app.offer(fields["selection_id"], answer)
                 client.send(fields.pop("type"), **fields)
             while amplifier.playing:
-                card.follow(0.05)
+                app.follow(0.05)
             amplifier.wait()
-        card.finish()
-    card.summarize()
+        app.finish()
+    app.summarize()
     if repeats:
         say(f"{len(repeats)} trials were the same signal as earlier ones, and were not scored.")
+
+
+def check_replay(dataset: Dataset, config: Config) -> set[str]:
+    """A replay may lack a class, and may play a recording again. Gives the ids of the trials that then come again."""
+    refuse_mistyped(dataset, config)
+    files = index_files(dataset, config)
+    refuse_own_prior(dataset, files, config)
+    return set(find_repeats(files, config))
 
 
 def _check_alike(paths: Sequence[Path], recordings: Sequence[Recording]) -> None:
