@@ -106,7 +106,7 @@ class Hold:
         if goes_on:
             self._hold(summary, leader)
         elif leader != NONE and self._is_hold(run):
-            self._own, self._n_held, self._former = self._before, 0, {}
+            self._own, self._n_held = self._before, 0
             for each in (*self._counted, summary):
                 self._hold(each, leader)
         else:
