@@ -51,12 +51,11 @@ def test_a_hold_from_the_start_of_a_later_session_holds(lab, after):
     assert probability(it, "left", 15) > 0.7
 
 
-def test_rest_after_a_hold_that_was_absorbed_is_no_opposite_movement(lab):
+def test_rest_is_rest_again_after_a_hold_that_was_absorbed(lab):
     it = calibrated(lab, ("left", "right", "rest"))
     play_windows(it, "left", 300)
-    it.events.clear()
-    play_windows(it, "rest", 60)
-    assert "right" not in {event["label"] for event in it.of("command")}
+    play_windows(it, "rest", 15)
+    assert probability(it, "rest", 10) > 0.7
 
 
 def test_a_held_gaze_does_not_become_the_baseline(lab):

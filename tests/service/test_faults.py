@@ -264,8 +264,10 @@ def test_a_headset_of_another_name_teaches_nobody_until_its_wearer_is_named(daem
 
     @contextmanager
     def headset(name):
-        with subprocess.Popen([sys.executable, "-c", HEADSET, name], env=os.environ | it.env) as process:
+        command = [sys.executable, "-c", HEADSET, name]
+        with subprocess.Popen(command, env=os.environ | it.env, stdout=subprocess.PIPE) as process:
             try:
+                assert process.stdout.readline()
                 yield
             finally:
                 process.kill()
@@ -295,6 +297,7 @@ import sys
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.eeg import SimulatedEeg
 with Amplifier(SimulatedEeg(blinks_per_minute=0), sys.argv[1]) as amplifier:
+    print("sending", flush=True)
     amplifier.wait(120)
 """
 

@@ -26,14 +26,14 @@ class ContinuousControl:
         self._controller = Controller(pipeline.config.control, pipeline.classes, pipeline.paradigm.rest)
         self._latest: tuple[Stream, Window, SignalSpan] | None = None
 
-    def step(self, intake: Stream, now: float) -> bool:
+    def step(self, stream: Stream, now: float) -> bool:
         """Handles the next window, if it is complete."""
-        if intake.path.latest is None:
+        if stream.path.latest is None:
             return False
-        if self.windows.catch_up(intake.path.latest):
+        if self.windows.catch_up(stream.path.latest):
             self._controller.reset()
         start = self.windows.next_start
-        window = intake.path.cut(start)
+        window = stream.path.cut(start)
         if window is None:
             return False
         self.windows.advance()
@@ -49,11 +49,11 @@ class ContinuousControl:
                 self._controller.restart_dwell()
             elif command := self._controller.command():
                 self._publish(ControlCommand(*command, onset))
-            record = session.record(trial, window, predicted[0], intake)
+            record = session.record(trial, window, predicted[0], stream)
             self.windows.keep(record)
-            self._latest = intake, window, record.span
+            self._latest = stream, window, record.span
             if is_tile:
-                session.digest(trial, window, *predicted, intake, now)
+                session.digest(trial, window, *predicted, stream, now)
             return True
         self._controller.reset()
         self._latest = None
@@ -63,5 +63,5 @@ class ContinuousControl:
         """What a labelled window may need that no stored one has brought yet."""
         if self._latest is None:
             return []
-        intake, window, span = self._latest
-        return intake.unstored_signal(window, span)
+        stream, window, span = self._latest
+        return stream.unstored_signal(window, span)

@@ -58,7 +58,7 @@ class Engine:
         self._marker_classes = pipeline.config.marker_classes
         self._echoes = Echoes()
         self._description: StreamDescription | None = None
-        self.intake: Stream | None = None
+        self.stream: Stream | None = None
         self.refusal: str | None = None
         """Why the connected stream cannot be used."""
         self.storage_fault: str | None = None
@@ -149,11 +149,11 @@ class Engine:
                 self._binding = False
                 self._bind()
             case jobs.ChannelsRefused():
-                self.intake, self.refusal, self._binding = None, result.message, False
+                self.stream, self.refusal, self._binding = None, result.message, False
             case jobs.SessionOver():
                 session.abandon(Rejection("session_ended", "the session ended before its window did"), now)
                 self.publish(SessionEnded(result.ended.reason, result.ended.message), now)
-                session.previous, self.intake = result.ended, None
+                session.previous, self.stream = result.ended, None
             case jobs.SessionOpened():
                 self.admission.begin(start := self._change[1])
                 self._first_stamp = start - 1 / max(self._description.rate if self._description else 0, 100)
@@ -172,26 +172,26 @@ class Engine:
         self._now = now
         if self._held is not None:
             return False
-        session, intake, is_patient = self.session, self.intake, self.pause.is_catching_up(now)
+        session, stream, is_patient = self.session, self.stream, self.pause.is_catching_up(now)
         if self._binding:
-            intake = None
+            stream = None
         # An input that waited for the session to open has the time of its arrival.
         published = max(now, self._last_result)
         if trial := session.trials.first():
-            window = intake.path.cut(trial.start) if intake else None
+            window = stream.path.cut(trial.start) if stream else None
             if window is None and now > trial.deadline and not is_patient:
                 window = Rejection("stream_mismatch", self.refusal) if self.refusal else self.silence
             if isinstance(window, Rejection):
                 why = self.pause.explain(window, trial.start, trial.start + self.pipeline.config.trial.duration)
                 session.reject(session.trials.pop(), why, now)
                 return True
-            if window is not None and intake:
+            if window is not None and stream:
                 if predicted := session.predict(session.trials.pop(), window, published):
-                    session.digest(trial, window, *predicted, intake, now)
+                    session.digest(trial, window, *predicted, stream, now)
                 return True
-        if self._continuous and intake and self._continuous.step(intake, published):
+        if self._continuous and stream and self._continuous.step(stream, published):
             return True
-        if intake and intake.awaited:
+        if stream and stream.awaited:
             self._store_margins(whole=True)
         outcome = None if is_patient else session.selections.next_idle(now)
         session.conclude(outcome, now)
@@ -216,7 +216,7 @@ class Engine:
     @property
     def is_attached(self) -> bool:
         """Whether a connected stream is being taken in."""
-        return self.intake is not None and self.intake.description is self._description
+        return self.stream is not None and self.stream.description is self._description
 
     @property
     def is_opening(self) -> bool:
@@ -235,14 +235,14 @@ class Engine:
 
     def _disconnect(self, now: float) -> None:
         self._now, self._description, self.refusal = now, None, None
-        if self.intake:
-            self.intake.path.interrupt()
+        if self.stream:
+            self.stream.path.interrupt()
 
     def _samples(self, data: np.ndarray, stamps: Floats, now: float) -> None:
-        self._now, intake = now, self.intake
-        if intake and self.is_attached:
-            self.session.host, self.session.stream = intake.description.host, intake.description.name
-            for onset, code in intake.path.push(data, stamps):
+        self._now, stream = now, self.stream
+        if stream and self.is_attached:
+            self.session.host, self.session.stream_name = stream.description.host, stream.description.name
+            for onset, code in stream.path.push(data, stamps):
                 if not self._echoes.is_echo(code, onset, from_trigger=True):
                     self._take_marker(code, onset, now)
 
@@ -326,7 +326,7 @@ class Engine:
             self.command(None, command, now)
 
     def _store_margins(self, whole: bool) -> None:
-        if self.intake and (pieces := self.intake.margins(whole)):
+        if self.stream and (pieces := self.stream.margins(whole)):
             self._outputs.submit(jobs.StoreSignal(pieces))
 
     def _begin(self, opened: jobs.SessionOpened) -> None:
@@ -375,18 +375,18 @@ class Engine:
         try:
             path = open_path(self.pipeline, description, session.channel_layout if has_labels else None)
         except ConfigError as error:
-            self.intake, self.refusal = None, str(error)
+            self.stream, self.refusal = None, str(error)
             return
         if self._keeps_signal:
             path.reserve()
-        self.intake = Stream(self._new_id(), description, path, self._keeps_signal)
+        self.stream = Stream(self._new_id(), description, path, self._keeps_signal)
         self._bind()
 
     def _bind(self) -> None:
         is_free = not self._binding and self._held is None
-        if is_free and self.intake and self.intake.channel_layout != self.session.channel_layout:
+        if is_free and self.stream and self.stream.channel_layout != self.session.channel_layout:
             self._binding = True
-            self._outputs.submit(jobs.BindChannels(self.intake.channel_layout))
+            self._outputs.submit(jobs.BindChannels(self.stream.channel_layout))
 
     def _new_id(self) -> str:
         self.n_ids += 1

@@ -35,7 +35,7 @@ class Session:
         self._config, self._paradigm = pipeline.config, pipeline.paradigm
         self.profile, self.name, self.token, self.store = opened.profile, opened.session, opened.token, opened.store
         self.mode: Mode = opened.mode
-        self.channel_layout, self.host, self.stream = (
+        self.channel_layout, self.host, self.stream_name = (
             opened.channel_layout,
             opened.checkpoint.host,
             opened.checkpoint.stream,
@@ -149,7 +149,7 @@ class Session:
         )
         return decoded, decision
 
-    def record(self, trial: Announced, window: Window, decoded: Decoded, intake: Stream) -> jobs.TrialRecord:
+    def record(self, trial: Announced, window: Window, decoded: Decoded, stream: Stream) -> jobs.TrialRecord:
         return jobs.TrialRecord(
             trial_id=trial.trial_id,
             onset=trial.onset,
@@ -157,7 +157,7 @@ class Session:
             proba=decoded.proba,
             summary=decoded.summary,
             row=decoded.row,
-            span=intake.span(
+            span=stream.span(
                 window, self._config.trial.start, None if trial.continuous else self._config.markers.delay
             ),
             adapted=self._learns_from(trial),
@@ -168,10 +168,10 @@ class Session:
         )
 
     def digest(
-        self, trial: Announced, window: Window, decoded: Decoded, decision: Decision | None, intake: Stream, now: float
+        self, trial: Announced, window: Window, decoded: Decoded, decision: Decision | None, stream: Stream, now: float
     ) -> None:
         assert self.decoder
-        record = self.record(trial, window, decoded, intake)
+        record = self.record(trial, window, decoded, stream)
         if record.adapted:
             may_be_held = trial.continuous or (trial.selection_id is not None and not trial.lit)
             try:
@@ -181,10 +181,10 @@ class Session:
         question = self._commit("trial", decision, decoded.row)
         self.n_trials += 1
         self.tally.n_trials += 1
-        if self._wired_to is not intake:
-            self._wired_to = intake
-            self._submit(jobs.StoreWiring(intake.wiring(self._config.stream)))
-        pieces = intake.unstored_signal(window, record.span)
+        if self._wired_to is not stream:
+            self._wired_to = stream
+            self._submit(jobs.StoreWiring(stream.wiring(self._config.stream)))
+        pieces = stream.unstored_signal(window, record.span)
         self._submit(jobs.StoreTrial(record, pieces, self._checkpoint(), trial.label, question, now))
         for label in trial.early_labels:
             self._submit(jobs.Perform(None, label, now, is_known=True))
@@ -254,4 +254,4 @@ class Session:
     def _checkpoint(self) -> jobs.Checkpoint:
         alignment = self.decoder.alignment if self.decoder else None
         gates = {unit: gate.state() for unit, gate in self.gates.items()}
-        return jobs.Checkpoint(alignment, gates, self.host, self.stream)
+        return jobs.Checkpoint(alignment, gates, self.host, self.stream_name)

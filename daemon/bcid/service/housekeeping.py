@@ -47,8 +47,8 @@ class Housekeeping:
             if session.previous and session.previous.profile != session.profile and not session.resumed:
                 self._eeg.look_again()
         if self._eeg.has_rival and self._eeg.description is None:
-            self._eeg.has_rival, session.host, session.stream = False, None, None
-        self._eeg.host, self._eeg.name = session.host or None, session.stream if session.is_personal else None
+            self._eeg.has_rival, session.host, session.stream_name = False, None, None
+        self._eeg.host, self._eeg.name = session.host or None, session.stream_name if session.is_personal else None
         if markers and (description := markers.description):
             markers.host = description.host or None
 

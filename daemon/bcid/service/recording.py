@@ -139,7 +139,7 @@ class RecordingEngine(Engine):
         noted: commands.Command = command
         if isinstance(command, commands.StartSession | commands.MalformedSession):
             noted = commands.StartSession()
-        elif isinstance(command, commands.AnnounceTrial):
+        elif isinstance(command, commands.AnnounceTrial | commands.Targeted):
             noted = command.model_copy(update={"profile": None})
         self._take(("command", now, noted), super()._command, ticket, command, now)
 
@@ -184,7 +184,7 @@ class RecordingEngine(Engine):
             return
         trial = self._due if self._due and self._due.trial_id == event.trial_id else None
         onset = event.onset + (self.pipeline.config.markers.delay if trial else 0.0)
-        samples_ago = self.intake.path.samples_since(onset) if self.intake else None
+        samples_ago = self.stream.path.samples_since(onset) if self.stream else None
         practice = trial.practice if trial else self.session.mode == "practice"
         known = (event.trial_id, event.onset, samples_ago, trial is not None, practice, trial.label if trial else None)
         if isinstance(event, Prediction):
@@ -194,7 +194,7 @@ class RecordingEngine(Engine):
 
     def _note_layout(self, description: StreamDescription) -> None:
         """Samples are kept as they came. The header file gives their size, which the path may yet correct."""
-        path = self.intake.path if self.intake else None
+        path = self.stream.path if self.stream else None
         if (scale := (path, path.unit_correction if path else 1.0)) == self._scale:
             return
         self._scale = scale

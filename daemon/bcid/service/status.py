@@ -25,7 +25,7 @@ LAG = Rejection("lag", f"The EEG arrives over {PATIENCE:g} s after its time stam
 
 
 def is_lagging(engine: Engine, eeg: EegSource, seconds: float = PATIENCE) -> bool:
-    latest = engine.intake.path.latest if engine.intake and engine.is_attached else None
+    latest = engine.stream.path.latest if engine.stream and engine.is_attached else None
     return eeg.state == "live" and latest is not None and local_clock() - latest > seconds
 
 
@@ -68,12 +68,12 @@ def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None)
 
 
 def _trigger_advice(engine: Engine) -> str | None:
-    trigger = engine.intake.path.trigger if engine.intake else None
+    trigger = engine.stream.path.trigger if engine.stream else None
     return mask_advice(trigger.codes_above_idle, engine.pipeline.config.marker_classes) if trigger else None
 
 
 def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, latencies: Sequence[float]) -> Status:
-    session, config, path = engine.session, engine.pipeline.config, engine.intake.path if engine.intake else None
+    session, config, path = engine.session, engine.pipeline.config, engine.stream.path if engine.stream else None
     fault, message = diagnose(engine, eeg, markers)
     ranked = sorted(latencies)
     is_closed = session.state is State.CLOSED
@@ -110,7 +110,7 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
 
 
 def signal_of(engine: Engine, seconds: float) -> dict[str, Any]:
-    path = engine.intake.path if engine.intake else None
+    path = engine.stream.path if engine.stream else None
     if path is None or path.latest is None:
         raise Refusal("no_signal", "no EEG has arrived")
     end, data = path.recent(seconds)
