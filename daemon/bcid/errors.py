@@ -1,5 +1,7 @@
 """Faults that a user can mend. Each message names the cause and, where there is one, the way forward."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 MAX_MESSAGE_CHARS = 500
@@ -13,6 +15,15 @@ class ConfigError(BcidError):
     """The configuration is invalid, or does not fit the stream, profile or prior that it names."""
 
     exit_code = 78
+
+
+@contextmanager
+def naming(where: object, also: type[Exception] = ConfigError) -> Iterator[None]:
+    """Puts a key or a file's name before the message of a `ConfigError`, or of an `also`."""
+    try:
+        yield
+    except (ConfigError, also) as error:
+        raise ConfigError(f"{where}: {error}") from None
 
 
 class InputError(BcidError):

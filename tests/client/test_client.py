@@ -114,6 +114,16 @@ def test_a_label_that_is_sent_again_never_overtakes_its_undo(puppet):
     assert [command["type"] for command in puppet.heard] == ["label"] * 3 + ["undo"]
 
 
+def test_a_label_names_its_session_unless_an_earlier_one_had_the_same_id(puppet):
+    sessions = iter(("first", "first", "second", "second"))
+    puppet.answer = lambda command: {"ok": True, "trial_id": "t1", "session": next(sessions)}
+    with Client(*puppet.addresses) as client:
+        for _ in range(2):
+            client.request("trial", trial_id="t1")
+            client.request("label", trial_id="t1", label="left")
+    assert [command.get("session") for command in puppet.heard[1::2]] == ["first", None]
+
+
 def test_a_lost_command_is_sent_again_unchanged(puppet):
     puppet.answer = lambda command: len(puppet.heard) > 1 and {"ok": True}
     with Client(*puppet.addresses) as client:

@@ -56,6 +56,7 @@ def test_a_profile_exported_in_use_and_imported_predicts_the_same(anna, lab, sta
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert "give a NAME" in bcid("profile", "import", file, code=2)
     bcid("profile", "import", file, "copy")
+    assert "'copy'" in bcid("profile", "import", file, "Copy", code=78)
     assert [path.name for path in tmp_path.glob("*bcid*")] == [file.name]
     anna.ok("session", profile="anna")
     copy = lab(profile="copy", state_dir=str(state), stream={"name": "other"})

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from bcid.config.plugins import find_paradigm
 from bcid.config.schema import Config
 from bcid.config.unused import refuse_unused
-from bcid.errors import ConfigError
+from bcid.errors import ConfigError, naming
 from bcid.paradigms import PARADIGMS
 
 MAX_FILE_BYTES = 1 << 20
@@ -37,10 +37,8 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
     changes: Table = {}
     for override in overrides:
         changes = merge(changes, parse_override(override))
-    try:
+    with naming(path):
         return make_config(merge(table, changes), path.resolve().parent, changes)
-    except ConfigError as error:
-        raise ConfigError(f"{path}: {error}") from None
 
 
 def make_config(table: Table, folder: Path, from_shell: Table | None = None) -> Config:
@@ -49,10 +47,8 @@ def make_config(table: Table, folder: Path, from_shell: Table | None = None) -> 
         raise ConfigError(f"paradigm: required; one of {', '.join(PARADIGMS)}, above the first [table]")
     if ".py" in name:
         name = str(((Path.cwd() if "paradigm" in from_shell else folder) / Path(name).expanduser()).absolute())
-    try:
+    with naming("paradigm"):
         paradigm = find_paradigm(name)
-    except ConfigError as error:
-        raise ConfigError(f"paradigm: {error}") from None
     own_table: dict[str, Any] = {paradigm.name: (paradigm.Settings, ...)}
     own = _validated(create_model("Own", **own_table), {paradigm.name: table.get(paradigm.name, {})})
     settings = getattr(_anchor_paths(own, folder, from_shell), paradigm.name)

@@ -12,7 +12,7 @@ from bcid.active_learning.scores import streaming_strategy
 from bcid.config.plugins import build, resolve, takes
 from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline, check_rate
-from bcid.errors import ConfigError
+from bcid.errors import ConfigError, naming
 from bcid.io.cleaning import read_cleaning
 from bcid.io.priors import read_prior
 from bcid.paradigms.base import Paradigm
@@ -24,28 +24,21 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
     """Plugin files count from `folder`, the configuration's own."""
 
     def plugin(key: str, kind: str, name: str, settings: dict[str, Any], found: Any = None) -> partial[Any]:
-        try:
+        with naming(key):
             return resolve(kind, name, settings, folder, found)
-        except ConfigError as error:
-            raise ConfigError(f"{key}: {error}") from None
 
     paradigm, features = config.task(), config.features
     gate, review, stopping, n_classes = config.gate, config.review, config.stopping, len(config.classes)
-    try:
-        strategy = streaming_strategy(build(plugin("gate.strategy", "strategies", gate.strategy, gate.settings)))
-    except ValueError as error:
-        raise ConfigError(f"gate.strategy: {error}") from None
-    try:
-        if gate.threshold is not None:
+    scorer = plugin("gate.strategy", "strategies", gate.strategy, gate.settings)
+    with naming("gate.strategy", ValueError):
+        strategy = streaming_strategy(build(scorer))
+    if gate.threshold is not None:
+        with naming("gate.threshold", ValueError):
             strategy.check_threshold(gate.threshold, n_classes)
-    except ValueError as error:
-        raise ConfigError(f"gate.threshold: {error}") from None
     rule = None if stopping.rule == "none" else plugin("stopping.rule", "stopping", stopping.rule, stopping.settings)
-    try:
-        if rule:
+    if rule:
+        with naming("stopping.rule"):
             build(rule, n_classes=n_classes)
-    except ConfigError as error:
-        raise ConfigError(f"stopping.rule: {error}") from None
     if config.stream.rate:
         check_rate(config, config.stream.rate)
     prior = read_prior(config.model.prior) if config.model.prior else None

@@ -144,5 +144,5 @@ class OfflineRunner:
 def quiet_runner(
     pipeline: Pipeline, store: Store | None = None, name: str = "offline", lasting: bool = False
 ) -> OfflineRunner:
-    """A `Rig` that asks for no label, and does not judge the calibration."""
+    """A runner that asks for no label, and does not judge the calibration."""
     return OfflineRunner(replace(pipeline, stopping_rule=None), store, name, Plan(labels=0, trials=0), lasting)
