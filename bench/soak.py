@@ -99,7 +99,7 @@ class Soak:
 
     def _settle(self, account: str) -> None:
         while self._jobs:
-            self._timed(account, self.sessions.handle, self._jobs.popleft())
+            self._timed(account, self.sessions.handler.handle, self._jobs.popleft())
             while self._results:
                 self._timed(account, self.engine.apply, self._results.popleft(), self.now)
 
