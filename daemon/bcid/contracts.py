@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from bcid.active_learning.draws import PoolStrategy
 from bcid.active_learning.scores import Strategy, fires
 from bcid.active_learning.stopping import CalibrationStatus, StoppingRule
-from bcid.arrays import Floats, Ints
+from bcid.arrays import Floats, Ints, NamedArrays
 from bcid.config.loading import make_config, merge
 from bcid.config.plugins import build, find_paradigm, resolve
 from bcid.errors import Refusal
@@ -124,7 +125,19 @@ def _check_features(plugin: partial[Any], layout: TrialLayout) -> tuple[Extracto
         _require(features.shape == (len(rows), len(fit.belief.centre)), "A belief is as wide as the features.")
         _require(np.array_equal(features, twins.transform(np.array(rows))), "A fit depends on its training set alone.")
         _require(np.allclose(fit.transform(rows[0][None]), features[:1]), "A row's features depend on it alone.")
+        if extractor.decides_early:
+            _check_looks(extractor, alignment, fit, windows[0])
     return extractor, training, fit
+
+
+def _check_looks(extractor: Extractor, alignment: NamedArrays, fit: Fit, window: Floats) -> None:
+    n_samples, add = window.shape[1], extractor.accumulator(alignment, fit.transform)
+    whole = extractor.row(alignment, extractor.summarize(window))
+    for first, stop in pairwise(sorted({0, n_samples // 3, n_samples // 3 + 1, n_samples // 2, n_samples})):
+        row = extractor.row(alignment, extractor.summarize(window[:, :stop]))
+        _require(row.shape == whole.shape, "A window that ends early gives a row of the same length.")
+        is_same = np.allclose(add(window[:, first:stop]), fit.transform(row[None])[0], atol=1e-6)
+        _require(is_same, "An accumulator gives the features of its blocks set end to end.")
 
 
 def _check_head(plugin: partial[Any], layout: TrialLayout) -> None:

@@ -66,6 +66,8 @@ class Config(Section):
             raise ValueError(
                 f"trial.every: {task.name} is locked to its stimulus, so it cannot be decoded continuously"
             )
+        if self.trial.ends_early and not task.decides_early:
+            raise ValueError(f"trial.earliest: this {task.name} task needs each trial's whole window. Leave it out")
         return self
 
     @model_validator(mode="after")

@@ -42,6 +42,8 @@ class TrialSettings(Section):
     """Seconds from the onset to the window's first sample."""
     stop: float
     """Seconds from the onset to the window's end."""
+    earliest: float | None = None
+    """[Decide](deciding-early.md) as soon as `selection.confidence` is reached, from this many seconds on."""
     every: float | None = Field(default=None, ge=0.04)
     """Continuous control: seconds between predictions, with no markers."""
 
@@ -53,6 +55,23 @@ class TrialSettings(Section):
                 f" after trial.start ({self.start:g})"
             )
         return self
+
+    @model_validator(mode="after")
+    def _earliest_lies_within(self) -> Self:
+        if self.earliest is not None and not (
+            round(self.earliest - self.start, 6) >= 0.1 and self.earliest <= self.stop
+        ):
+            raise ValueError(
+                f"trial.earliest ({self.earliest:g}) must lie between 0.1 seconds after trial.start ({self.start:g})"
+                f" and trial.stop ({self.stop:g})"
+            )
+        if self.ends_early and self.every:
+            raise ValueError("trial.earliest: it would have no effect, as the windows of trial.every have one length")
+        return self
+
+    @property
+    def ends_early(self) -> bool:
+        return self.earliest is not None and self.earliest < self.stop
 
     @property
     def duration(self) -> float:
@@ -72,7 +91,7 @@ class ModelSettings(Section):
     """The Bayesian head."""
 
     head: str = "auto"
-    """`auto` (also named `mixture_softmax`), `lda`, `qda`, `softmax`, `sts`, a plugin's name or a `.py` file."""
+    """`auto`, `mixture_softmax`, `lda`, `qda`, `softmax`, `sts`, a plugin's name or a `.py` file."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """The head's own settings."""
     prior: Path | None = None
@@ -124,7 +143,7 @@ class SelectionSettings(Section):
     """Spellers and menus. A `selection` command can override the first two."""
 
     confidence: float = Field(default=0.95, gt=0, le=1)
-    """The choice is published once its probability reaches this."""
+    """The choice is published once its probability reaches this. So is a prediction, with `trial.earliest`."""
     max_trials: int = Field(default=4, ge=1, le=10_000)
     """The selection ends after this many trials."""
     idle_seconds: float = Field(default=10.0, gt=0)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bcid.arrays import Floats, NamedArrays
-from bcid.features.base import Extractor
+from bcid.features.base import Extractor, unchanged
 from bcid.heads.snapshot import Snapshot
 
 
@@ -61,13 +61,25 @@ class Decoder:
         self.alignment = extractor.start(None) if alignment is None else alignment
         # The first call of anything is slow, and should not be a person's trial.
         with suppress(Exception):
-            self.decode(probe_window(extractor))
+            self.decode(window := probe_window(extractor))
+            if extractor.decides_early:
+                self.follow()(window)
 
-    def decode(self, window: Floats) -> Decoded:
-        """Raises whatever a plugin raises."""
+    def follow(self) -> Callable[[Floats], Floats]:
+        """For one trial: a function from each next block of its window to the probabilities so far."""
+        head: Snapshot = self.model.snapshot
+        transform: Callable[[Floats], Floats] = unchanged
+        if isinstance(head, TransformedSnapshot):
+            transform, head = head.transform, head.head
+        add = self.extractor.accumulator(self.alignment, transform)
+        return lambda block: head.predict_proba(add(block)[None])[0]
+
+    def decode(self, window: Floats, proba: Floats | None = None) -> Decoded:
+        """`proba` is the window's, if `follow` has given it. Raises whatever a plugin raises."""
         summary = self.extractor.summarize(window)
         row = self.extractor.row(self.alignment, summary)
-        proba = self.model.snapshot.predict_proba(row[None])[0]
+        if proba is None:
+            proba = self.model.snapshot.predict_proba(row[None])[0]
         if not (abs(sum(proba.tolist()) - 1) < 1e-6 and math.isfinite(np.vecdot(row, row))):
             raise ValueError("the features or the probabilities are not finite")
         return Decoded(summary, row, proba)

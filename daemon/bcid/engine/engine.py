@@ -178,7 +178,10 @@ class Engine:
         # An input that waited for the session to open has the time of its arrival.
         published = max(now, self._last_result)
         if trial := session.trials.first():
-            window = stream.path.cut(trial.start) if stream else None
+            if stream and session.looks and session.decoder:
+                window, last_look = session.looks.follow(trial, stream.path, session.decoder)
+            else:
+                window, last_look = stream.path.cut(trial.start) if stream else None, None
             if window is None and now > trial.deadline and not is_patient:
                 window = Rejection("stream_mismatch", self.refusal) if self.refusal else self.silence
             if isinstance(window, Rejection):
@@ -186,7 +189,7 @@ class Engine:
                 session.reject(session.trials.pop(), why, now)
                 return True
             if window is not None and stream:
-                if predicted := session.predict(session.trials.pop(), window, published):
+                if predicted := session.predict(session.trials.pop(), window, published, last_look=last_look):
                     session.digest(trial, window, *predicted, stream, now)
                 return True
         if self._continuous and stream and self._continuous.step(stream, published):

@@ -46,6 +46,8 @@ class SignalSpan:
     delay: float | None
     """`markers.delay` when it was cut. A window of continuous control has none."""
     repaired: tuple[str, ...]
+    ended_early: bool = False
+    """What follows the window was not part of the trial."""
 
 
 @dataclass(frozen=True)

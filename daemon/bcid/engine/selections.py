@@ -76,6 +76,15 @@ class Selections:
         if selection := self._open.get(trial.selection_id or ""):
             selection.n_waiting += 1
 
+    def is_sure(self, trial: Announced, proba: Floats) -> bool:
+        """Whether a running trial may end with this prediction: for its selection's sake, or else for its own."""
+        confidence = self._settings.confidence
+        if selection := self._open.get(trial.selection_id or ""):
+            confidence = selection.definition.confidence or confidence
+            if standing := self._selector.preview(selection.evidence, proba):
+                return _is_confident(standing, int(standing.proba.argmax()), confidence)
+        return min(max(proba.tolist()), 1 - TINY) >= confidence
+
     def resolve(self, trial: Announced, now: float, predicted: PredictedTrial | None) -> Outcome | None:
         """A flash still in flight when its selection ended changes nothing. A rejected trial adds no evidence."""
         selection = self._open.get(trial.selection_id or "")

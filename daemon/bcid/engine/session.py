@@ -10,6 +10,7 @@ from bcid.arrays import Floats
 from bcid.engine import jobs
 from bcid.engine.decoder import Decoded, Decoder
 from bcid.engine.lifecycle import IdleTimer, State
+from bcid.engine.looks import Looks
 from bcid.engine.pipeline import Pipeline
 from bcid.engine.selections import Outcome, Selections
 from bcid.engine.stream import Stream
@@ -48,6 +49,8 @@ class Session:
         self.n_unwritten_modes = 0
         self.trials = TrialQueue(opened.onsets)
         self.selections = Selections(pipeline, opened.selections)
+        window = pipeline.config.trial
+        self.looks = Looks(window, self.trials, self.selections.is_sure) if window.ends_early else None
         self.decoder: Decoder | None = None
         if opened.channel_layout and opened.progress.model:
             extractor = pipeline.make_extractor(opened.channel_layout)
@@ -117,13 +120,18 @@ class Session:
             self._submit(jobs.Perform(None, Label(trial_id=trial_id, label=label, session=self.name), now, True))
 
     def predict(
-        self, trial: Announced, window: Window, now: float, smooth: Callable[[Floats], Floats] | None = None
+        self,
+        trial: Announced,
+        window: Window,
+        now: float,
+        smooth: Callable[[Floats], Floats] | None = None,
+        last_look: Floats | None = None,
     ) -> tuple[Decoded, Decision | None] | None:
         """Publishes the prediction. All that can wait until after that is left to `digest`."""
         decoder = self.decoder
         assert decoder
         try:
-            decoded = decoder.decode(window.data)
+            decoded = decoder.decode(window.data, last_look)
             decision = None
             if self._learns_from(trial) and trial.label is None and trial.selection_id is None:
                 gate = self.gates["trial"]
@@ -145,6 +153,7 @@ class Session:
                 threshold=decision.threshold if decision else None,
                 selection_id=trial.selection_id,
                 repaired=tuple(window.repaired),
+                seconds=round(self._config.trial.start + window.data.shape[1] / decoder.extractor.layout.rate, 6),
             )
         )
         return decoded, decision

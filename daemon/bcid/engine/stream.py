@@ -57,7 +57,9 @@ class Stream:
     def span(self, window: Window, window_start: float, delay: float | None) -> SignalSpan:
         lead_in, stop = self.path.span(window)
         place = (self._segment_name(window.segment), int(lead_in), int(window.first), int(stop), self.path.margin)
-        return SignalSpan(*place, window_start, delay, tuple(window.repaired))
+        return SignalSpan(
+            *place, window_start, delay, tuple(window.repaired), window.data.shape[1] < self.path.n_samples
+        )
 
     def unstored_signal(self, window: Window, span: SignalSpan) -> list[SignalPiece]:
         if not self._keeps_signal:

@@ -37,6 +37,8 @@ class Announced:
     continuous: bool = False
     overlapping: bool = False
     """A continuous window that shares samples with a stored one, and so is only predicted."""
+    n_looks: int = 0
+    """How many looks have found it not yet sure enough."""
     early_labels: list[Label] = field(default_factory=list)
     """Markers that may mean this trial or an earlier session's. The store decides, once it has this one."""
 
@@ -86,8 +88,13 @@ class TrialQueue:
         heapq.heappush(self._queue, (trial.start, next(self._order), trial))
 
     def first(self) -> Announced | None:
-        """All windows have one length, so the one that starts first is the first that can be complete."""
+        """No window ends before one that started earlier, so this is the first that can be complete."""
         return self._queue[0][2] if self._queue else None
+
+    def next_start(self, earliest: float) -> float | None:
+        """Of the trial that follows the first, passing over a copy of it that starts before `earliest`."""
+        # The second and third smallest lie in the heap's next two levels.
+        return min((start for start, _, _ in self._queue[1:7] if start >= earliest), default=None)
 
     def pop(self) -> Announced:
         return self.waiting.pop(heapq.heappop(self._queue)[2].trial_id)

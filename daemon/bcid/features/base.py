@@ -76,6 +76,8 @@ class Extractor(ABC):
     """Whether `adapt` would absorb a class that is held. If so, it is not given the windows of one."""
     prior_shapes_rows = True
     """False if a prior acts only through the belief, and so does nothing for a head that takes none."""
+    decides_early = False
+    """Whether `summarize` takes a window that ends early, and the probabilities stay true however often it is asked."""
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         self.layout = layout
@@ -110,6 +112,20 @@ class Extractor(ABC):
     def fit(self, training: TrainingSet) -> Fit:
         """Runs in the worker. It must depend on `training` alone, so that a restart or an undo gives the same."""
         return Fit(self.belief(training.rows))
+
+    def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+        """For one trial that may end early: a function from each next block of its window to the features so far.
+
+        They must equal those of the blocks set end to end. This one decodes them all again, which an extractor should
+        replace with running sums.
+        """
+        blocks: list[Floats] = []
+
+        def add(block: Floats) -> Floats:
+            blocks.append(block)
+            return transform(self.row(alignment, self.summarize(np.hstack(blocks)))[None])[0]
+
+        return add
 
     def is_early(self, n_trials: int) -> bool:
         """Whether a session's row of this number is derived again once the alignment is better."""

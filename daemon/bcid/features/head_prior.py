@@ -35,6 +35,8 @@ class HeadPrior:
     centre: Floats
     axes: Floats
     components: tuple[GaussianComponent, ...]
+    are_logits: bool = False
+    """Whether the features already are each class's log probability, so that the default head only tempers them."""
 
 
 class MixtureComponent(NamedTuple):
@@ -77,6 +79,13 @@ def prior_around(
         spread = np.repeat([gain_sd / 2, residual_sd, intercept_sd], [kept.sum(), free.shape[1], 1])
         components.append(GaussianComponent(prior_weight, mean, spread, list(gain_sd * weights)))
     return HeadPrior(centre, axes, tuple(components))
+
+
+def logit_prior(n_classes: int) -> HeadPrior:
+    """For features that are each class's log probability, up to a constant."""
+    identity = np.eye(n_classes, n_classes + 1)
+    component = GaussianComponent(1.0, identity, np.full(n_classes + 1, 0.01), [0.1 * identity])
+    return HeadPrior(np.zeros(n_classes), np.eye(n_classes), (component,), are_logits=True)
 
 
 def principal_axes(centred: Floats, limit: int, most: float = np.inf) -> Floats:

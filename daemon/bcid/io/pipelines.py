@@ -53,6 +53,11 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
         prior.check_task(config, paradigm)
     own = paradigm.extractor_class() if features.extractor == paradigm.name else None
     extractor = plugin("features.extractor", "features", features.extractor, features.settings, own)
+    if config.trial.ends_early and not getattr(extractor.func, "decides_early", False):
+        raise ConfigError(
+            f"trial.earliest: the extractor {features.extractor!r} needs each trial's whole window."
+            f" Set it to trial.stop ({config.trial.stop:g})"
+        )
     head = plugin("model.head", "heads", config.model.head, config.model.settings)
     if prior:
         _check_prior_is_used(config, extractor, head)

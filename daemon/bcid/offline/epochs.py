@@ -17,7 +17,7 @@ from bcid.worker.rebuild import stored_windows
 
 
 def epochs_of_store(store: Store, pipeline: Pipeline) -> mne.EpochsArray | None:
-    """Event codes count the classes from 1. Trials whose signal is gone are left out."""
+    """Event codes count the classes from 1. A trial is zero after its decision, and absent if its signal is gone."""
     if (stored := store.channel_layout()) is None:
         return None
     path, start = pipeline.stored_signal_path(stored), pipeline.config.trial.start
@@ -25,7 +25,7 @@ def epochs_of_store(store: Store, pipeline: Pipeline) -> mne.EpochsArray | None:
     for session in store.sessions():
         for trial, window in stored_windows(store, path, pipeline.config, session["key"]):
             if trial["step"] is not None:
-                windows.append(window * 1e-6)
+                windows.append(np.pad(window * 1e-6, ((0, 0), (0, path.n_samples - window.shape[1]))))
                 codes.append(pipeline.classes.index(trial["label"]) + 1)
     if not windows:
         return None

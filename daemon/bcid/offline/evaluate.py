@@ -59,7 +59,7 @@ class Evaluation:
             for outcome in one.outcomes:
                 trial, reason = outcome.trial, {"reason": outcome.rejection.reason} if outcome.rejection else {}
                 row = {"labels": one.budget, "file": trial.file, "onset": trial.onset, "proba": outcome.proba}
-                yield {**row, "queried": outcome.queried, "class": trial.label, **reason}
+                yield {**row, "seconds": outcome.seconds, "queried": outcome.queried, "class": trial.label, **reason}
 
 
 def evaluate(

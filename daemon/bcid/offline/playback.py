@@ -28,6 +28,7 @@ class Outcome:
     queried: bool = False
     n_labels: int = 0
     """How many answers the model had when it predicted."""
+    seconds: float | None = None
 
 
 @dataclass
@@ -119,7 +120,7 @@ def run_pass(
             elif isinstance(event, Prediction | TrialRejected) and (outcome := outcomes.get(event.trial_id)):
                 on_trial()
                 if isinstance(event, Prediction):
-                    outcome.proba, outcome.n_labels = event.proba, len(answered)
+                    outcome.proba, outcome.n_labels, outcome.seconds = event.proba, len(answered), event.seconds
                 else:
                     outcome.rejection = event
                 if (own := choices.get(outcome.trial.selection_id or "")) and not own.ended:

@@ -32,6 +32,8 @@ class Paradigm:
     """Whether a trial needs its exact onset, which rules out continuous control."""
     classes_can_swap: ClassVar[bool] = True
     """Whether a person could take one class for another. Spot checks then watch for that."""
+    decides_early: bool = False
+    """Whether `trial.earliest` can be set. Its extractor must then say the same."""
 
     def __init__(self, settings: Any, classes: Collection[str], given_roles: Mapping[str, str]) -> None:
         self.settings, self.classes, self.roles = settings, tuple(classes), self.resolve_roles(classes, given_roles)

@@ -100,6 +100,13 @@ class Selector(ABC):
     @abstractmethod
     def open(self, selection: Selection) -> Evidence: ...
 
+    def preview(self, evidence: Any, proba: Floats) -> Standing | None:
+        """Where a selection would stand if its running trial ended with this prediction. It changes nothing.
+
+        Without one, a trial ends early by its own probabilities, whatever the selection's options and prior.
+        """
+        return None
+
     def close(self, evidence: Any, choice: str | None, n_trials: int) -> int:
         """Gives how many trials the selection counts for between spot checks."""
         return n_trials

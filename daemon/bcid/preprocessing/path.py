@@ -151,19 +151,25 @@ class SignalPath:
         self._clock.interrupt()
         self._horizon = math.inf
 
-    def cut(self, start_time: float) -> Window | Rejection | None:
-        """The window from the sample nearest `start_time`, or None if it is not there yet."""
-        clock = self._clock
-        if start_time > self._horizon and (len(clock.segments) < 2 or start_time > clock.segments[-2].ends):
+    def cut(self, start_time: float, n_samples: int = 0, skip: int = 0) -> Window | Rejection | None:
+        """The window from the sample nearest `start_time`, or None if it is not there yet.
+
+        With `n_samples`, it ends after so many. Its first `skip` samples are then neither judged nor in its data.
+        """
+        clock, horizon = self._clock, self._horizon
+        if n_samples:
+            horizon += (self.n_samples - n_samples) / self.rate
+        if start_time > horizon and (len(clock.segments) < 2 or start_time > clock.segments[-2].ends):
             return None
-        place = clock.locate(start_time, self.n_samples)
+        n_samples = n_samples or self.n_samples
+        place = clock.locate(start_time, n_samples)
         if place is None:
             return None
         if isinstance(place, Rejection):
             long_ago = clock.settled_time - start_time > self._reach / self.rate
             return self._too_old if long_ago and clock.count > self._reach else place
         segment, first, end = place
-        stop = first + self.n_samples
+        stop = first + n_samples
         if first < clock.count - self._reach:
             return self._too_old
         if stop > clock.settled:
@@ -174,7 +180,7 @@ class SignalPath:
             return None
 
         self._filter_up_to(stop, segment)
-        raw, filtered = self._raw.read(first, stop), self._filtered.read(first, stop)
+        raw, filtered = self._raw.read(first + skip, stop), self._filtered.read(first + skip, stop)
         if not self._scale.decided:
             self._assess(clock.settled // self._block)
             self._scale.observe(raw)
@@ -187,7 +193,7 @@ class SignalPath:
 
     def span(self, window: Window) -> tuple[int, int]:
         """The samples of its segment that `refilter` needs to make the window again, or one within the margin."""
-        return max(0, window.first - self.lead_in - self.margin), window.first + self.n_samples + self.margin
+        return max(0, window.first - self.lead_in - self.margin), window.first + window.data.shape[1] + self.margin
 
     def extent(self, segment: int) -> tuple[int, bool]:
         """How many samples a segment has so far, and whether it has ended."""

@@ -44,6 +44,7 @@ class Prediction(Event):
     threshold: float | None = None
     selection_id: str | None = None
     repaired: tuple[str, ...] = ()
+    seconds: float = 0.0
 
 
 @dataclass

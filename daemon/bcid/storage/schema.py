@@ -62,7 +62,12 @@ UPDATE trials SET delay = (SELECT value FROM facts WHERE name = 'delay') WHERE N
 -- The configured profile may have been another person's.
 UPDATE facts SET value = json_remove(value, '$.profile') WHERE name = 'settings';
 """
-SCRIPTS = (VERSION_1, VERSION_2)
+
+VERSION_3 = """
+-- The trial was decided before `trial.stop`, so the signal after its window is not its own.
+ALTER TABLE trials ADD COLUMN ended_early INTEGER NOT NULL DEFAULT 0;
+"""
+SCRIPTS = (VERSION_1, VERSION_2, VERSION_3)
 VERSION = len(SCRIPTS)
 RECORD_TABLES = ("facts", "sittings", "trials", "labels", "selections", "requests")
 

@@ -65,7 +65,7 @@ def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
 def stored_windows(store: Store, path: SignalPath, config: Config, session: int) -> Iterator[tuple[Record, Floats]]:
     """A session's trials whose signal is there, cut as `config` says and filtered by `path`.
 
-    Raises if a labelled trial never held that window.
+    One that was decided early ends where it did. Raises if a labelled trial never held that window.
     """
     for trial in list(store.trials(session)):
         if trial["segment"] is None or not (trial["has_signal"] or trial["label"] is not None):
@@ -74,9 +74,14 @@ def stored_windows(store: Store, path: SignalPath, config: Config, session: int)
         moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
         shift, margin = round(moved * path.rate), trial["margin"]
         first = trial["first"] + shift
+        n_samples = path.n_samples
+        if trial["ended_early"]:
+            later = round((config.trial.start - trial["window_start"]) * path.rate)
+            if (n_samples := min(n_samples, trial["stop"] - margin - trial["first"] - later)) < 2:
+                continue
         # Two roundings can put a window that ends where the stored signal does one sample beyond it.
-        first -= first + path.n_samples == trial["stop"] + 1 and shift > -margin
-        stop = first + path.n_samples
+        first -= first + n_samples == trial["stop"] + 1 and shift > -margin
+        stop = first + n_samples
         excerpt = None
         if first >= 0:
             # A window that moves back past the margin takes its lead-in along. A slower filter takes what there is.
@@ -84,7 +89,7 @@ def stored_windows(store: Store, path: SignalPath, config: Config, session: int)
             needed = max(earliest, trial["lead_in"] + min(0, shift + margin))
             excerpt = store.signal.excerpt(trial["segment"], earliest, needed, stop, len(path.electrodes))
         if excerpt is not None:
-            yield trial, path.refilter(excerpt, len(excerpt) - path.n_samples, tuple(json.loads(trial["repaired"])))
+            yield trial, path.refilter(excerpt, len(excerpt) - n_samples, tuple(json.loads(trial["repaired"])))
         elif trial["step"] is not None and (shift < -margin or stop > trial["stop"]):
             begins = window_offset(trial) - margin / path.rate
             ends = begins + (trial["stop"] - trial["first"] + margin) / path.rate
@@ -155,6 +160,8 @@ def _rebuild_session(
 
     def summaries() -> Iterator[tuple[Floats, bool, Floats | None]]:
         for trial, window in windows:
+            if window.shape[1] < extractor.layout.n_samples and not extractor.decides_early:
+                continue
             try:
                 summary = extractor.summarize(window)
                 if not np.isfinite(summary).all():
