@@ -69,7 +69,7 @@ def _check_paradigm(name: str, settings: Mapping[str, Any], base_dir: Path, layo
     _require(set(paradigm.roles.values()) <= set(paradigm.possible_roles), "Each class has a possible role.")
     shape = {"classes": paradigm.classes, "start": window.start, "n_samples": round(window.duration * layout.rate)}
     layout = paradigm.layout(replace(layout, **shape, frequencies={}))  # type: ignore[arg-type]
-    plugin = resolve("features", paradigm.name, config.features.settings, base_dir, paradigm.extractor_class())
+    plugin = resolve("features", paradigm.name, config.features.settings, base_dir, paradigm.own_extractor())
     extractor, training, fit = _check_features(plugin, layout)
     features, head = fit.transform(training.rows), UniformSnapshot(np.arange(len(layout.classes)))
     selector, options = paradigm.selector(window.duration), paradigm.classes

@@ -44,7 +44,7 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
     prior = read_prior(config.model.prior) if config.model.prior else None
     if prior:
         prior.check_task(config, paradigm)
-    own = paradigm.extractor_class() if features.extractor == paradigm.name else None
+    own = paradigm.own_extractor() if features.extractor == paradigm.name else None
     extractor = plugin("features.extractor", "features", features.extractor, features.settings, own)
     if config.trial.ends_early and not getattr(extractor.func, "decides_early", False):
         raise ConfigError(

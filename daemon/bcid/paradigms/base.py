@@ -28,7 +28,7 @@ class Paradigm:
     Settings: ClassVar[type[Section]] = Section
     """They say what the labels mean, so a profile that has labels refuses other values."""
     possible_roles: ClassVar[tuple[str, ...]] = ("rest", "other")
-    is_time_locked: ClassVar[bool] = False
+    is_time_locked: bool = False
     """Whether a trial needs its exact onset, which rules out continuous control."""
     classes_can_swap: ClassVar[bool] = True
     """Whether a person could take one class for another. Spot checks then watch for that."""
@@ -91,6 +91,10 @@ class Paradigm:
 
     def check_filters(self, preprocessing: PreprocessingSettings, rate: float | None) -> None:
         """Refuses filters, or a configured sampling rate, that would remove what it decodes."""
+
+    def own_extractor(self) -> type[Extractor]:
+        """The extractor that its name stands for in this task."""
+        return self.extractor_class()
 
     def layout(self, layout: TrialLayout) -> TrialLayout:
         """What its extractor is built for."""

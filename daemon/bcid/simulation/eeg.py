@@ -102,13 +102,13 @@ class SimulatedEeg:
         self._add(_Episode(onset, 0.8, lambda t: _bump(t, peak, 0.07), 16 * size * self._pattern("CPz", 1.5)))
         self._add(_Episode(onset, 0.4, lambda t: _bump(t, 0.2, 0.03), -7 * size * self._pattern("Oz", 1.5)))
 
-    def gaze(self, frequency: float, onset: float, duration: float) -> None:
-        """Look at a flickering target."""
+    def gaze(self, frequency: float, onset: float, duration: float, phase: float = 0.0) -> None:
+        """Look at a target whose light follows sin(2πft + phase) from the onset. The phase is in degrees."""
         harmonic = 0.4 * (2 * frequency < self.rate / 2)
 
         def response(t: Floats) -> Floats:
-            phase = 2 * np.pi * frequency * t
-            return _plateau(t, duration) * (np.sin(phase) + harmonic * np.sin(2 * phase))
+            angle = 2 * np.pi * frequency * t + np.radians(phase)
+            return _plateau(t, duration) * (np.sin(angle) + harmonic * np.sin(2 * angle))
 
         size = 6 * self._strength * self._trials.uniform(0.7, 1.3)
         self._add(_Episode(onset + 0.1, duration, response, size * self._pattern("Oz", 1.3)))

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
-from bcid.features.base import TrialLayout
+from bcid.features.base import Extractor, TrialLayout
 from bcid.paradigms.base import Paradigm
 from bcid.paradigms.selection import Selector
 from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
     from bcid.paradigms.figures import Responses, Shown
 
 BAND = (5.0, 45.0)
+PHASE_CODED_BAND = (3.0, 90.0)
+"""Templates use the higher harmonics too."""
+PHASE_CODED_WINDOW = {"start": 0.1, "stop": 1.5}
+LEAST_DEGREES = 1.0
+"""Between two phases of one frequency."""
 MARGIN = 5.0
 """Hertz kept beyond a stimulus that widens the band, since its noise is measured on both sides."""
 
@@ -25,6 +31,10 @@ class SsvepSettings(Section):
 
     frequencies: dict[str, Hertz] = Field(default_factory=dict)
     """Class to frequency in Hz, for every class except rest. The default `preprocessing.band` widens to fit."""
+    phases: dict[str, FiniteFloat] = Field(default_factory=dict)
+    """Class to phase in degrees, for a [keyboard](keyboards.md) whose lights follow sin(2πft + phase) from the onset."""
+    frame_rate: Hertz = 60.0
+    """The screen's frames a second, with `phases`."""
 
 
 class SsvepParadigm(Paradigm):
@@ -39,16 +49,22 @@ class SsvepParadigm(Paradigm):
             raise ValueError(f"ssvep.frequencies.{unknown[0]}: not a class; the classes are {', '.join(classes)}")
         if missing := [name for name in classes if name not in frequencies and name != self.rest]:
             raise ValueError(f"ssvep.frequencies.{missing[0]}: required; only the class whose role is rest has none")
-        if len(set(frequencies.values())) < len(frequencies):
-            raise ValueError("ssvep.frequencies: two classes have the same frequency")
+        self.is_time_locked = self.decides_early = bool(settings.phases)
+        if settings.phases:
+            _check_phases(frequencies, settings.phases)
+        elif len(set(frequencies.values())) < len(frequencies):
+            raise ValueError("ssvep.frequencies: two classes have the same frequency. Tell them apart by ssvep.phases")
+        elif "frame_rate" in self.stimuli:
+            raise ValueError("ssvep.frame_rate: it would have no effect without ssvep.phases")
 
     @classmethod
     def defaults(cls, settings: SsvepSettings) -> dict[str, Any]:
         """The band is not in the preset's text, or every file from `bcid init` would set it, and it could not widen."""
-        (low, high), stimuli = BAND, settings.frequencies.values()
+        (low, high), stimuli = PHASE_CODED_BAND if settings.phases else BAND, settings.frequencies.values()
         slowest, fastest = min(stimuli, default=low), max(stimuli, default=high)
         band = slowest / 2 if slowest < low else low, fastest + MARGIN if fastest > high else high
-        return {**super().defaults(settings), "preprocessing": {"band": band}}
+        window = {"trial": PHASE_CODED_WINDOW} if settings.phases else {}
+        return {**super().defaults(settings), "preprocessing": {"band": band}, **window}
 
     @classmethod
     def blanks(cls, roles: Mapping[str, str]) -> dict[str, list[str]]:
@@ -68,6 +84,11 @@ class SsvepParadigm(Paradigm):
             if near := [notch for notch in preprocessing.notch if abs(notch - frequency) <= NOTCH_HALF_WIDTH]:
                 raise ValueError(f"preprocessing.notch: {near[0]:g} Hz also removes {stimulus}. Move the stimulus")
 
+    def own_extractor(self) -> type[Extractor]:
+        from bcid.paradigms.ssvep.phase_coded import PhaseCodedSsvep
+
+        return PhaseCodedSsvep if self.settings.phases else super().own_extractor()
+
     def layout(self, layout: TrialLayout) -> TrialLayout:
         return replace(super().layout(layout), frequencies=self.frequencies)
 
@@ -80,3 +101,17 @@ class SsvepParadigm(Paradigm):
         from bcid.paradigms.ssvep.spectra import spectra
 
         return spectra(responses, self.frequencies)
+
+
+def _check_phases(frequencies: Mapping[str, float], phases: Mapping[str, float]) -> None:
+    if unknown := [name for name in phases if name not in frequencies]:
+        raise ValueError(f"ssvep.phases.{unknown[0]}: not a class that has a frequency")
+    if missing := [name for name in frequencies if name not in phases]:
+        raise ValueError(f"ssvep.phases.{missing[0]}: required; once one stimulus has a phase, every one needs it")
+    for one, other in combinations(frequencies, 2):
+        apart = abs((phases[one] - phases[other] + 180) % 360 - 180)
+        if frequencies[one] == frequencies[other] and apart < LEAST_DEGREES:
+            raise ValueError(
+                f"ssvep.phases: {one!r} and {other!r} cannot be told apart, as both flicker at"
+                f" {frequencies[one]:g} Hz with the same phase. Phases are in degrees"
+            )

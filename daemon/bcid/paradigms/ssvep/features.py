@@ -53,7 +53,7 @@ class Ssvep(Extractor):
         self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_SIGNALS)
         self._stimuli = [index for index, name in enumerate(layout.classes) if name in layout.frequencies]
         stimuli = np.array([layout.frequencies[layout.classes[index]] for index in self._stimuli])
-        _check(stimuli, layout)
+        check_stimuli(stimuli, layout)
         self._stride = max(int(layout.rate / max(ENOUGH_RATE, 2.5 * HARMONICS * stimuli.max())), 1)
         times = np.arange(0, layout.n_samples, self._stride) / layout.rate
         step = layout.rate / self._stride / len(times)
@@ -180,7 +180,7 @@ def _lines(stimuli: Floats, step: float, highest: float) -> np.ndarray:
     return np.transpose(lines)
 
 
-def _check(stimuli: Floats, layout: TrialLayout) -> None:
+def check_stimuli(stimuli: Floats, layout: TrialLayout) -> None:
     if not len(stimuli):
         raise ConfigError("ssvep.frequencies: the SSVEP extractor needs the frequency of at least one class")
     if stimuli.max() >= layout.rate / 2:

@@ -1,0 +1,48 @@
+"""Whitening over space and time, by a vector autoregression (Lütkepohl 2005, chapter 3)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bcid.arrays import Floats
+from bcid.features.matrices import TINY, power, shrunk
+
+RIDGE = 1e-7
+"""Small, since the whitener must undo the band-pass filter too."""
+SAMPLES_PER_WEIGHT = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Whitener:
+    weights: Floats
+    """Of shape (signals, (order + 1) * signals)."""
+
+    @property
+    def order(self) -> int:
+        return self.weights.shape[1] // len(self.weights) - 1
+
+    def __call__(self, signals: Floats) -> Floats:
+        """From (..., signals, samples) to what the past does not predict of each sample after the first `order`."""
+        return self.weights @ _lagged(signals, self.order)
+
+
+def fit_whitener(windows: Sequence[Floats], full_order: int) -> Whitener:
+    """A typical window comes out with unit variance. Loud ones count no more than quiet ones."""
+    n_signals, n_samples = len(windows[0]), sum(window.shape[1] for window in windows)
+    order = min(full_order, n_samples // (SAMPLES_PER_WEIGHT * n_signals))
+    moments = 0.0
+    for window in windows:
+        lagged = _lagged(window / np.sqrt(np.mean(window**2) + TINY), order)
+        moments = moments + lagged @ lagged.T
+    moments = shrunk(np.asarray(moments), RIDGE)
+    prediction = np.linalg.solve(moments[n_signals:, n_signals:], moments[n_signals:, :n_signals])
+    weights = np.hstack([np.eye(n_signals), -prediction.T])
+    unscaled = Whitener(power(weights @ moments @ weights.T, -0.5) @ weights)
+    typical = np.median([np.mean(unscaled(window) ** 2) for window in windows])
+    return Whitener(np.pad(unscaled.weights / np.sqrt(typical + TINY), ((0, 0), (0, (full_order - order) * n_signals))))
+
+
+def _lagged(signals: Floats, order: int) -> Floats:
+    n_samples = max(signals.shape[-1] - order, 0)
+    return np.concatenate([signals[..., order - lag :][..., :n_samples] for lag in range(order + 1)], axis=-2)

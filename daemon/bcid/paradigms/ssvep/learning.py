@@ -1,0 +1,104 @@
+"""Templates from labelled trials and unlabelled ones, by expectation maximisation, and how far to trust them.
+
+Each trial is judged by templates that were fitted without it. That shows how sharp the probabilities may be, and keeps
+a wrong guess about an unlabelled trial from confirming itself. An unclear trial is shared among the keys, and cancels.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from bcid.arrays import Floats, Ints
+from bcid.heads.snapshot import softmax
+from bcid.paradigms.ssvep.regressors import Regressors
+from bcid.paradigms.ssvep.response import Moments, Posterior, expected_spread, moments_of, posterior_of, refine_spread
+from bcid.paradigms.ssvep.templates import MAX_SOURCES, UNSURE_SOURCES, Templates, key_posterior, noise_precision
+
+FOLDS = 4
+ROUNDS = 3
+"""How often the unlabelled trials' keys are guessed anew."""
+FIRST_STEPS, LATER_STEPS = 4, 2
+"""Steps that refine the prior's spread in the first round, and in each later one."""
+HARMONICS = 3
+JITTER = 0.15
+"""The share of a response's power that differs in amplitude and phase from one trial to the next."""
+LAPSES = 0.1
+"""The share of trials that are expected to hold no response."""
+WRONG_LABELS = 0.01
+SCALES = np.geomspace(0.1, 1, 25)
+USUAL_SCALE, LOG_SCALE_SD = 0.7, 0.3
+"""The prior of the factor on the log likelihood ratios. It is below 1, as EEG is never quite Gaussian and white."""
+PRIOR_TRIALS = 4.0
+"""Other people's templates count as this many labels."""
+
+
+class Trials(NamedTuple):
+    white: Floats
+    """(trials, channels, samples), zero past each trial's length."""
+    lengths: Ints
+    keys: Ints
+    """Of the first trials, which are labelled. Looking at none counts as the key after the last."""
+
+
+class Learner:
+    def __init__(self, regressors: Regressors, frequencies: Floats, times: Floats, rate: float) -> None:
+        self._regressors, self._rate = regressors, rate
+        lines = frequencies[:, None] * np.arange(1, HARMONICS + 1)
+        self._waves = np.exp(-2j * np.pi * times[:, None, None] * lines) * (lines < rate / 2)
+        self._amplitudes = 2 / len(times) * self._waves.transpose(1, 2, 0) @ regressors.values
+
+    def learn(self, trials: Trials, others: Floats | None) -> tuple[Templates, float]:
+        """The templates, and the factor on their log likelihood ratios. `others` are a prior's whitened templates."""
+        (white, lengths, keys), regressors = trials, self._regressors
+        n_labels, n_keys = len(keys), len(regressors.values)
+        weighted, precision = self._weigh(trials)
+        given = [] if others is None else [self._moments_of_prior(others)]
+        folds = [np.arange(first, len(white), FOLDS) for first in range(min(FOLDS, len(white)))]
+        shares, ratios = np.zeros((len(white), n_keys + 1)), np.zeros((len(white), n_keys))
+        shares[np.arange(n_labels), keys] = 1
+        spread = expected = expected_spread(regressors, white.shape[1])
+        last_round = ROUNDS if n_labels < len(white) else 0
+        for round_ in range(last_round + 1):
+            parts = [moments_of(regressors, weighted[fold], precision[fold], shares[fold, :-1]) for fold in folds]
+            total = _sum(parts + given)
+            for _ in range(LATER_STEPS if round_ else FIRST_STEPS):
+                spread = refine_spread(regressors, total, spread, expected)
+            for fold, part in zip(folds, parts, strict=True):
+                if len(judged := fold if round_ < last_round else fold[fold < n_labels]):
+                    without = Moments(total.gram - part.gram, total.cross - part.cross)
+                    templates = self._templates(posterior_of(regressors, without, spread))
+                    ratios[judged] = templates.match(white[judged], lengths[judged])
+            scale = _scale(ratios[:n_labels], keys)
+            shares[n_labels:] = key_posterior(scale * ratios[n_labels:], LAPSES)
+        return self._templates(posterior_of(regressors, total, spread)), scale
+
+    def _weigh(self, trials: Trials) -> tuple[Floats, Floats]:
+        white, lengths, _ = trials
+        precision = noise_precision(white @ white.mT, np.maximum(lengths, 1)[:, None, None], self._rate)
+        mean = precision.trace(axis1=1, axis2=2) / white.shape[1]
+        return precision @ white, mean[:, None] * (np.arange(white.shape[2]) < lengths[:, None])
+
+    def _moments_of_prior(self, others: Floats) -> Moments:
+        shares = np.eye(len(others)) * PRIOR_TRIALS / len(others)
+        return moments_of(self._regressors, others, np.ones_like(others[:, 0]), shares)
+
+    def _templates(self, posterior: Posterior) -> Templates:
+        sources, mean, variance = (each[:, ::-1] for each in (posterior.sources, posterior.mean, posterior.variance))
+        courses = self._regressors.values @ (posterior.axes @ mean[:, :MAX_SOURCES])
+        amplitudes = self._amplitudes @ posterior.axes
+        line_variance = abs(amplitudes) ** 2 @ variance[:, :UNSURE_SOURCES]
+        line_variance += JITTER * abs(amplitudes @ mean[:, :UNSURE_SOURCES]) ** 2
+        courses, line_variance = courses.mT.copy(), line_variance.transpose(2, 0, 1).copy()
+        return Templates(sources[:, :MAX_SOURCES].copy(), courses, self._waves, line_variance, self._rate)
+
+
+def _sum(parts: Iterable[Moments]) -> Moments:
+    return Moments(*map(sum, zip(*parts, strict=True)))
+
+
+def _scale(ratios: Floats, keys: Ints) -> float:
+    """Temperature scaling (Guo et al. 2017), as a posterior mean."""
+    proba = key_posterior(SCALES[:, None, None] * ratios, LAPSES)
+    right = proba[:, np.arange(len(keys)), keys] + (proba[..., -1] + WRONG_LABELS) / ratios.shape[1]
+    return float(softmax(np.log(right).sum(1) - 0.5 * (np.log(SCALES / USUAL_SCALE) / LOG_SCALE_SD) ** 2) @ SCALES)

@@ -1,0 +1,167 @@
+"""Phase-coded SSVEP: each key's template is matched to the whitened window."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bcid.arrays import Floats, Ints, NamedArrays
+from bcid.features import scalp
+from bcid.features.base import Extractor, Fit, People, TrialLayout, prior_array
+from bcid.features.head_prior import logit_prior
+from bcid.features.matrices import TINY
+from bcid.features.training import UNLABELLED, TrainingSet
+from bcid.features.whitening import Whitener, fit_whitener
+from bcid.paradigms.ssvep.features import MAX_SIGNALS, SITES, check_stimuli
+from bcid.paradigms.ssvep.learning import Learner, Trials
+from bcid.paradigms.ssvep.regressors import make_regressors
+from bcid.paradigms.ssvep.templates import Sums, Templates, key_posterior
+
+ENOUGH_RATE = 240.0
+"""Samples a second that are kept."""
+WHITENER_SECONDS = 0.045
+NOISE_TRIALS, MAX_LABELS = 64, 480
+"""How many of the latest trials the noise is measured on, and how many of the latest labels teach the response."""
+IDLE = 0.3
+"""The chance of looking at no key that a trial must overcome. It is high, so that noise seldom makes a sure choice."""
+DOUBT_PER_LABEL, DOUBT_OF_PRIOR = 0.2, 0.5
+"""Only labels say which phase is which. Each leaves this share of the doubt, and so does another person's prior."""
+ROWS_AT_ONCE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class KeyMatcher:
+    """From rows to each class's log probability."""
+
+    whitener: Whitener
+    templates: Templates
+    scale: float
+    to_classes: Floats
+    """How the probability of each key, and last of none, is shared among the classes."""
+
+    def __call__(self, rows: Floats) -> Floats:
+        ratios = np.zeros((len(rows), len(self.templates.courses)))
+        for first in range(0, len(rows), ROWS_AT_ONCE):
+            block = slice(first, first + ROWS_AT_ONCE)
+            ratios[block] = self.templates.match(*_whiten(self.whitener, rows[block]))
+        return self.features(ratios)
+
+    def features(self, ratios: Floats) -> Floats:
+        return np.log(key_posterior(self.scale * ratios, IDLE) @ self.to_classes + TINY)
+
+
+@dataclass(frozen=True)
+class NoOpinion:
+    """Before the first trial, not even the noise is known."""
+
+    n_classes: int
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.zeros((len(rows), self.n_classes))
+
+
+class PhaseCodedSsvep(Extractor):
+    """A row holds the number of samples, then the window, which is zero after an early decision."""
+
+    learns_from = frozenset({"labels"})
+    memory = 256
+    revises_early_rows = False
+    recentres = False
+    decides_early = True
+
+    def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
+        super().__init__(layout, prior)
+        keys = [name for name in layout.classes if name in layout.frequencies]
+        self._frequencies = np.array([layout.frequencies[name] for name in keys])
+        self._phases = np.radians([layout.settings.phases[name] for name in keys])
+        check_stimuli(self._frequencies, layout)
+        self._key_of_class = np.array([keys.index(name) if name in keys else len(keys) for name in layout.classes])
+        self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_SIGNALS)
+        self._stride = max(int(layout.rate / max(ENOUGH_RATE, 6 * self._frequencies.max())), 1)
+        self._rate = layout.rate / self._stride
+        self._order = round(WHITENER_SECONDS * self._rate)
+        self._times = layout.start + np.arange(0, layout.n_samples, self._stride) / layout.rate
+        shape = len(keys), len(self._reduction), len(self._times) - self._order
+        self._others = None if prior is None else prior_array(prior, "templates", shape).mean(0)
+
+    def summarize(self, window: Floats) -> Floats:
+        signals, row = self._reduction @ window[:, :: self._stride], np.zeros(1 + len(self._reduction) * len(self._times))
+        row[0] = signals.shape[1]
+        row[1:].reshape(len(signals), -1)[:, : signals.shape[1]] = signals
+        return row
+
+    def fit(self, training: TrainingSet) -> Fit:
+        belief = logit_prior(len(self.layout.classes))
+        rows = np.vstack([training.labelled_rows[-MAX_LABELS:], training.rows[training.labels == UNLABELLED]])
+        if not len(rows):
+            return Fit(belief, NoOpinion(len(self.layout.classes)))
+        keys = self._key_of_class[training.y[-MAX_LABELS:]]
+        whitener = self._fit_whitener(training.rows if len(training.rows) else rows)
+        templates, scale = self._learner.learn(Trials(*_whiten(whitener, rows), keys), self._others)
+        n_key_labels = np.count_nonzero(keys < len(self._frequencies))
+        doubt = DOUBT_PER_LABEL**n_key_labels * (1 if self._others is None else DOUBT_OF_PRIOR)
+        return Fit(belief, KeyMatcher(whitener, templates, scale, self._to_classes(doubt)))
+
+    def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+        if isinstance(transform, KeyMatcher):
+            return _RunningMatch(transform, self._reduction, self._stride).add
+        return lambda block: np.zeros(len(self.layout.classes))
+
+    def learn_prior(self, people: People) -> NamedArrays:
+        responses = []
+        for summaries, y in people:
+            rows = np.array(summaries)
+            trials = Trials(*_whiten(self._fit_whitener(rows), rows), self._key_of_class[y])
+            templates, _ = self._learner.learn(trials, None)
+            responses.append(templates.sources @ templates.courses)
+        return {"templates": np.array(responses)}
+
+    @cached_property
+    def _learner(self) -> Learner:
+        times, frame_rate = self._times[self._order :], self.layout.settings.frame_rate
+        regressors = make_regressors(self._frequencies, self._phases, frame_rate, times, self._rate)
+        return Learner(regressors, self._frequencies, times, self._rate)
+
+    def _fit_whitener(self, rows: Floats) -> Whitener:
+        windows, lengths = _unpack(rows[-NOISE_TRIALS:], len(self._reduction))
+        return fit_whitener([window[:, :length] for window, length in zip(windows, lengths, strict=True)], self._order)
+
+    def _to_classes(self, doubt: float) -> Floats:
+        """Looking at no key is rest. Without such a class, it speaks for none in particular."""
+        alike = np.equal.outer(self._frequencies, self._frequencies)
+        blend = np.eye(len(alike) + 1)
+        blend[:-1, :-1] += doubt * (alike / alike.sum(1) - np.eye(len(alike)))
+        shares = blend[:, self._key_of_class]
+        shares[-1] = shares[-1] if shares[-1].any() else 1 / shares.shape[1]
+        return shares
+
+
+class _RunningMatch:
+    def __init__(self, matcher: KeyMatcher, reduction: Floats, stride: int) -> None:
+        self._matcher, self._reduction, self._stride = matcher, reduction, stride
+        self._n_seen, self._past = 0, np.empty((len(reduction), 0))
+        self._sums: Sums | None = None
+
+    def add(self, block: Floats) -> Floats:
+        whitener, templates = self._matcher.whitener, self._matcher.templates
+        signals = np.hstack([self._past, self._reduction @ block[:, -self._n_seen % self._stride :: self._stride]])
+        self._n_seen += block.shape[1]
+        self._past = signals[:, max(signals.shape[1] - whitener.order, 0) :]
+        if signals.shape[1] > whitener.order:
+            fresh = templates.sums(whitener(signals)[None], self._sums.n_samples if self._sums else 0)
+            self._sums = self._sums.plus(fresh) if self._sums else fresh
+        ratios = templates.log_ratios(self._sums) if self._sums else np.zeros((1, len(templates.courses)))
+        return self._matcher.features(ratios)[0]
+
+
+def _unpack(rows: Floats, n_signals: int) -> tuple[Floats, Ints]:
+    return rows[:, 1:].reshape(len(rows), n_signals, -1), rows[:, 0].astype(np.intp)
+
+
+def _whiten(whitener: Whitener, rows: Floats) -> tuple[Floats, Ints]:
+    """The whitened windows, zero past their ends, and their lengths."""
+    windows, lengths = _unpack(rows, len(whitener.weights))
+    white, lengths = whitener(windows), np.maximum(lengths - whitener.order, 0)
+    white *= np.arange(white.shape[2]) < lengths[:, None, None]
+    return white, lengths
