@@ -1,14 +1,18 @@
 """The daemon's default head: softmax regression under a mixture of Gaussian priors, without scikit-learn."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from bcid.arrays import Floats
 from bcid.features.head_prior import GaussianComponent, HeadPrior
+from bcid.heads.factored_weights import FactoredSnapshot, factored_prior, factored_step, merge_factored
 from bcid.heads.gaussian_weights import GaussianWeights, contrasts, filter_step
 from bcid.heads.snapshot import softmax
 from bcid.heads.softmax_snapshot import Design, SoftmaxSnapshot
+
+MAX_JOINT_CLASSES = 16
+"""With more, the classes' weights are kept apart, as their joint covariance grows with the fourth power."""
 
 
 class MixtureSoftmax:
@@ -21,7 +25,8 @@ class MixtureSoftmax:
     def __init__(self, belief: HeadPrior) -> None:
         self.classes_ = np.arange(len(belief.components[0].mean))
         self._design = Design(belief.centre, axes=belief.axes)
-        self._posteriors = [_in_contrasts(component) for component in belief.components]
+        self._is_factored = len(self.classes_) > MAX_JOINT_CLASSES
+        self._posteriors: list[Any] = list(map(factored_prior if self._is_factored else _in_contrasts, belief.components))
         self._log_evidence = np.log([component.prior_weight for component in belief.components])
 
     @property
@@ -31,17 +36,19 @@ class MixtureSoftmax:
 
     def partial_fit(self, X: Floats, y: np.ndarray, classes: np.ndarray | None = None) -> Self:
         """`y` holds class indices."""
-        rows = self._design(X)
+        rows, step = self._design(X), factored_step if self._is_factored else filter_step
         for index, posterior in enumerate(self._posteriors):
             for row, label in zip(rows, y, strict=True):
-                posterior, proba = filter_step(posterior, row, label)
+                posterior, proba = step(posterior, row, label)
                 self._log_evidence[index] += np.log(max(proba[label], 1e-300))
             self._posteriors[index] = posterior
         return self
 
-    def snapshot(self) -> SoftmaxSnapshot:
+    def snapshot(self) -> SoftmaxSnapshot | FactoredSnapshot:
         """One Gaussian with the mixture's mean and covariance, so that a prediction costs what one component would."""
         posterior_weights = self.posterior_weights
+        if self._is_factored:
+            return FactoredSnapshot(self.classes_, merge_factored(self._posteriors, posterior_weights), self._design)
         means = np.array([posterior.mean for posterior in self._posteriors])
         mean = np.tensordot(posterior_weights, means, 1)
         apart = (means - mean).reshape(len(means), -1) * np.sqrt(posterior_weights)[:, None]

@@ -32,6 +32,13 @@ class Design:
         return rows
 
 
+def moderated_softmax(logits: Floats, covariance: Floats) -> Floats:
+    """Each pair of classes' log odds is moderated by its own variance; see `moderation`."""
+    own = covariance.diagonal(axis1=1, axis2=2)
+    odds = (logits[:, None, :] - logits[:, :, None]) * moderation(own[:, None, :] + own[:, :, None] - 2 * covariance)
+    return softmax(-np.logaddexp.reduce(odds, axis=2))
+
+
 @dataclass(frozen=True, eq=False)
 class SoftmaxSnapshot:
     """The last weight of each contrast is its intercept."""
@@ -45,7 +52,6 @@ class SoftmaxSnapshot:
         return self.weights.mean.shape[1] - 1 if self.design.mapping is None else len(self.design.mapping)
 
     def predict_proba(self, X: Floats) -> Floats:
-        """Each pair of classes' log odds is moderated by its own variance; see `moderation`."""
         mean, covariance = self.weights
         n_contrasts = len(mean)
         step = max(ROWS_AT_ONCE // n_contrasts, 1)
@@ -56,11 +62,7 @@ class SoftmaxSnapshot:
             variance = np.vecdot(rows @ covariance, rows)[:, None]
             return expit((rows @ mean.T * moderation(2 * variance)) @ _TO_LOG_ODDS)
         basis = contrasts(n_contrasts + 1)
-        logits = rows @ mean.T @ basis
-        between = basis.T @ latent_covariance(self.weights, rows) @ basis
-        own = between.diagonal(axis1=1, axis2=2)
-        odds = (logits[:, None, :] - logits[:, :, None]) * moderation(own[:, None, :] + own[:, :, None] - 2 * between)
-        return softmax(-np.logaddexp.reduce(odds, axis=2))
+        return moderated_softmax(rows @ mean.T @ basis, basis.T @ latent_covariance(self.weights, rows) @ basis)
 
     def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
         mean, covariance = self.weights

@@ -11,7 +11,7 @@ import numpy as np
 
 from bcid.arrays import Floats, Ints
 from bcid.heads.snapshot import softmax
-from bcid.paradigms.ssvep.regressors import Regressors
+from bcid.paradigms.ssvep.regressors import Regressors, is_usable
 from bcid.paradigms.ssvep.response import Moments, Posterior, expected_spread, moments_of, posterior_of, refine_spread
 from bcid.paradigms.ssvep.templates import MAX_SOURCES, UNSURE_SOURCES, Templates, key_posterior, noise_precision
 
@@ -44,9 +44,11 @@ class Trials(NamedTuple):
 class Learner:
     def __init__(self, regressors: Regressors, frequencies: Floats, times: Floats, rate: float) -> None:
         self._regressors, self._rate = regressors, rate
-        lines = frequencies[:, None] * np.arange(1, HARMONICS + 1)
-        self._waves = np.exp(-2j * np.pi * times[:, None, None] * lines) * (lines < rate / 2)
-        self._amplitudes = 2 / len(times) * self._waves.transpose(1, 2, 0) @ regressors.values
+        harmonics = range(1, HARMONICS + 1)
+        self._waves = np.exp(-2j * np.pi * times[:, None, None] * np.outer(frequencies, harmonics))
+        self._waves *= np.transpose([is_usable(frequencies, harmonic, rate) for harmonic in harmonics])
+        # The cosine and sine of each harmonic in each regressor: (keys, 2 * harmonics, regressors).
+        self._amplitudes = 2 / len(times) * self._waves.view(float).transpose(1, 2, 0) @ regressors.values
 
     def learn(self, trials: Trials, others: Floats | None) -> tuple[Templates, float]:
         """The templates, and the factor on their log likelihood ratios. `others` are a prior's whitened templates."""
@@ -85,11 +87,10 @@ class Learner:
 
     def _templates(self, posterior: Posterior) -> Templates:
         sources, mean, variance = (each[:, ::-1] for each in (posterior.sources, posterior.mean, posterior.variance))
-        courses = self._regressors.values @ (posterior.axes @ mean[:, :MAX_SOURCES])
+        courses = (posterior.axes @ mean[:, :MAX_SOURCES]).T @ self._regressors.values.mT
         amplitudes = self._amplitudes @ posterior.axes
-        line_variance = abs(amplitudes) ** 2 @ variance[:, :UNSURE_SOURCES]
-        line_variance += JITTER * abs(amplitudes @ mean[:, :UNSURE_SOURCES]) ** 2
-        courses, line_variance = courses.mT.copy(), line_variance.transpose(2, 0, 1).copy()
+        errors = amplitudes**2 @ variance[:, :UNSURE_SOURCES] + JITTER * (amplitudes @ mean[:, :UNSURE_SOURCES]) ** 2
+        line_variance = (errors[:, ::2] + errors[:, 1::2]).transpose(2, 0, 1).copy()
         return Templates(sources[:, :MAX_SOURCES].copy(), courses, self._waves, line_variance, self._rate)
 
 

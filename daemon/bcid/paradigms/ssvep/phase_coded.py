@@ -21,7 +21,7 @@ from bcid.paradigms.ssvep.templates import Sums, Templates, key_posterior
 ENOUGH_RATE = 240.0
 """Samples a second that are kept."""
 WHITENER_SECONDS = 0.045
-NOISE_TRIALS, MAX_LABELS = 64, 480
+NOISE_TRIALS, MAX_LABELS = 48, 480
 """How many of the latest trials the noise is measured on, and how many of the latest labels teach the response."""
 IDLE = 0.3
 """The chance of looking at no key that a trial must overcome. It is high, so that noise seldom makes a sure choice."""
@@ -97,7 +97,7 @@ class PhaseCodedSsvep(Extractor):
         if not len(rows):
             return Fit(belief, NoOpinion(len(self.layout.classes)))
         keys = self._key_of_class[training.y[-MAX_LABELS:]]
-        whitener = self._fit_whitener(training.rows if len(training.rows) else rows)
+        whitener = self._fit_whitener(rows, training.rows)
         templates, scale = self._learner.learn(Trials(*_whiten(whitener, rows), keys), self._others)
         n_key_labels = np.count_nonzero(keys < len(self._frequencies))
         doubt = DOUBT_PER_LABEL**n_key_labels * (1 if self._others is None else DOUBT_OF_PRIOR)
@@ -112,7 +112,7 @@ class PhaseCodedSsvep(Extractor):
         responses = []
         for summaries, y in people:
             rows = np.array(summaries)
-            trials = Trials(*_whiten(self._fit_whitener(rows), rows), self._key_of_class[y])
+            trials = Trials(*_whiten(self._fit_whitener(rows, rows), rows), self._key_of_class[y])
             templates, _ = self._learner.learn(trials, None)
             responses.append(templates.sources @ templates.courses)
         return {"templates": np.array(responses)}
@@ -123,8 +123,10 @@ class PhaseCodedSsvep(Extractor):
         regressors = make_regressors(self._frequencies, self._phases, frame_rate, times, self._rate)
         return Learner(regressors, self._frequencies, times, self._rate)
 
-    def _fit_whitener(self, rows: Floats) -> Whitener:
-        windows, lengths = _unpack(rows[-NOISE_TRIALS:], len(self._reduction))
+    def _fit_whitener(self, rows: Floats, latest: Floats) -> Whitener:
+        """It must suit the trials to come, and those that are learned from: a hum left in them would be learned."""
+        sample = np.vstack([rows[:: -(-len(rows) // NOISE_TRIALS)], latest[-NOISE_TRIALS:]])
+        windows, lengths = _unpack(sample, len(self._reduction))
         return fit_whitener([window[:, :length] for window, length in zip(windows, lengths, strict=True)], self._order)
 
     def _to_classes(self, doubt: float) -> Floats:

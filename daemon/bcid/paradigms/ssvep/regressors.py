@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bcid.arrays import Floats, Ints
 from bcid.features.matrices import eigen
+from bcid.paradigms.ssvep.features import MAINS
 
 HARMONICS = 4
 LATENCY, LONGEST_LAG = 0.12, 0.5
@@ -19,6 +20,7 @@ LATENCY, LONGEST_LAG = 0.12, 0.5
 PEAKEDNESS = 2.5
 EDGE_SD = 0.005
 """Seconds over which the response to a change of frame is blurred."""
+MAINS_WIDTH = 1.0
 LEAST_VARIANCE = 0.02
 """A direction is left out if it has less than this share of the variance of its signal's largest."""
 
@@ -26,6 +28,8 @@ LEAST_VARIANCE = 0.02
 class Regressors(NamedTuple):
     values: Floats
     """Of shape (keys, samples, regressors). The squares of one signal's sum to one in an average trial."""
+    grams: Floats
+    """Each key's, over the whole window: (keys, regressors, regressors)."""
     signal: Ints
     """Which of the light's signals each regressor comes from."""
     expected_power: Floats
@@ -46,14 +50,24 @@ def make_regressors(frequencies: Floats, phases: Floats, frame_rate: float, time
             blocks.append(lagged @ directions[:, kept] / np.sqrt(variances[kept].sum()))
             expected.append(share)
     values = np.hstack(blocks).reshape(len(frequencies), len(times), -1)
-    return Regressors(values, np.repeat(range(len(blocks)), [block.shape[1] for block in blocks]), np.array(expected))
+    # Hum comes and goes, and would pass for a harmonic.
+    mains = [each for each in MAINS if each < rate / 2 and abs(frequencies - each).min() > MAINS_WIDTH]
+    hum = np.linalg.qr(np.exp(2j * np.pi * np.outer(times, mains)).view(float))[0]
+    values -= hum @ (hum.T @ values)
+    origin = np.repeat(range(len(blocks)), [block.shape[1] for block in blocks])
+    return Regressors(values, values.mT @ values, origin, np.array(expected))
+
+
+def is_usable(frequencies: Floats, harmonic: int, rate: float) -> np.ndarray:
+    """Whether the samples carry this harmonic of each frequency, and the mains does not mimic it."""
+    is_clear = abs(np.subtract.outer(harmonic * frequencies, MAINS)).min(1) > MAINS_WIDTH
+    return (harmonic * frequencies < rate / 2) & (is_clear | (harmonic == 1))
 
 
 def _harmonics(frequencies: Floats, phases: Floats, times: Floats, rate: float) -> Iterator[tuple[Floats, float]]:
     angles = 2 * np.pi * frequencies[:, None] * times + phases[:, None]
     for harmonic in range(1, HARMONICS + 1):
-        is_carried = harmonic * frequencies[:, None] < rate / 2
-        yield np.sin(harmonic * angles) * (is_carried & (times >= 0)), 1 / harmonic
+        yield np.sin(harmonic * angles) * np.outer(is_usable(frequencies, harmonic, rate), times >= 0), 1 / harmonic
 
 
 def _frames(frequencies: Floats, phases: Floats, frame_rate: float, times: Floats) -> Iterator[tuple[Floats, float]]:

@@ -55,12 +55,11 @@ def moments_of(regressors: Regressors, weighted: Floats, precision: Floats, shar
 
     `shares`, of shape (trials, keys), is how far each trial belongs to each key.
     """
-    keys = np.flatnonzero(shares.any(0))
-    values, shares = regressors.values[keys], shares[:, keys]
-    flat = values.reshape(-1, values.shape[2])
-    scaled = flat * np.sqrt(shares.T @ precision).reshape(-1, 1)
-    totals = np.tensordot(shares, weighted, (0, 0)).mT.reshape(len(flat), weighted.shape[1])
-    return Moments(scaled.T @ scaled, flat.T @ totals)
+    whole = precision[:, -1:]
+    of_cut_trials = shares.T @ (precision - whole)
+    scaled = regressors.values[of_cut_trials > 0] * np.sqrt(of_cut_trials[of_cut_trials > 0, None])
+    gram = np.tensordot(whole[:, 0] @ shares, regressors.grams, 1) + scaled.T @ scaled
+    return Moments(gram, (np.tensordot(shares, weighted, (0, 0)) @ regressors.values).sum(0).T)
 
 
 def posterior_of(regressors: Regressors, moments: Moments, spread: Spread) -> Posterior:
