@@ -115,7 +115,7 @@ def _check_features(plugin: partial[Any], layout: TrialLayout) -> tuple[Extracto
         stateless = np.allclose(again, kept_row) and np.array_equal(row, kept_row)
         _require(stateless, "A row depends on the window and the alignment alone.")
     n_classes = len(layout.classes)
-    for X, y in ((np.array(rows)[:n], np.arange(n // 2) % n_classes) for n in (0, 1, len(rows))):
+    for X, y in ((np.array(rows)[:n], np.arange(n // 2) % n_classes) for n in (0, 1, 2, len(rows))):
         labels, sessions = np.append(y, [UNLABELLED] * (len(X) - len(y))).astype(np.intp), np.ones(len(X), np.intp)
         proba = np.random.default_rng(0).dirichlet(np.ones(n_classes), len(X))
         training = TrainingSet(X, labels, proba, sessions, [], X[: len(y)], y, sessions[: len(y)])

@@ -303,4 +303,8 @@ def test_a_report_agrees_with_evaluate_and_tells_long_names_apart(data):
     assert f"<b>{float(accuracy):.0%}</b><span>accuracy" in page and f"<b>{float(loss):.2f}</b><span>log loss" in page
     confusion = chart_texts(page)[1]
     assert sum(int(text) for text in confusion[confusion.index("meant") :] if text.isdecimal()) == len(LABELS)
+    rows = bcid("evaluate", "c.toml", file, *QUICK, "--trials", "rows.jsonl") and Path("rows.jsonl").read_text()
+    predicted = [row for row in map(json.loads, rows.splitlines()) if row["proba"]]
+    n_right = sum(max(row["proba"], key=row["proba"].get) == row["class"] for row in predicted)
+    assert len(predicted) < len(LABELS) and float(accuracy) == pytest.approx(n_right / len(LABELS), abs=1e-3)
     assert {"rejected", "1: left", "2: right"} <= set(confusion) and all(name in page for name in names)

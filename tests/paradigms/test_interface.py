@@ -7,11 +7,12 @@ import shutil
 import numpy as np
 import pytest
 import tomli_w
+from bcid.contracts import check_plugin
 from bcid.errors import ConfigError
 from bcid.paradigms import PARADIGMS
 from support import ROOT, wait_for
 from support.commands import bcid
-from support.signals import P300, labels_for, write_recording
+from support.signals import MOTOR, P300, labels_for, write_recording
 
 ERRP = {"paradigm": str(ROOT / "plugins/errp.py"), "classes": {"correct": "C", "target": "T"}}
 CLASSES = ("correct", "target")
@@ -125,10 +126,68 @@ def test_a_fit_sees_each_past_selection_with_its_choice_and_its_label(lab, tmp_p
     assert seen() == [[first, None, 7], [second, None, 7]]
 
 
-def test_a_paradigms_settings_are_checked_and_belong_to_its_labels(lab, tmp_path):
+def write_alpha(tmp_path):
     page = (ROOT / "docs/paradigms.md").read_text()
     for name, language in (("alpha.py", "python"), ("preset.toml", "toml")):
         (tmp_path / name).write_text(re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1])
+    return page
+
+
+def test_the_manuals_examples_pass_the_checks_and_start_from_a_recording(tmp_path):
+    learning = re.findall(r"```python\n(.*?)```", write_alpha(tmp_path), re.DOTALL)[1]
+    (tmp_path / "templates.py").write_text(f"import numpy as np\n{learning}")
+    check_plugin("features", "templates.py", base_dir=tmp_path)
+    write_recording(file := tmp_path / "run_raw.fif", labels_for(4))
+    assert "Markers seen" in bcid("init", tmp_path / "alpha.py", "--from", file)
+    (tmp_path / "beta.py").write_text((tmp_path / "alpha.py").read_text().replace('"alpha"', '"beta"'))
+    assert 'lacks paradigm = "beta"' in bcid("init", tmp_path / "beta.py", code=78)
+
+
+FAILING = """
+import numpy as np
+from bcid.features.base import Fit
+from bcid.paradigms.motor_imagery.features import MotorImagery
+
+def spoil(rows):
+    return rows * np.nan
+
+class Failing(MotorImagery):
+    learns_from = frozenset({{"labels"}})
+
+    def fit(self, training):
+        fit = super().fit(training)
+        return fit._replace(transform={}) if len(training.y) == 3 else fit
+"""
+
+
+@pytest.mark.parametrize("transform", ["1 / 0", "spoil", "lambda rows: rows"])
+def test_a_fit_that_fails_is_reported_and_costs_no_label(lab, tmp_path, transform):
+    (plugin := tmp_path / "failing.py").write_text(FAILING.format(transform))
+    it = lab(features={"extractor": str(plugin)})
+    it.teach(labels_for(4)[:3])
+    it.start()
+    assert "the extractor raised" in it.notices
+    it.teach(["left"])
+    assert it.n_labels == 4 and "raised" not in it.notices
+    write_recording(file := tmp_path / "run_raw.fif", labels_for(8))
+    (config := tmp_path / "c.toml").write_text(tomli_w.dumps(MOTOR | {"features": {"extractor": str(plugin)}}))
+    assert "the extractor raised" in bcid("evaluate", config, file, "--labels", "all", code=1)
+
+
+def test_a_changed_default_is_a_changed_setting(lab, tmp_path):
+    write_alpha(tmp_path)
+    (edited := tmp_path / "edited.py").write_text((tmp_path / "alpha.py").read_text().replace("10.0", "12.0"))
+    task = {"paradigm": str(tmp_path / "alpha.py"), "classes": MOTOR["classes"], "trial": {"start": 0, "stop": 1}}
+    it = lab(task=task, profile="anna")
+    it.teach(labels_for(2))
+    with pytest.raises(ConfigError, match=r"labels are for the peak 10\.0, and the configuration has 12\.0"):
+        it.restart(paradigm=str(edited))
+    it.restart(paradigm=str(edited), alpha={"peak": 10})
+    assert it.n_labels == 2
+
+
+def test_a_paradigms_settings_are_checked_and_belong_to_its_labels(lab, tmp_path):
+    write_alpha(tmp_path)
     task = {
         "paradigm": str(tmp_path / "alpha.py"),
         "classes": {"left": "L", "right": "R"},

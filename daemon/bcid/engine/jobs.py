@@ -193,6 +193,8 @@ class Progress(Result):
     """Labels that are stored, but cannot teach under the present settings."""
     n_doubted: int
     """Above 0 while labels contradict a model that is or was calibrated. See `CalibrationWatch.n_doubted`."""
+    failure: str | None
+    """Why the model is not the one that the labels should give."""
 
 
 @dataclass(frozen=True)

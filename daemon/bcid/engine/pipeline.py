@@ -59,7 +59,7 @@ class GroupPrior:
         for what, theirs, ours in (
             ("extractor", self.extractor, config.features.extractor),
             ("classes, in this order:", self.classes, tuple(config.classes)),
-            ("stimuli", self.stimuli, paradigm.stimuli),
+            ("stimuli", paradigm.completed(self.stimuli), paradigm.stimuli),
             ("window", self.window, window),
         ):
             if theirs != ours:

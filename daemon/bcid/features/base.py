@@ -77,6 +77,10 @@ class Extractor(ABC):
     prior_shapes_rows = True
     """False if a prior acts only through the belief, and so does nothing for a head that takes none."""
 
+    def __init_subclass__(cls) -> None:
+        if not set(cls.learns_from) <= {"labels", "choices"}:
+            raise TypeError(f'learns_from may hold "labels" and "choices"; got {cls.learns_from!r}')
+
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         self.layout = layout
 

@@ -84,7 +84,10 @@ class OfflineRunner:
             self._settle()
             if self.engine.refusal:
                 raise (InputError if index else ConfigError)(f"{path}: {self.engine.refusal}")
-            yield from self._play_file(recording, deque(timeline), skipped)
+            for event in self._play_file(recording, deque(timeline), skipped):
+                if failure := self.engine.session.progress.failure:
+                    raise BcidError(failure)
+                yield event
 
     def advance(self) -> Iterator[Event]:
         """Resolves every trial that can be."""

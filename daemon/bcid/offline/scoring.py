@@ -1,4 +1,4 @@
-"""Scores with their uncertainty. A rejected trial counts as a guess at the class rates."""
+"""Scores with their uncertainty. A rejected trial counts as a guess at the class rates, but never as right."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -82,8 +82,9 @@ def describe_gaps(y: Ints, classes: Sequence[str]) -> str | None:
     return f"No scored trial is of the class {' or '.join(absent)}. {outcome}."
 
 
-def accuracy(proba: Floats, y: Ints) -> float:
-    return float(metrics.accuracy_score(y, proba.argmax(1)))
+def accuracy(outcomes: Sequence[Outcome]) -> float:
+    known = [(outcome.proba or {}, outcome.trial.label) for outcome in outcomes if outcome.trial.label is not None]
+    return float(np.mean([max(proba, key=proba.__getitem__, default=None) == label for proba, label in known]))
 
 
 def log_loss(proba: Floats, y: Ints) -> float:

@@ -114,11 +114,11 @@ class Starter:
         else:
             self.notes.append("No marker stream was seen. Live, set markers.name unless trials come another way.")
             return
-        rest = [line for line in self.tables["[markers]"].splitlines()[1:] if not line.startswith("# name")]
+        rest = [line for line in self.tables.get("[markers]", "").splitlines()[1:] if not line.startswith("# name")]
         self._set("[markers]", *lines, *rest)
 
     def _set(self, table: str, *lines: str) -> None:
-        heading = self.tables[table].splitlines()[0]
+        heading = self.tables.get(table, table).splitlines()[0]
         self.tables[table] = "\n".join([table if "left empty" in heading else heading, *lines])
 
 

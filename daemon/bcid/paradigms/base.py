@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from bcid.errors import ConfigError
 from bcid.features.base import Extractor, TrialLayout
 from bcid.paradigms.menus import MenuSelector
 from bcid.paradigms.roles import AmbiguousName, meanings_in
@@ -40,7 +41,10 @@ class Paradigm:
     @classmethod
     def preset(cls) -> str:
         """The configuration that `bcid init` prints. Its tables are the defaults, except [classes] and its own."""
-        return Path(inspect.getfile(cls)).with_name("preset.toml").read_text(encoding="utf-8")
+        text = (path := Path(inspect.getfile(cls)).with_name("preset.toml")).read_text(encoding="utf-8")
+        if tomllib.loads(text).get("paradigm") != cls.name:
+            raise ConfigError(f'{path} lacks paradigm = "{cls.name}". Give each paradigm a folder and a preset')
+        return text
 
     @classmethod
     def defaults(cls, settings: Any) -> dict[str, Any]:
@@ -107,5 +111,11 @@ class Paradigm:
 
     @property
     def stimuli(self) -> dict[str, Any]:
-        """The settings that differ from their defaults. So a new setting leaves older profiles and priors valid."""
-        return self.settings.model_dump(mode="json", exclude_defaults=True)
+        return self.settings.model_dump(mode="json")
+
+    @classmethod
+    def completed(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """Stored `stimuli`, with defaults for any setting that is newer. Version 1 has empty tables of others'."""
+        own = cls.Settings.model_fields
+        given = {key: value for key, value in stored.items() if key in own or value != {}}
+        return cls.Settings.model_construct().model_dump(mode="json") | given

@@ -41,6 +41,8 @@ def notices_of(engine: Engine) -> list[Notice]:
     if n_labels := engine.session.progress.n_set_aside:
         text = f"Labels that are set aside, as their stored signal cannot serve the present settings: {n_labels}."
         notices.append(Notice(text))
+    if failure := engine.session.progress.failure:
+        notices.append(Notice(f"Do not trust the predictions: {failure}. The labels are stored.", "plugin_error"))
     return notices
 
 

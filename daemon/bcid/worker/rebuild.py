@@ -31,9 +31,8 @@ def task_of(pipeline: Pipeline) -> dict[str, Any]:
 
 
 def changed_in_task(store: Store, pipeline: Pipeline) -> list[str]:
-    stored, task = store.fact("task", {}), task_of(pipeline)
-    # Version 1 has an empty table of frequencies for every paradigm.
-    return [key for key in task | stored if stored.get(key, {}) != task.get(key, {})]
+    stored, task = pipeline.paradigm.completed(store.fact("task", {})), task_of(pipeline)
+    return [key for key in task | stored if stored.get(key) != task.get(key)]
 
 
 def is_current(store: Store, pipeline: Pipeline) -> bool:

@@ -2,9 +2,11 @@
 
 The features are a function of the trials up to the last refresh, and of the labels up to a scheduled count. The head is
 a function of those features and of every label, in order. So a restart or an undo gives exactly the model that should
-be. A plugin that raises costs what it was given, and never the stored labels.
+be. A plugin that raises is reported, and never costs a stored label.
 """
 
+import copy
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -45,6 +47,7 @@ class Trainer:
         self.extractor: Extractor | None = None
         self.model = Model(UniformSnapshot(self._classes))
         self._watch: CalibrationWatch | None = None
+        self._failures: dict[str, str] = {}
         self._read_labels()
 
     def bind(self, channel_layout: ChannelLayout, is_new: bool = False) -> None:
@@ -71,6 +74,7 @@ class Trainer:
             calibration=self._calibration if self._pipeline.stopping_rule else "off",
             n_set_aside=self.n_set_aside,
             n_doubted=self._watch.n_doubted if self._watch else 0,
+            failure=next(iter(self._failures.values()), None),
         )
 
     def update(self, refreshed: bool = False, row: Floats | None = None) -> None:
@@ -79,7 +83,7 @@ class Trainer:
             return
         verdict = None
         if self._watch and row is not None:
-            with _reporting("stopping rule"):
+            with self._reporting("stopping rule"):
                 verdict = self._watch.observe(row)
         n_steps = self._store.fact("step", 0) - self._step
         fresh = self._store.labelled(self._step) if n_steps else []
@@ -148,9 +152,13 @@ class Trainer:
     def _fit_features(self, extractor: Extractor, is_new: bool = False) -> None:
         self._features_inputs = _, n_labels, _ = self._inputs_of_features(extractor)
         training = read_training_set(self._store, extractor, self._learned()[:n_labels], self._width, is_new)
-        with _reporting("extractor"):
-            self._fit = extractor.fit(training)
+        self._failures.pop("extractor", None)
+        with self._reporting("extractor"):
+            # With copies, no fit can change a later one, or one that is still on its way to the main process.
+            self._fit = pickle.loads(pickle.dumps(copy.copy(extractor).fit(training)))
             self._background = self._fit.transform(training.rows)
+            if self._background.shape[1] != len(self._fit.belief.centre) or not np.isfinite(self._background).all():
+                raise ValueError("the fitted features are not finite, or not as wide as the belief")
             return
         self._fit, self._background = Fit(neutral_prior(training.rows, len(self._classes))), training.rows
 
@@ -164,6 +172,7 @@ class Trainer:
 
     def _start_head(self) -> None:
         self._head = build(self._pipeline.head, belief=self._fit.belief, n_classes=len(self._classes))
+        self._failures.pop("head", None)
         self._features: list[Floats] = []
         self._y: list[int] = []
 
@@ -172,7 +181,7 @@ class Trainer:
             self._learn([trial])
 
     def _learn(self, trials: Sequence[Record]) -> bool:
-        with _reporting("head"):
+        with self._reporting("head"):
             features, y = self._fit.transform(stack(trials, "row", self._width)), self._indices(trials)
             self._head.partial_fit(features, y, classes=self._classes)
             self._features += list(features)
@@ -182,10 +191,11 @@ class Trainer:
 
     def _take_snapshot(self) -> None:
         assert self.extractor
+        self._failures.pop("paradigm", None)
         y, transform, for_selections = np.array(self._y, np.intp), self._fit.transform, None
-        with _reporting("head"):
+        with self._reporting("head"):
             head: Snapshot = self._head.snapshot() if self._y or self._takes_prior else UniformSnapshot(self._classes)
-            with _reporting("paradigm"):
+            with self._reporting("paradigm"):
                 trained = Trained(self.extractor, self._fit, head, self._background, self._features, y)
                 for_selections = self._selector.fit(trained)
             lacks_a_class = 0 < np.count_nonzero(np.bincount(y)) < len(self._classes)
@@ -208,7 +218,7 @@ class Trainer:
         latest = [] if is_new else store.adapted_trials(store.last_key(), Extractor.memory, self._session)
         ours = [trial for trial in self._learned() if trial["sitting"] == self._session]
         rows, proba = stack(latest, "row", self._width), stack(ours, "proba", n_classes)
-        with _reporting("stopping rule"):
+        with self._reporting("stopping rule"):
             self._watch.resume(rows, proba, self._indices(ours), self._calibration == "calibrated")
 
     def _watch_labels(self, fresh: list[Record]) -> None:
@@ -216,7 +226,7 @@ class Trainer:
             return
         verdict, n_doubted = None, watch.n_doubted
         for trial, label in zip(fresh, self._indices(fresh).tolist(), strict=True):
-            with _reporting("stopping rule"):
+            with self._reporting("stopping rule"):
                 latest = watch.labelled(self.model.snapshot, floats(trial["proba"]), label, floats(trial["row"]))
                 # A selection's labels come together, and those after a lapse must not hide it.
                 if verdict is None or (latest and verdict.state != "spot_checks_failed"):
@@ -239,10 +249,11 @@ class Trainer:
     def _indices(self, labelled: Sequence[Record]) -> Ints:
         return class_indices(labelled, self._pipeline.classes)
 
-
-@contextmanager
-def _reporting(part: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        log.error(f"the {part} raised; its labels are stored all the same", error=repr(error))
+    @contextmanager
+    def _reporting(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            log.error(f"the {part} raised; its labels are stored all the same", error=repr(error))
+            if part != "stopping rule":
+                self._failures[part] = f"the {part} raised {error!r} while it learned"

@@ -36,7 +36,9 @@ def _against_labels(evaluation: Evaluation) -> Table:
     for group in evaluation.passes:
         scores = [with_error(score(*evaluation.scored(group[key]))) if key in group else "" for key in CHOOSER_NAMES]
         proba, y = evaluation.scored(group["gate"])
-        others = (f"{of(proba, y):.3f}" if score(proba, y) else "-" for of in (accuracy, log_loss))
+        others = ["-", "-"]
+        if score(proba, y):
+            others = [f"{accuracy(evaluation.scored_outcomes(group['gate'])):.3f}", f"{log_loss(proba, y):.3f}"]
         table.add_row(str(group["gate"].n_labels), *scores, *others)
     return table
 

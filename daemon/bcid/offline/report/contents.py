@@ -80,7 +80,7 @@ def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Report:
     spent = " that the configured gate asked for" if main.budget == "gate" else ""
     scope = f"Scores are of {which}, with {main.n_labels} labels{spent}."
     n_rejected = sum(outcome.proba is None for outcome in scored if outcome.trial.label is not None)
-    guesses = f"Rejected trials ({n_rejected}) count as guesses at the class rates." if n_rejected else None
+    guesses = f"Rejected trials ({n_rejected}) count as guesses, and never as right." if n_rejected else None
     gaps = describe_gaps(evaluation.scored(main)[1], pipeline.classes)
     scope = " ".join(filter(None, (scope, guesses, gaps, evaluation.caveat)))
     by_labels: dict[str, Curve] = {}

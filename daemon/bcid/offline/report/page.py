@@ -41,7 +41,7 @@ def write_page(report: Report, path: Path) -> None:
     overall, rejected = score(proba, y), np.array([each.proba is None for each in report.scored if each.trial.label])
     figures = {
         metric_name(len(classes)): f"{overall.value:.2f} ± {overall.error:.2f}" if overall else "-",
-        "accuracy": f"{accuracy(proba, y):.0%}" if overall else "-",
+        "accuracy": f"{accuracy(report.scored):.0%}" if overall else "-",
         "log loss": f"{log_loss(proba, y):.2f}" if overall else "-",
         "labels": report.n_labels,
         "trials": report.n_trials,
