@@ -79,6 +79,10 @@ class Extractor(ABC):
     decides_early = False
     """Whether `summarize` takes a window that ends early, and the probabilities stay true however often it is asked."""
 
+    def __init_subclass__(cls) -> None:
+        if not set(cls.learns_from) <= {"labels", "choices"}:
+            raise TypeError(f'learns_from may hold "labels" and "choices"; got {cls.learns_from!r}')
+
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         self.layout = layout
 
