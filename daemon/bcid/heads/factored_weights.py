@@ -58,6 +58,11 @@ class FactoredSnapshot:
     weights: FactoredWeights
     design: Design
 
+    @property
+    def n_features_in_(self) -> int:
+        assert self.design.mapping is not None
+        return len(self.design.mapping)
+
     def predict_proba(self, X: Floats) -> Floats:
         mean, covariances, modes = self.weights
         step = max(ROWS_AT_ONCE // len(mean), 1)

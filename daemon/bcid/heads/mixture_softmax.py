@@ -49,13 +49,23 @@ class MixtureSoftmax:
         posterior_weights = self.posterior_weights
         if self._is_factored:
             return FactoredSnapshot(self.classes_, merge_factored(self._posteriors, posterior_weights), self._design)
-        means = np.array([posterior.mean for posterior in self._posteriors])
-        mean = np.tensordot(posterior_weights, means, 1)
-        apart = (means - mean).reshape(len(means), -1) * np.sqrt(posterior_weights)[:, None]
-        covariance = apart.T @ apart
-        for share, posterior in zip(posterior_weights, self._posteriors, strict=True):
-            covariance += share * posterior.covariance
-        return SoftmaxSnapshot(self.classes_, GaussianWeights(mean, covariance), self._design)
+        return SoftmaxSnapshot(self.classes_, _merge(self._posteriors, posterior_weights), self._design)
+
+
+def joint_prior(belief: HeadPrior) -> GaussianWeights:
+    """One Gaussian with the mixture's mean and covariance."""
+    shares = np.array([component.prior_weight for component in belief.components])
+    return _merge([_in_contrasts(component) for component in belief.components], shares / shares.sum())
+
+
+def _merge(posteriors: list[GaussianWeights], shares: Floats) -> GaussianWeights:
+    means = np.array([posterior.mean for posterior in posteriors])
+    mean = np.tensordot(shares, means, 1)
+    apart = (means - mean).reshape(len(means), -1) * np.sqrt(shares)[:, None]
+    covariance = apart.T @ apart
+    for share, posterior in zip(shares, posteriors, strict=True):
+        covariance += share * posterior.covariance
+    return GaussianWeights(mean, covariance)
 
 
 def _in_contrasts(component: GaussianComponent) -> GaussianWeights:

@@ -12,7 +12,7 @@ from scipy.linalg import qr
 from bcid.arrays import Floats
 from bcid.features.head_prior import HeadPrior
 from bcid.heads.gaussian_weights import GaussianWeights
-from bcid.heads.mixture_softmax import MixtureSoftmax
+from bcid.heads.mixture_softmax import joint_prior
 from bcid.heads.scaling import TYPICAL_VARIANCE, feature_gains
 from bcid.heads.softmax_snapshot import Design
 
@@ -36,9 +36,8 @@ class Subspace:
     @classmethod
     def of(cls, X: Floats, n_classes: int, belief: HeadPrior | None) -> "Subspace":
         if belief:
-            prior = MixtureSoftmax(belief).snapshot()
-            mean, covariance = prior.weights
-            return cls(prior.design, prior.design(X), None, mean, covariance.diagonal().reshape(mean.shape))
+            design, (mean, covariance) = Design(belief.centre, axes=belief.axes), joint_prior(belief)
+            return cls(design, design(X), None, mean, covariance.diagonal().reshape(mean.shape))
         centre = X.mean(axis=0)
         scaled = X - centre
         gains = feature_gains(centre, np.einsum("ij,ij->j", scaled, scaled), len(X))

@@ -46,6 +46,7 @@ class Trainer:
         self._takes_prior = takes(pipeline.head, "belief")
         self.extractor: Extractor | None = None
         self.model = Model(UniformSnapshot(self._classes))
+        self._watched = self.model.snapshot
         self._watch: CalibrationWatch | None = None
         self._failures: dict[str, str] = {}
         self._read_labels()
@@ -163,6 +164,7 @@ class Trainer:
         self._fit, self._background = Fit(neutral_prior(training.rows, len(self._classes))), training.rows
 
     def _fit_head(self) -> None:
+        self._watched_features = _RememberedFeatures(self._fit.transform)
         learned = self._learned()
         self._start_head()
         if learned and not self._learn(learned):
@@ -199,9 +201,12 @@ class Trainer:
                 trained = Trained(self.extractor, self._fit, head, self._background, self._features, y)
                 for_selections = self._selector.fit(trained)
             lacks_a_class = 0 < np.count_nonzero(np.bincount(y)) < len(self._classes)
-            exemplars = stack(self._learned()[-MAX_EXEMPLARS:], "row", self._width) if lacks_a_class else None
+            # Under an extractor's own model of the classes, a row unlike the labelled ones is only a noisy one.
+            seeks_novel = lacks_a_class and not self._fit.belief.are_logits
+            exemplars = stack(self._learned()[-MAX_EXEMPLARS:], "row", self._width) if seeks_novel else None
             snapshot = head if transform is unchanged else TransformedSnapshot(transform, head)
             self.model = Model(snapshot, exemplars, for_selections)
+            self._watched = head if transform is unchanged else TransformedSnapshot(self._watched_features, head)
 
     def _announce_model(self, has_new_labels: bool) -> None:
         progress = self.progress(with_model=self.frozen_at is None)
@@ -227,7 +232,7 @@ class Trainer:
         verdict, n_doubted = None, watch.n_doubted
         for trial, label in zip(fresh, self._indices(fresh).tolist(), strict=True):
             with self._reporting("stopping rule"):
-                latest = watch.labelled(self.model.snapshot, floats(trial["proba"]), label, floats(trial["row"]))
+                latest = watch.labelled(self._watched, floats(trial["proba"]), label, floats(trial["row"]))
                 # A selection's labels come together, and those after a lapse must not hide it.
                 if verdict is None or (latest and verdict.state != "spot_checks_failed"):
                     verdict = latest
@@ -257,3 +262,15 @@ class Trainer:
             log.error(f"the {part} raised; its labels are stored all the same", error=repr(error))
             if part != "stopping rule":
                 self._failures[part] = f"the {part} raised {error!r} while it learned"
+
+
+class _RememberedFeatures:
+    """The stopping rule looks at the same rows after every label, and their features change only with a fit."""
+
+    def __init__(self, transform: Callable[[Floats], Floats]) -> None:
+        self._transform, self._latest = transform, (np.empty((0, 0)), np.empty((0, 0)))
+
+    def __call__(self, rows: Floats) -> Floats:
+        if not np.array_equal(rows, self._latest[0]):
+            self._latest = rows.copy(), self._transform(rows)
+        return self._latest[1].copy()

@@ -1,7 +1,7 @@
 """Templates from labelled trials and unlabelled ones, by expectation maximisation, and how far to trust them.
 
 Each trial is judged by templates that were fitted without it. That shows how sharp the probabilities may be, and keeps
-a wrong guess about an unlabelled trial from confirming itself. An unclear trial is shared among the keys, and cancels.
+a wrong guess about an unlabelled trial from confirming itself.
 """
 
 from collections.abc import Iterable
@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bcid.arrays import Floats, Ints
+from bcid.features.matrices import TINY
 from bcid.heads.snapshot import softmax
 from bcid.paradigms.ssvep.regressors import Regressors, is_usable
 from bcid.paradigms.ssvep.response import Moments, Posterior, expected_spread, moments_of, posterior_of, refine_spread
 from bcid.paradigms.ssvep.templates import MAX_SOURCES, UNSURE_SOURCES, Templates, key_posterior, noise_precision
 
 FOLDS = 4
-ROUNDS = 3
+ROUNDS = 4
 """How often the unlabelled trials' keys are guessed anew."""
 FIRST_STEPS, LATER_STEPS = 4, 2
 """Steps that refine the prior's spread in the first round, and in each later one."""
@@ -26,6 +27,7 @@ JITTER = 0.15
 LAPSES = 0.1
 """The share of trials that are expected to hold no response."""
 WRONG_LABELS = 0.01
+GUESS_GAIN, GUESS_LAPSES = 4.0, 0.02
 SCALES = np.geomspace(0.1, 1, 25)
 USUAL_SCALE, LOG_SCALE_SD = 0.7, 0.3
 """The prior of the factor on the log likelihood ratios. It is below 1, as EEG is never quite Gaussian and white."""
@@ -72,7 +74,7 @@ class Learner:
                     templates = self._templates(posterior_of(regressors, without, spread))
                     ratios[judged] = templates.match(white[judged], lengths[judged])
             scale = _scale(ratios[:n_labels], keys)
-            shares[n_labels:] = key_posterior(scale * ratios[n_labels:], LAPSES)
+            shares[n_labels:] = _guesses(ratios[n_labels:], scale, n_labels)
         return self._templates(posterior_of(regressors, total, spread)), scale
 
     def _weigh(self, trials: Trials) -> tuple[Floats, Floats]:
@@ -96,6 +98,17 @@ class Learner:
 
 def _sum(parts: Iterable[Moments]) -> Moments:
     return Moments(*map(sum, zip(*parts, strict=True)))
+
+
+def _guesses(ratios: Floats, scale: float, n_labels: int) -> Floats:
+    """How far each unlabelled trial counts for each key.
+
+    A square counts a clear trial in full and an unclear one hardly at all. Where the signal is weak, even the clear
+    ones are mostly wrong. So all count in proportion to the odds that a guess is right, and less beside many labels.
+    """
+    right = np.square(key_posterior(scale * ratios, LAPSES)[:, :-1]).sum() / (len(ratios) + TINY)
+    weight = min(GUESS_GAIN * right / ((1 - right) * np.sqrt(n_labels) + TINY), 1) if n_labels else 1
+    return weight * np.square(key_posterior(ratios, GUESS_LAPSES))
 
 
 def _scale(ratios: Floats, keys: Ints) -> float:
