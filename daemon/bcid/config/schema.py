@@ -17,7 +17,7 @@ class Config(Section):
     model_config = ConfigDict(extra="allow")  # The paradigm's own table. Loading refuses any other.
 
     paradigm: str
-    """`motor_imagery`, `p300`, `ssvep`, or [a plugin's](paradigms.md) name or `.py` file. It supplies the defaults."""
+    """`motor_imagery`, `p300`, `ssvep`, `cvep`, or [a plugin's](paradigms.md) name or `.py` file. It supplies the defaults."""
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
     """Whose model this is. Left out, each session gets a fresh, dated profile."""
     state_dir: Path | None = None
@@ -62,6 +62,7 @@ class Config(Section):
     def _fits_the_paradigm(self) -> Self:
         task = self.task()
         task.check_filters(self.preprocessing, self.stream.rate)
+        task.check_window(self.trial.start, self.trial.stop)
         if self.trial.every and task.is_time_locked:
             raise ValueError(
                 f"trial.every: {task.name} is locked to its stimulus, so it cannot be decoded continuously"

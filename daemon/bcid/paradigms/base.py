@@ -93,6 +93,9 @@ class Paradigm:
             )
         return roles
 
+    def check_window(self, start: float, stop: float) -> None:
+        """Refuses a window, in seconds from the onset, in which its classes cannot be told apart."""
+
     def check_filters(self, preprocessing: PreprocessingSettings, rate: float | None) -> None:
         """Refuses filters, or a configured sampling rate, that would remove what it decodes."""
 

@@ -40,7 +40,7 @@ class _Episode(NamedTuple):
 
 
 class SimulatedEeg:
-    """`imagine`, `notice`, `gaze` and `blink` may be called from another thread than `read`."""
+    """What the person does may be set from another thread than `read`."""
 
     def __init__(
         self,
@@ -113,6 +113,20 @@ class SimulatedEeg:
         size = 6 * self._strength * self._trials.uniform(0.7, 1.3)
         self._add(_Episode(onset + 0.1, duration, response, size * self._pattern("Oz", 1.3)))
 
+    def watch_code(self, code: str, frame_rate: float, onset: float, duration: float) -> None:
+        """Look at a key that shows a binary code, a bit a frame, over and over. Each change of light evokes a wave."""
+        bits = np.resize([int(bit) for bit in code], round(duration * frame_rate))
+        pattern = 6 * self._strength * self._trials.uniform(0.8, 1.2) * self._pattern("Oz", 1.3)
+        steps = np.diff(bits, prepend=0)
+        for frame in np.flatnonzero(steps).tolist():
+            shape = _light_on if steps[frame] > 0 else _light_off
+            self._add(_Episode(onset + frame / frame_rate, 0.25, shape, pattern))
+
+    def look_away(self, time: float) -> None:
+        """Drop the responses that were to begin from then on, as when a code stops at an early decision."""
+        with self._lock:
+            self._episodes = [episode for episode in self._episodes if episode.onset < time]
+
     def blink(self, onset: float, size: float = 150.0) -> None:
         pattern = size * self._pattern("Fpz", 1.1)
         self._add(_Episode(onset, BLINK_SECONDS, lambda t: np.sin(np.pi * t / BLINK_SECONDS) ** 2, pattern))
@@ -174,6 +188,15 @@ class SimulatedEeg:
 
 def _bump(t: Floats, peak: float, width: float) -> Floats:
     return np.exp(-0.5 * ((t - peak) / width) ** 2)
+
+
+def _light_on(t: Floats) -> Floats:
+    """N75, P100 and N135."""
+    return _bump(t, 0.1, 0.012) - 0.6 * _bump(t, 0.075, 0.01) - 0.4 * _bump(t, 0.135, 0.015)
+
+
+def _light_off(t: Floats) -> Floats:
+    return 0.3 * (_bump(t, 0.115, 0.015) - _bump(t, 0.085, 0.015))
 
 
 def _plateau(t: Floats, duration: float, ramp: float = 0.2) -> Floats:

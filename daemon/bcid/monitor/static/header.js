@@ -2,7 +2,7 @@
 import { byId, html, show, words } from "./dom.js";
 import { isLive, on } from "./socket.js";
 
-const PARADIGMS = { motor_imagery: "Motor imagery", p300: "P300", ssvep: "SSVEP" };
+const PARADIGMS = { motor_imagery: "Motor imagery", p300: "P300", ssvep: "SSVEP", cvep: "c-VEP" };
 const SESSION_FAULTS = ["unidentified", "no_session", "labels_lost"];
 const TONES = { live: "good", waiting: "warn", stalled: "bad" };
 

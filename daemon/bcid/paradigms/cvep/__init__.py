@@ -1,0 +1,77 @@
+"""c-VEP: each key flickers by a binary code of its own, and the visual cortex follows the one that is looked at."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import BeforeValidator, Field
+
+from bcid.paradigms.base import Paradigm
+from bcid.paradigms.cvep.codes import check_distinct
+from bcid.paradigms.selection import Selector
+from bcid.preprocessing.settings import PreprocessingSettings, Section
+
+if TYPE_CHECKING:
+    from bcid.paradigms.figures import Responses, Shown
+
+CORE_BAND = (15.0, 25.0)
+"""The response is strongest around here, in Hz, so the filter must pass it."""
+MAX_FRAMES = 10_000
+
+
+def _checked_code(code: object) -> object:
+    if not isinstance(code, str) or code.strip("01") or not 0 < len(code) <= MAX_FRAMES:
+        raise ValueError(f'a code is up to {MAX_FRAMES} digits 0 and 1 in quotes, one a frame, such as "110100"')
+    return code
+
+
+class CvepSettings(Section):
+    """The stimuli of a [c-VEP](cvep.md) task."""
+
+    frame_rate: float = Field(default=60.0, ge=10, le=500)
+    """The codes' frames a second, as the screen really shows them."""
+    codes: dict[str, Annotated[str, BeforeValidator(_checked_code)]] = Field(default_factory=dict)
+    """Class to code, for every class except rest: a bit a frame from the onset, repeated while the trial lasts."""
+
+
+class CvepParadigm(Paradigm):
+    name = "cvep"
+    extractor = "bcid.paradigms.cvep.features:Cvep"
+    Settings = CvepSettings
+    is_time_locked = decides_early = True
+    classes_can_swap = False
+
+    def __init__(self, settings: CvepSettings, classes: Collection[str], given_roles: Mapping[str, str]) -> None:
+        super().__init__(settings, classes, given_roles)
+        if unknown := [name for name in settings.codes if name not in classes]:
+            raise ValueError(f"cvep.codes.{unknown[0]}: not a class; the classes are {', '.join(classes)}")
+        if missing := [name for name in classes if name not in settings.codes and name != self.rest]:
+            raise ValueError(f"cvep.codes.{missing[0]}: required; only the class whose role is rest has none")
+        if self.rest in settings.codes:
+            raise ValueError(
+                f"cvep.codes.{self.rest}: its role is rest, which means looking at no key. Leave its code out, or give"
+                ' it the role "other" under [roles]'
+            )
+
+    @classmethod
+    def blanks(cls, roles: Mapping[str, str]) -> dict[str, list[str]]:
+        return {"cvep.codes": [name for name, role in roles.items() if role != "rest"]}
+
+    def check_filters(self, preprocessing: PreprocessingSettings, rate: float | None) -> None:
+        (low, high), needed = preprocessing.band, f"{CORE_BAND[0]:g} to {CORE_BAND[1]:g} Hz"
+        if low > CORE_BAND[0] or high < CORE_BAND[1]:
+            raise ValueError(f"preprocessing.band: {low:g} to {high:g} Hz removes much of a c-VEP. Include {needed}")
+        if rate and rate / 2 < CORE_BAND[1]:
+            raise ValueError(f"stream.rate: {rate:g} samples a second cannot carry a c-VEP, which needs {needed}")
+
+    def check_window(self, start: float, stop: float) -> None:
+        check_distinct(self.settings.codes, self.settings.frame_rate, start, stop)
+
+    def selector(self, window_seconds: float) -> Selector:
+        from bcid.paradigms.cvep.evidence import KeySelector
+
+        return KeySelector(self.classes, self.rest, window_seconds)
+
+    def figures(self, responses: "Responses") -> "Iterable[Shown]":
+        from bcid.paradigms.cvep.figures import edge_figures
+
+        return edge_figures(responses, self.settings.codes, self.settings.frame_rate)

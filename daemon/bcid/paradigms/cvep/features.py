@@ -1,0 +1,148 @@
+"""A c-VEP row is the trial's signal in bins of about 8 ms. All else is learned from the rows, with or without labels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bcid.arrays import Floats, Ints, NamedArrays
+from bcid.errors import ConfigError
+from bcid.features.base import Extractor, Fit, People, TrialLayout, prior_array
+from bcid.features.head_prior import logit_prior
+from bcid.features.matrices import TINY, power
+from bcid.features.scalp import reduction
+from bcid.features.training import UNLABELLED, TrainingSet
+from bcid.paradigms.cvep.design import N_COLUMNS, N_PLAIN, design_matrices
+from bcid.paradigms.cvep.histories import HistorySearch
+from bcid.paradigms.cvep.regression import Regression, Response, whitener
+from bcid.paradigms.cvep.templates import RunningEvidence, Templates, bins_of, make_templates
+
+BIN_RATE = 120.0
+HISTORY_SECONDS = 0.06
+"""How far back the background's autoregression looks."""
+SITES, MAX_CHANNELS = ("Oz", "O1", "O2", "POz", "Iz", "PO7", "PO8", "Pz"), 16
+LOUDEST = 3.0
+"""A trial whose noise has over this many times the median power is left out of a fit."""
+PRIOR_SHARE = 0.5
+"""How much of the weights' prior covariance comes from other people, and how far their mean response is believed."""
+
+
+@dataclass(frozen=True)
+class Uninformed:
+    """The `transform` before any trial."""
+
+    n_classes: int
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.full((len(rows), self.n_classes), -np.log(self.n_classes))
+
+
+class Cvep(Extractor):
+    learns_from = frozenset({"labels"})
+    memory = 150
+    revises_early_rows = recentres = False
+    decides_early = True
+
+    def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
+        super().__init__(layout)
+        self._bin_size = max(1, round(layout.rate / BIN_RATE))
+        self._bin_rate, self._n_bins = layout.rate / self._bin_size, layout.n_samples // self._bin_size
+        self._order = max(1, round(HISTORY_SECONDS * self._bin_rate))
+        if self._n_bins < 2 * self._order:
+            raise ConfigError(f"trial.stop: a c-VEP window must last {2 * self._order / self._bin_rate:.2g} s or more")
+        self._mixing = reduction(layout.channels, SITES, MAX_CHANNELS).T / self._bin_size
+        self._n_channels = self._mixing.shape[1]
+        self._key_classes = np.flatnonzero([name in layout.settings.codes for name in layout.classes])
+        self._people = self._read_prior(prior) if prior else []
+
+    def summarize(self, window: Floats) -> Floats:
+        bins, row = self._binned(window), np.zeros(1 + self._n_bins * self._n_channels)
+        row[0], row[1 : 1 + bins.size] = len(bins), bins.ravel()
+        return row
+
+    def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+        if not isinstance(transform, Templates):
+            return lambda block: transform(np.zeros((1, 1)))[0]
+        evidence, spare = RunningEvidence(transform), np.zeros((len(self._mixing), 0))
+
+        def add(block: Floats) -> Floats:
+            nonlocal spare
+            samples = np.concatenate((spare, block), axis=1) if spare.size else block
+            spare = samples[:, samples.shape[1] // self._bin_size * self._bin_size :]
+            return evidence.add(self._binned(samples))
+
+        return add
+
+    def fit(self, training: TrainingSet) -> Fit:
+        n_classes, is_free = len(self.layout.classes), training.labels == UNLABELLED
+        rows = [*training.labelled_rows[-self.memory :], *training.rows[is_free]]
+        y = np.append(training.y[-self.memory :], training.labels[is_free])
+        predicted = np.vstack([np.zeros((len(y) - is_free.sum(), n_classes)), training.proba[is_free]])
+        if not (rivals := self._rivals(rows, y, predicted) or self._from_people()):
+            return Fit(logit_prior(n_classes), Uninformed(n_classes))
+        templates = make_templates(rivals, self._designs, self._key_classes, n_classes, self._bin_rate)
+        return Fit(logit_prior(n_classes), templates)
+
+    def learn_prior(self, people: People) -> NamedArrays:
+        responses = [self._rivals(rows, y, np.zeros((len(y), len(self.layout.classes))))[0][0] for rows, y in people]
+        return {name: np.array(arrays) for name, arrays in zip(Response._fields, zip(*responses), strict=True)}
+
+    def _binned(self, window: Floats) -> Floats:
+        n_bins = window.shape[1] // self._bin_size
+        mixed = window[:, : n_bins * self._bin_size].T @ self._mixing
+        return mixed.reshape(n_bins, self._bin_size, self._n_channels).sum(1)
+
+    def _rivals(self, rows: Sequence[Floats], y: Ints, predicted: Floats) -> list[tuple[Response, float]]:
+        """A response for each history that the rows leave open, with its probability."""
+        trials = [bins_of(row, self._n_channels) for row in rows]
+        kept = np.flatnonzero([len(trial) > self._order and trial.any() for trial in trials])
+        if not len(kept):
+            return []
+        regression, white = self._whitened([trials[index] for index in kept])
+        loudness = np.array([np.square(trial).mean() for trial in white])
+        if (loudness > LOUDEST * np.median(loudness)).any():
+            kept = kept[loudness <= LOUDEST * np.median(loudness)]
+            regression, white = self._whitened([trials[index] for index in kept])
+        key_of_class = np.full(len(self.layout.classes), len(self._key_classes))
+        key_of_class[self._key_classes] = np.arange(len(self._key_classes))
+        keys = np.where(y == UNLABELLED, UNLABELLED, key_of_class[y])
+        histories = self._search.run(white, keys[kept], predicted[kept][:, self._key_classes])
+        return [(regression.fit(self._designs, shares), weight) for shares, weight in histories]
+
+    def _whitened(self, trials: list[Floats]) -> tuple[Regression, list[Floats]]:
+        regression = Regression(trials, self._order)
+        to_white = whitener(regression.background())
+        return regression, [trial @ to_white for trial in regression.trials]
+
+    def _read_prior(self, prior: NamedArrays) -> list[Response]:
+        n_rows = Response(self._order * self._n_channels, N_COLUMNS, self._n_channels)  # type: ignore[arg-type]
+        arrays = [prior_array(prior, name, (n, self._n_channels)) for name, n in n_rows._asdict().items()]
+        return [Response(*person) for person in zip(*arrays, strict=True)]
+
+    def _from_people(self) -> list[tuple[Response, float]]:
+        """For a profile's first trial."""
+        if not self._people:
+            return []
+        mean = Response(*(np.mean(arrays, axis=0) for arrays in zip(*self._people, strict=True)))
+        return [(mean._replace(weights=np.linalg.solve(self._prior_root, mean.weights)), PRIOR_SHARE)]
+
+    @cached_property
+    def _prior_root(self) -> Floats:
+        """The square root of the weights' prior covariance, which favours the waveforms that other people have."""
+        white = [person.weights @ power(person.noise, -0.5) for person in self._people]
+        theirs = np.mean([each @ each.T / (np.square(each).sum() + TINY) for each in white], axis=0)
+        return power((1 - PRIOR_SHARE) * np.eye(N_COLUMNS) + PRIOR_SHARE * N_PLAIN * theirs, 0.5)
+
+    @cached_property
+    def _designs(self) -> Floats:
+        """Only the worker needs them."""
+        layout, size = self.layout, self._bin_size
+        times = layout.start + (np.arange(self._n_bins) * size + (size - 1) / 2) / layout.rate
+        codes = [layout.settings.codes[layout.classes[index]] for index in self._key_classes]
+        designs = design_matrices(codes, layout.settings.frame_rate, times)
+        return designs @ self._prior_root if self._people else designs
+
+    @cached_property
+    def _search(self) -> HistorySearch:
+        return HistorySearch(self._designs[:, self._order :, :N_PLAIN])

@@ -1,0 +1,154 @@
+"""Which key each unlabelled trial was: rival histories, and how probable each is.
+
+The response is integrated out, and each trial is judged by what the other trials say of it (zero-order collapsed
+variational Bayes, Asuncion et al. 2009). So a wrong choice does not confirm itself. Every fit searches anew, from the
+decoder's own choices and from guesses that ignore them.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from bcid.arrays import Floats, Ints
+from bcid.features.matrices import TINY, eigen
+from bcid.features.training import UNLABELLED
+from bcid.heads.snapshot import softmax
+from bcid.paradigms.cvep.regression import TYPICAL_VARIANCE, response_variances
+
+N_AXES = 32
+"""The search needs only the strongest axes of the design."""
+N_DIRECTIONS = 2
+SEARCHED_TRIALS, ANCHOR_TRIALS, ANCHOR_KEYS = 12, 3, 8
+ENOUGH_LABELS = 8
+"""From so many labels on, guesses add nothing to them."""
+N_STEPS = 5
+IDLE = 0.05
+"""The prior probability that a past trial was of no key."""
+MAX_RIVALS, LEAST_WEIGHT = 4, 0.02
+SAME_RESPONSE = 0.7
+TEMPER = 0.5
+"""The evidence is approximate, so only this share of a history's lead counts."""
+
+
+class History(NamedTuple):
+    shares: Floats
+    """(trials, keys). What a line lacks to 1 is the probability of no key."""
+    weight: float
+
+
+class _Statistics(NamedTuple):
+    products: Floats
+    """(trials, keys, axes, channels): of each trial with each key's design."""
+    energies: Floats
+    """(trials, keys, axes)."""
+
+    def of(self, trials: Ints) -> "_Statistics":
+        return _Statistics(self.products[trials], self.energies[trials])
+
+
+class _Solutions(NamedTuple):
+    """Each array's first axis is the start."""
+
+    shares: Floats
+    log_evidence: Floats
+    responses: Floats
+
+
+class HistorySearch:
+    def __init__(self, designs: Floats) -> None:
+        """(keys, bins, columns). What all keys share says nothing of which it was."""
+        flat = (designs - designs.mean(0)).reshape(-1, designs.shape[2])
+        axes = eigen(flat.T @ flat)[1][:, -N_AXES:]
+        self._designs = np.ascontiguousarray((flat @ axes).reshape(*designs.shape[:2], -1).swapaxes(0, 1))
+        self._energies = np.square(self._designs).cumsum(0)
+
+    def run(self, trials: Sequence[Floats], keys: Ints, predicted: Floats) -> list[History]:
+        """`trials` are whitened. A key is an index, `UNLABELLED`, or past the last for no key. The best comes first."""
+        n_keys, is_free = self._designs.shape[1], keys == UNLABELLED
+        labelled = (keys[:, None] == np.arange(n_keys)).astype(float)
+        if not is_free.any():
+            return [History(labelled, 1.0)]
+        lengths, flat = np.array([len(trial) for trial in trials]), self._designs.reshape(len(self._designs), -1)
+        products = np.array([flat[: len(trial)].T @ trial for trial in trials])
+        statistics = _Statistics(
+            products.reshape(len(trials), n_keys, -1, trials[0].shape[1]), self._energies[lengths - 1]
+        )
+        starts = [np.where(is_free[:, None], predicted, labelled), *[labelled] * bool(labelled.any())]
+        held = [~is_free] * len(starts)
+        if np.count_nonzero(labelled) < ENOUGH_LABELS:
+            # The longest trials say most, and are those that the decoder was least sure of.
+            searched = np.lexsort((-np.arange(len(trials)), -lengths, is_free))[: SEARCHED_TRIALS + (~is_free).sum()]
+            for shares, is_held in _search(statistics.of(searched), labelled[searched], is_free[searched]):
+                starts.append(labelled.copy())
+                held.append(~is_free)
+                starts[-1][searched], held[-1][searched] = shares, is_held
+        solved = _solve(statistics, np.array(starts), np.array(held))
+        rivals = _distinct(solved)
+        weights = softmax(TEMPER * np.append(solved.log_evidence[rivals], 0))
+        return [
+            History(solved.shares[index], weight)
+            for index, weight in zip(rivals, weights.tolist(), strict=False)
+            if weight >= LEAST_WEIGHT or index == rivals[0]
+        ]
+
+
+def _search(statistics: _Statistics, labelled: Floats, is_free: np.ndarray) -> list[tuple[Floats, np.ndarray]]:
+    """The best histories that grow from holding one trial to one key, each with the trials that are held."""
+    starts, held = [], []
+    for trial in np.flatnonzero(is_free)[:ANCHOR_TRIALS]:
+        alone = _evidence(*_project(statistics.products[trial], statistics.energies[trial])[:3])
+        for key in np.argsort(-alone, kind="stable")[:ANCHOR_KEYS]:
+            starts.append(labelled.copy())
+            held.append(~is_free)
+            starts[-1][trial, key] = held[-1][trial] = 1
+    solved = _solve(statistics, np.array(starts), np.array(held))
+    return [(solved.shares[index], held[index]) for index in _distinct(solved)]
+
+
+def _solve(statistics: _Statistics, shares: Floats, is_held: np.ndarray) -> _Solutions:
+    """`shares` is (starts, trials, keys), and `is_held` (starts, trials)."""
+    n_trials, n_keys, n_axes, n_channels = statistics.products.shape
+    products, energies = statistics.products.reshape(n_trials, n_keys, -1), statistics.energies
+    log_prior = np.log(np.append(np.full(n_keys, (1 - IDLE) / n_keys), IDLE))
+    shares, is_held = shares.swapaxes(0, 1), is_held.T[..., None]
+    for step in range(N_STEPS + 1):
+        own, own_energy = (shares @ products).reshape(n_trials, -1, n_axes, n_channels), shares @ energies
+        total, energy, variances, directions = _project(own.sum(0), own_energy.sum(0))
+        if step == N_STEPS:
+            break
+        others = (total - own @ directions) / ((energy - own_energy)[..., None] + 1 / variances[:, None])
+        matches = (others @ directions.mT).reshape(n_trials, len(total), -1) @ products.mT
+        log_likelihood = matches - 0.5 * np.square(others).sum(3) @ energies.mT
+        updated = softmax(np.pad(log_likelihood, ((0, 0), (0, 0), (0, 1))) + log_prior)[..., :-1]
+        # Trials that are all updated at once would swap their beliefs back and forth.
+        shares = np.where(is_held, shares, (shares + 2 * updated) / 3 if step else updated)
+    full = np.concatenate([shares, np.maximum(1 - shares.sum(2, keepdims=True), 0)], axis=2)
+    log_evidence = _evidence(total, energy, variances) + (full * log_prior - xlogy(full, full)).sum((0, 2))
+    responses = (total / np.sqrt(energy[..., None] + 1 / variances[:, None])) @ directions.mT
+    return _Solutions(shares.swapaxes(0, 1), log_evidence, responses.reshape(len(total), -1))
+
+
+def _project(products: Floats, energies: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The products in the strongest directions, the energies, and those directions' variances and vectors."""
+    variances, directions = (
+        each[..., -N_DIRECTIONS:] for each in response_variances(products, energies, TYPICAL_VARIANCE)
+    )
+    return products @ directions, energies, variances, directions
+
+
+def _evidence(products: Floats, energies: Floats, variances: Floats) -> Floats:
+    """The log marginal likelihood of a Bayesian linear model, over that of noise (Bishop 2006, section 3.5)."""
+    gain = energies[..., None] * variances[..., None, :]
+    return 0.5 * (np.square(products) * variances[..., None, :] / (1 + gain) - np.log1p(gain)).sum((-2, -1))
+
+
+def _distinct(solved: _Solutions) -> list[int]:
+    """The best starts, of which no two ended with the same response."""
+    unit = solved.responses / (np.linalg.norm(solved.responses, axis=1, keepdims=True) + TINY)
+    kept: list[int] = []
+    for index in np.argsort(-solved.log_evidence, kind="stable").tolist():
+        if len(kept) < MAX_RIVALS and (unit[kept] @ unit[index] < SAME_RESPONSE).all():
+            kept.append(index)
+    return kept
