@@ -48,7 +48,10 @@ def factored_step(posterior: FactoredWeights, x: Floats, y: int) -> tuple[Factor
 def merge_factored(posteriors: Sequence[FactoredWeights], shares: Floats) -> FactoredWeights:
     """With the mean and covariance of their mixture."""
     mean = np.tensordot(shares, [each.mean for each in posteriors], 1)
-    modes = [np.sqrt(share) * np.vstack([each.modes, [each.mean - mean]]) for each, share in zip(posteriors, shares, strict=True)]
+    modes = [
+        np.sqrt(share) * np.vstack([each.modes, [each.mean - mean]])
+        for each, share in zip(posteriors, shares, strict=True)
+    ]
     return FactoredWeights(mean, np.tensordot(shares, [each.covariances for each in posteriors], 1), np.vstack(modes))
 
 

@@ -26,7 +26,9 @@ class MixtureSoftmax:
         self.classes_ = np.arange(len(belief.components[0].mean))
         self._design = Design(belief.centre, axes=belief.axes)
         self._is_factored = len(self.classes_) > MAX_JOINT_CLASSES
-        self._posteriors: list[Any] = list(map(factored_prior if self._is_factored else _in_contrasts, belief.components))
+        self._posteriors: list[Any] = list(
+            map(factored_prior if self._is_factored else _in_contrasts, belief.components)
+        )
         self._log_evidence = np.log([component.prior_weight for component in belief.components])
 
     @property

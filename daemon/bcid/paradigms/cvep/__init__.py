@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from bcid.paradigms.base import Paradigm
 from bcid.paradigms.cvep.codes import check_distinct
+from bcid.paradigms.keys import KeyPrior, KeySelector
 from bcid.paradigms.selection import Selector
 from bcid.preprocessing.settings import PreprocessingSettings, Section
 
@@ -67,9 +68,9 @@ class CvepParadigm(Paradigm):
         check_distinct(self.settings.codes, self.settings.frame_rate, start, stop)
 
     def selector(self, window_seconds: float) -> Selector:
-        from bcid.paradigms.cvep.evidence import KeySelector
+        from bcid.paradigms.cvep.templates import IDLE
 
-        return KeySelector(self.classes, self.rest, window_seconds)
+        return KeySelector(self.classes, self.rest, window_seconds, KeyPrior(IDLE))
 
     def figures(self, responses: "Responses") -> "Iterable[Shown]":
         from bcid.paradigms.cvep.figures import edge_figures

@@ -9,6 +9,7 @@ from pydantic import Field, FiniteFloat
 
 from bcid.features.base import Extractor, TrialLayout
 from bcid.paradigms.base import Paradigm
+from bcid.paradigms.keys import KeyPrior, KeySelector
 from bcid.paradigms.selection import Selector
 from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
 from bcid.preprocessing.settings import Hertz, PreprocessingSettings, Section
@@ -94,7 +95,11 @@ class SsvepParadigm(Paradigm):
 
     def selector(self, window_seconds: float) -> Selector:
         from bcid.paradigms.ssvep.evidence import StimulusSelector
+        from bcid.paradigms.ssvep.phase_coded import IDLE
 
+        if self.settings.phases:
+            given = KeyPrior(IDLE, len(self.frequencies) * IDLE / (1 - IDLE))
+            return KeySelector(self.classes, self.rest, window_seconds, given)
         return StimulusSelector(self.classes, self.rest, window_seconds)
 
     def figures(self, responses: "Responses") -> "Iterable[Shown]":

@@ -31,6 +31,8 @@ GUESS_GAIN, GUESS_LAPSES = 4.0, 0.02
 SCALES = np.geomspace(0.1, 1, 25)
 USUAL_SCALE, LOG_SCALE_SD = 0.7, 0.3
 """The prior of the factor on the log likelihood ratios. It is below 1, as EEG is never quite Gaussian and white."""
+NEARBY_HERTZ, WHITE_TRIALS, LEAST_DISPERSION = 0.4, 5, 1.0
+"""A key's dispersion is pooled with its neighbours', and with so many trials of white noise."""
 PRIOR_TRIALS = 4.0
 """Other people's templates count as this many labels."""
 
@@ -46,14 +48,16 @@ class Trials(NamedTuple):
 class Learner:
     def __init__(self, regressors: Regressors, frequencies: Floats, times: Floats, rate: float) -> None:
         self._regressors, self._rate = regressors, rate
+        self._are_frequencies_distinct = len(set(frequencies)) == len(frequencies)
+        self._nearby = softmax(-0.5 * (np.subtract.outer(frequencies, frequencies) / NEARBY_HERTZ) ** 2)
         harmonics = range(1, HARMONICS + 1)
         self._waves = np.exp(-2j * np.pi * times[:, None, None] * np.outer(frequencies, harmonics))
         self._waves *= np.transpose([is_usable(frequencies, harmonic, rate) for harmonic in harmonics])
         # The cosine and sine of each harmonic in each regressor: (keys, 2 * harmonics, regressors).
         self._amplitudes = 2 / len(times) * self._waves.view(float).transpose(1, 2, 0) @ regressors.values
 
-    def learn(self, trials: Trials, others: Floats | None) -> tuple[Templates, float]:
-        """The templates, and the factor on their log likelihood ratios. `others` are a prior's whitened templates."""
+    def learn(self, trials: Trials, others: Floats | None) -> tuple[Templates, Floats]:
+        """The templates, and a factor on each key's log likelihood ratio. `others` are a prior's whitened templates."""
         (white, lengths, keys), regressors = trials, self._regressors
         n_labels, n_keys = len(keys), len(regressors.values)
         weighted, precision = self._weigh(trials)
@@ -62,7 +66,10 @@ class Learner:
         shares, ratios = np.zeros((len(white), n_keys + 1)), np.zeros((len(white), n_keys))
         shares[np.arange(n_labels), keys] = 1
         spread = expected = expected_spread(regressors, white.shape[1])
-        last_round = ROUNDS if n_labels < len(white) else 0
+        dispersion = np.ones(n_keys)
+        # With nothing to say which phase is which, guesses among the keys of one frequency would cancel.
+        can_guess = self._are_frequencies_distinct or shares[:, :-1].any() or others is not None
+        last_round = ROUNDS if can_guess and n_labels < len(white) else 0
         for round_ in range(last_round + 1):
             parts = [moments_of(regressors, weighted[fold], precision[fold], shares[fold, :-1]) for fold in folds]
             total = _sum(parts + given)
@@ -73,9 +80,24 @@ class Learner:
                     without = Moments(total.gram - part.gram, total.cross - part.cross)
                     templates = self._templates(posterior_of(regressors, without, spread))
                     ratios[judged] = templates.match(white[judged], lengths[judged])
-            scale = _scale(ratios[:n_labels], keys)
-            shares[n_labels:] = _guesses(ratios[n_labels:], scale, n_labels)
-        return self._templates(posterior_of(regressors, total, spread)), scale
+            templates = self._templates(posterior_of(regressors, total, spread))
+            shares[n_labels:] = key_posterior(ratios[n_labels:] / dispersion, LAPSES)
+            dispersion = self._dispersion(templates, weighted, precision, shares[:, :-1])
+            scale = _scale(ratios[:n_labels] / dispersion, keys)
+            # While the templates are poor, the response itself adds to every key's dispersion.
+            shares[n_labels:] = _guesses(ratios[n_labels:] / dispersion * np.median(dispersion), scale, n_labels)
+        return templates, scale / dispersion
+
+    def _dispersion(self, templates: Templates, weighted: Floats, precision: Floats, shares: Floats) -> Floats:
+        """How much more each key's match varies by chance than white noise would make it. An alpha peak does that."""
+        courses = templates.courses
+        expected = precision[:, None] * np.tensordot(shares, courses, 1)
+        matches = np.tensordot(templates.sources.T @ weighted - expected, courses, ((1, 2), (1, 2)))
+        variances = precision @ np.square(courses).sum(1).T
+        squares = np.square(matches) / (variances + TINY)
+        return np.maximum(
+            self._nearby @ (squares.sum(0) + WHITE_TRIALS) / (len(squares) + WHITE_TRIALS), LEAST_DISPERSION
+        )
 
     def _weigh(self, trials: Trials) -> tuple[Floats, Floats]:
         white, lengths, _ = trials

@@ -20,11 +20,12 @@ from bcid.paradigms.ssvep.templates import Sums, Templates, key_posterior
 
 ENOUGH_RATE = 240.0
 """Samples a second that are kept."""
-WHITENER_SECONDS = 0.045
+WHITENER_SECONDS = 0.06
 NOISE_TRIALS, MAX_LABELS = 48, 480
 """How many of the latest trials the noise is measured on, and how many of the latest labels teach the response."""
-IDLE = 0.3
-"""The chance of looking at no key that a trial must overcome. It is high, so that noise seldom makes a sure choice."""
+IDLE = 0.5
+"""The prior probability of looking at no key. Noise then reaches a confidence of 0.95, at any look, in at most one
+trial in 19 (Ville's inequality)."""
 DOUBT_PER_LABEL, DOUBT_OF_PRIOR = 0.2, 0.5
 """Only labels say which phase is which. Each leaves this share of the doubt, and so does another person's prior."""
 ROWS_AT_ONCE = 64
@@ -36,7 +37,7 @@ class KeyMatcher:
 
     whitener: Whitener
     templates: Templates
-    scale: float
+    scales: Floats
     to_classes: Floats
     """How the probability of each key, and last of none, is shared among the classes."""
 
@@ -48,7 +49,7 @@ class KeyMatcher:
         return self.features(ratios)
 
     def features(self, ratios: Floats) -> Floats:
-        return np.log(key_posterior(self.scale * ratios, IDLE) @ self.to_classes + TINY)
+        return np.log(key_posterior(self.scales * ratios, IDLE) @ self.to_classes + TINY)
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,10 @@ class PhaseCodedSsvep(Extractor):
         self._others = None if prior is None else prior_array(prior, "templates", shape).mean(0)
 
     def summarize(self, window: Floats) -> Floats:
-        signals, row = self._reduction @ window[:, :: self._stride], np.zeros(1 + len(self._reduction) * len(self._times))
+        signals, row = (
+            self._reduction @ window[:, :: self._stride],
+            np.zeros(1 + len(self._reduction) * len(self._times)),
+        )
         row[0] = signals.shape[1]
         row[1:].reshape(len(signals), -1)[:, : signals.shape[1]] = signals
         return row
@@ -98,10 +102,10 @@ class PhaseCodedSsvep(Extractor):
             return Fit(belief, NoOpinion(len(self.layout.classes)))
         keys = self._key_of_class[training.y[-MAX_LABELS:]]
         whitener = self._fit_whitener(rows, training.rows)
-        templates, scale = self._learner.learn(Trials(*_whiten(whitener, rows), keys), self._others)
+        templates, scales = self._learner.learn(Trials(*_whiten(whitener, rows), keys), self._others)
         n_key_labels = np.count_nonzero(keys < len(self._frequencies))
         doubt = DOUBT_PER_LABEL**n_key_labels * (1 if self._others is None else DOUBT_OF_PRIOR)
-        return Fit(belief, KeyMatcher(whitener, templates, scale, self._to_classes(doubt)))
+        return Fit(belief, KeyMatcher(whitener, templates, scales, self._to_classes(doubt)))
 
     def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
         if isinstance(transform, KeyMatcher):

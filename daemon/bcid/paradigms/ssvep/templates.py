@@ -79,7 +79,9 @@ class Templates:
         n_samples, n_unsure = sums.n_samples, len(self.line_variance)
         filters = noise_precision(sums.scatter, n_samples, self.rate) @ self.sources
         overlap = self.sources.T @ filters
-        known = np.einsum("ncs,ncks->nk", filters, sums.cross) - np.tensordot(overlap, sums.energy, ((1, 2), (1, 2))) / 2
+        known = (
+            np.einsum("ncs,ncks->nk", filters, sums.cross) - np.tensordot(overlap, sums.energy, ((1, 2), (1, 2))) / 2
+        )
         gain = overlap.diagonal(axis1=1, axis2=2)[:, :n_unsure, None]
         lines = filters[..., :n_unsure].mT @ sums.lines.reshape(*filters.shape[:2], -1)
         lines -= gain * sums.expected_lines.reshape(n_unsure, -1)

@@ -1,11 +1,11 @@
 """Selections among keys. A trial's probabilities say by themselves whether the person looks at any."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.paradigms.cvep.templates import IDLE
 from bcid.paradigms.menus import MenuSelector, option_class
 from bcid.paradigms.selection import (
     TINY,
@@ -20,11 +20,21 @@ from bcid.paradigms.selection import (
 
 ATTENTION = 8.0
 """An option's prior times its likelihood ratio against no key must reach this. By Ville's inequality, a trial of no
-key gets there in at most (1 - IDLE) / (ATTENTION - IDLE) of cases."""
+key gets there in at most (1 - idle) / (ATTENTION - idle) of cases."""
+
+
+class KeyPrior(NamedTuple):
+    """What went into a trial's probabilities beside the signal."""
+
+    idle: float
+    """The probability of looking at no key. Without a rest class, it was spread evenly over the classes."""
+    rest_odds: float | None = None
+    """Of the rest class against one key, if it always got all of `idle`."""
 
 
 class KeySelector(Selector):
-    def __init__(self, classes: tuple[str, ...], rest: str | None, window_seconds: float) -> None:
+    def __init__(self, classes: tuple[str, ...], rest: str | None, window_seconds: float, given: KeyPrior) -> None:
+        self._given = given
         self._classes, self._rest, self._menus = classes, rest, MenuSelector(classes, rest, window_seconds)
 
     def check(self, selection: Selection) -> None:
@@ -34,14 +44,15 @@ class KeySelector(Selector):
         return option_class(selection, option)
 
     def open(self, selection: Selection) -> "KeyEvidence":
-        return KeyEvidence(selection, self._classes, self._rest)
+        return KeyEvidence(selection, self._classes, self._rest, self._given)
 
     def preview(self, evidence: "KeyEvidence", proba: Floats) -> Standing:
         return evidence.standing(proba)
 
 
 class KeyEvidence:
-    def __init__(self, selection: Selection, classes: tuple[str, ...], rest: str | None) -> None:
+    def __init__(self, selection: Selection, classes: tuple[str, ...], rest: str | None, given: KeyPrior) -> None:
+        self._given = given
         meant, self._prior = [option_class(selection, option) for option in selection.options], option_prior(selection)
         if rest is not None and rest not in meant:
             meant.append(rest)
@@ -61,4 +72,7 @@ class KeyEvidence:
     def _of_trial(self, proba: Floats) -> Floats:
         """Every class has an even share of "no key", so the least probable one bounds that from above."""
         idle = proba.min() if self._rest is None else proba[self._rest]
-        return np.log(IDLE * (proba[self._classes] + TINY) / (idle + TINY))
+        ratios = (proba[self._classes] + TINY) / (idle + TINY)
+        if self._rest is not None and self._given.rest_odds:
+            return np.log(ratios * np.where(self._is_rest, 1, self._given.rest_odds))
+        return np.log(self._given.idle * ratios)
