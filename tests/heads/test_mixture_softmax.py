@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from bcid.features.head_prior import GaussianComponent, HeadPrior, neutral_prior, principal_axes
@@ -64,3 +66,17 @@ def test_principal_axes_match_the_singular_vectors(shape):
     axes, leading = principal_axes(rows, 3), np.linalg.svd(rows)[2][2::-1]
     np.testing.assert_allclose(abs(leading @ axes) / np.linalg.norm(axes, axis=0), np.eye(3), atol=1e-9)
     assert ((rows @ axes) ** 2).mean(0).sum() == pytest.approx(1)
+
+
+def test_many_classes_kept_apart_predict_as_the_joint_posterior_does(monkeypatch):
+    X, y = blobs(300, 20, 20)
+    own = np.eye(20, 21)
+    named = GaussianComponent(0.9, own, np.full(21, 0.2), [0.5 * own])
+    belief = HeadPrior(np.zeros(20), np.eye(20), (named, GaussianComponent(0.1, 0 * own, np.ones(21))))
+    apart = MixtureSoftmax(belief).partial_fit(X[:60], y[:60]).snapshot()
+    monkeypatch.setattr("bcid.heads.mixture_softmax.MAX_JOINT_CLASSES", 20)
+    joint = MixtureSoftmax(belief).partial_fit(X[:60], y[:60]).snapshot()
+    assert len(pickle.dumps(apart)) < len(pickle.dumps(joint)) / 5
+    np.testing.assert_allclose(apart.predict_proba(X[60:]), joint.predict_proba(X[60:]), atol=0.05)
+    odds = [np.diff(each.sample_logits(X[:5], 4000, np.random.default_rng(0))) for each in (apart, joint)]
+    np.testing.assert_allclose(odds[0].std(0), odds[1].std(0), rtol=0.15)

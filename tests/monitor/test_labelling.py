@@ -3,6 +3,7 @@
 import signal
 
 from playwright.sync_api import expect
+from support.keyboard import FORTY
 from support.signals import P300
 from yarl import URL
 
@@ -147,3 +148,16 @@ def test_a_spellers_keys_and_requests_stay_as_they_are(daemon, monitor, page):
     ready(page, "Selection fourth")
     keyboard.press("1")
     expect(notice).to_contain_text("It teaches nothing, because practice")
+
+
+def test_one_of_forty_keys_is_labelled_by_its_name(daemon, monitor, page):
+    bcid = daemon(task=FORTY, gate={"budget": 1.0}).launch()
+    page.goto(monitor(bcid).url)
+    expect(page.locator("#banner")).to_contain_text("No EEG from the amplifier")
+    bcid.plug_in()
+    bcid.trial(None, trial_id="a")
+    ready(page, "Trial a")
+    expect(page.locator("#bars .name")).to_have_count(6)
+    expect(page.locator("#typed-options option")).to_have_count(40)
+    page.keyboard.type("K37\n")
+    expect(page.locator("#notice")).to_have_text("Labelled a: k37")

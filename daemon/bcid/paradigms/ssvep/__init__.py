@@ -21,8 +21,8 @@ BAND = (5.0, 45.0)
 PHASE_CODED_BAND = (3.0, 90.0)
 """Templates use the higher harmonics too."""
 PHASE_CODED_WINDOW = {"start": 0.1, "stop": 1.5}
-LEAST_DEGREES = 1.0
-"""Between two phases of one frequency."""
+LEAST_DEGREES = 7.0
+"""Between two phases of one frequency. It is above 2π, so that phases in radians are refused."""
 MARGIN = 5.0
 """Hertz kept beyond a stimulus that widens the band, since its noise is measured on both sides."""
 
@@ -55,7 +55,7 @@ class SsvepParadigm(Paradigm):
             _check_phases(frequencies, settings.phases)
         elif len(set(frequencies.values())) < len(frequencies):
             raise ValueError("ssvep.frequencies: two classes have the same frequency. Tell them apart by ssvep.phases")
-        elif "frame_rate" in self.stimuli:
+        elif settings.frame_rate != SsvepSettings().frame_rate:
             raise ValueError("ssvep.frame_rate: it would have no effect without ssvep.phases")
 
     @classmethod
@@ -103,8 +103,11 @@ class SsvepParadigm(Paradigm):
         return StimulusSelector(self.classes, self.rest, window_seconds)
 
     def figures(self, responses: "Responses") -> "Iterable[Shown]":
+        from bcid.paradigms.ssvep.phase_locking import phase_locking
         from bcid.paradigms.ssvep.spectra import spectra
 
+        if self.settings.phases:
+            return phase_locking(responses, self.frequencies, self.settings.phases)
         return spectra(responses, self.frequencies)
 
 

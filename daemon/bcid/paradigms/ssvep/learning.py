@@ -17,8 +17,9 @@ from bcid.paradigms.ssvep.response import Moments, Posterior, expected_spread, m
 from bcid.paradigms.ssvep.templates import MAX_SOURCES, UNSURE_SOURCES, Templates, key_posterior, noise_precision
 
 FOLDS = 4
-ROUNDS = 4
+ROUNDS, MAX_ROUNDS = 4, 10
 """How often the unlabelled trials' keys are guessed anew."""
+HERTZ_A_ROUND = 1.05
 FIRST_STEPS, LATER_STEPS = 4, 2
 """Steps that refine the prior's spread in the first round, and in each later one."""
 HARMONICS = 3
@@ -47,7 +48,7 @@ class Trials(NamedTuple):
 
 class Learner:
     def __init__(self, regressors: Regressors, frequencies: Floats, times: Floats, rate: float) -> None:
-        self._regressors, self._rate = regressors, rate
+        self._regressors, self._frequencies, self._rate = regressors, frequencies, rate
         self._are_frequencies_distinct = len(set(frequencies)) == len(frequencies)
         self._nearby = softmax(-0.5 * (np.subtract.outer(frequencies, frequencies) / NEARBY_HERTZ) ** 2)
         harmonics = range(1, HARMONICS + 1)
@@ -69,7 +70,10 @@ class Learner:
         dispersion = np.ones(n_keys)
         # With nothing to say which phase is which, guesses among the keys of one frequency would cancel.
         can_guess = self._are_frequencies_distinct or shares[:, :-1].any() or others is not None
-        last_round = ROUNDS if can_guess and n_labels < len(white) else 0
+        # A phase is known only near a frequency where it is known already, so guesses spread out from the labels.
+        distances = np.nan_to_num(distance_to_labels(self._frequencies, keys), posinf=0)
+        first_rounds = np.minimum(np.maximum(np.ceil(distances / HERTZ_A_ROUND) - 1, 0), MAX_ROUNDS - 2)
+        last_round = max(ROUNDS, int(first_rounds.max()) + 2) if can_guess and n_labels < len(white) else 0
         for round_ in range(last_round + 1):
             parts = [moments_of(regressors, weighted[fold], precision[fold], shares[fold, :-1]) for fold in folds]
             total = _sum(parts + given)
@@ -86,6 +90,7 @@ class Learner:
             scale = _scale(ratios[:n_labels] / dispersion, keys)
             # While the templates are poor, the response itself adds to every key's dispersion.
             shares[n_labels:] = _guesses(ratios[n_labels:] / dispersion * np.median(dispersion), scale, n_labels)
+            shares[n_labels:, :-1] *= first_rounds <= round_
         return templates, scale / dispersion
 
     def _dispersion(self, templates: Templates, weighted: Floats, precision: Floats, shares: Floats) -> Floats:
@@ -116,6 +121,12 @@ class Learner:
         errors = amplitudes**2 @ variance[:, :UNSURE_SOURCES] + JITTER * (amplitudes @ mean[:, :UNSURE_SOURCES]) ** 2
         line_variance = (errors[:, ::2] + errors[:, 1::2]).transpose(2, 0, 1).copy()
         return Templates(sources[:, :MAX_SOURCES].copy(), courses, self._waves, line_variance, self._rate)
+
+
+def distance_to_labels(frequencies: Floats, keys: Ints) -> Floats:
+    """From each key's frequency to the nearest that has a label, in Hz."""
+    labelled = frequencies[keys[keys < len(frequencies)]]
+    return abs(np.subtract.outer(frequencies, labelled)).min(1, initial=np.inf)
 
 
 def _sum(parts: Iterable[Moments]) -> Moments:

@@ -1,8 +1,9 @@
 """Phase-coded SSVEP: each key's template is matched to the whitened window."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from bcid.features.matrices import TINY
 from bcid.features.training import UNLABELLED, TrainingSet
 from bcid.features.whitening import Whitener, fit_whitener
 from bcid.paradigms.ssvep.features import MAX_SIGNALS, SITES, check_stimuli
-from bcid.paradigms.ssvep.learning import Learner, Trials
+from bcid.paradigms.ssvep.learning import Learner, Trials, distance_to_labels
 from bcid.paradigms.ssvep.regressors import make_regressors
 from bcid.paradigms.ssvep.templates import Sums, Templates, key_posterior
 
@@ -28,6 +29,8 @@ IDLE = 0.5
 trial in 19 (Ville's inequality)."""
 DOUBT_PER_LABEL, DOUBT_OF_PRIOR = 0.2, 0.5
 """Only labels say which phase is which. Each leaves this share of the doubt, and so does another person's prior."""
+DOUBTFUL_HERTZ, DOUBT_AFAR = 2.2, 0.75
+"""About this far from every label's frequency, an error in the latency has turned the phase by a whole key."""
 ROWS_AT_ONCE = 64
 
 
@@ -103,9 +106,7 @@ class PhaseCodedSsvep(Extractor):
         keys = self._key_of_class[training.y[-MAX_LABELS:]]
         whitener = self._fit_whitener(rows, training.rows)
         templates, scales = self._learner.learn(Trials(*_whiten(whitener, rows), keys), self._others)
-        n_key_labels = np.count_nonzero(keys < len(self._frequencies))
-        doubt = DOUBT_PER_LABEL**n_key_labels * (1 if self._others is None else DOUBT_OF_PRIOR)
-        return Fit(belief, KeyMatcher(whitener, templates, scales, self._to_classes(doubt)))
+        return Fit(belief, KeyMatcher(whitener, templates, scales, self._to_classes(self._phase_doubt(keys))))
 
     def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
         if isinstance(transform, KeyMatcher):
@@ -121,19 +122,25 @@ class PhaseCodedSsvep(Extractor):
             responses.append(templates.sources @ templates.courses)
         return {"templates": np.array(responses)}
 
-    @cached_property
+    @property
     def _learner(self) -> Learner:
-        times, frame_rate = self._times[self._order :], self.layout.settings.frame_rate
-        regressors = make_regressors(self._frequencies, self._phases, frame_rate, times, self._rate)
-        return Learner(regressors, self._frequencies, times, self._rate)
+        task = map(tuple, (self._frequencies, self._phases, self._times[self._order :]))
+        return _learner_for(*task, self.layout.settings.frame_rate, self._rate)
 
     def _fit_whitener(self, rows: Floats, latest: Floats) -> Whitener:
         """It must suit the trials to come, and those that are learned from: a hum left in them would be learned."""
-        sample = np.vstack([rows[:: -(-len(rows) // NOISE_TRIALS)], latest[-NOISE_TRIALS:]])
-        windows, lengths = _unpack(sample, len(self._reduction))
+        if len(rows) > NOISE_TRIALS:
+            rows = np.vstack([rows[:: math.ceil(len(rows) / NOISE_TRIALS)], latest[-NOISE_TRIALS:]])
+        windows, lengths = _unpack(rows, len(self._reduction))
         return fit_whitener([window[:, :length] for window, length in zip(windows, lengths, strict=True)], self._order)
 
-    def _to_classes(self, doubt: float) -> Floats:
+    def _phase_doubt(self, keys: Ints) -> Floats:
+        """For each key, the share of its probability that is spread over all the keys of its frequency."""
+        afar = np.minimum((distance_to_labels(self._frequencies, keys) / DOUBTFUL_HERTZ) ** 4, DOUBT_AFAR)
+        doubt = np.maximum(DOUBT_PER_LABEL ** np.count_nonzero(keys < len(self._frequencies)), afar)
+        return doubt if self._others is None else DOUBT_OF_PRIOR * doubt
+
+    def _to_classes(self, doubt: Floats) -> Floats:
         """Looking at no key is rest. Without such a class, it speaks for none in particular."""
         alike = np.equal.outer(self._frequencies, self._frequencies)
         blend = np.eye(len(alike) + 1)
@@ -159,6 +166,15 @@ class _RunningMatch:
             self._sums = self._sums.plus(fresh) if self._sums else fresh
         ratios = templates.log_ratios(self._sums) if self._sums else np.zeros((1, len(templates.courses)))
         return self._matcher.features(ratios)[0]
+
+
+@lru_cache(maxsize=2)
+def _learner_for(
+    frequencies: tuple[float, ...], phases: tuple[float, ...], times: tuple[float, ...], frame_rate: float, rate: float
+) -> Learner:
+    """It takes longer to make than a fit does, and only the worker needs it."""
+    regressors = make_regressors(np.array(frequencies), np.array(phases), frame_rate, np.array(times), rate)
+    return Learner(regressors, np.array(frequencies), np.array(times), rate)
 
 
 def _unpack(rows: Floats, n_signals: int) -> tuple[Floats, Ints]:

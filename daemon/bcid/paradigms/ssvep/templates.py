@@ -63,9 +63,9 @@ class Templates:
         return Sums(
             n_samples,
             white @ white.mT,
-            np.tensordot(flat, courses, (1, 2)).reshape(shape),
+            (flat @ courses.reshape(-1, n_samples).T).reshape(shape),
             courses @ courses.mT,
-            np.tensordot(flat, pairs, 1).view(complex).reshape(shape),
+            (flat @ pairs.reshape(n_samples, -1)).view(complex).reshape(shape),
             (courses[:, : len(self.line_variance)] @ pairs.transpose(1, 0, 2)).view(complex).transpose(1, 0, 2),
         )
 

@@ -1,0 +1,208 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from bcid.config.loading import make_config, merge
+from bcid.contracts import LAYOUT, check_plugin
+from bcid.engine.pipeline import ChannelLayout
+from bcid.errors import ConfigError
+from bcid.features.training import UNLABELLED, TrainingSet
+from bcid.features.whitening import fit_whitener
+from bcid.io.pipelines import load_pipeline
+from bcid.paradigms.ssvep import response
+from bcid.paradigms.ssvep.regressors import make_regressors
+from bcid.paradigms.ssvep.templates import Templates, noise_precision
+from bcid.preprocessing.filters import CausalFilter, design
+from bcid.simulation.eeg import DEFAULT_CHANNELS, SimulatedEeg
+from scipy.signal import lfilter
+from scipy.stats import multivariate_normal
+from support.keyboard import EIGHT, FORTY, keyboard, looking
+from support.signals import CHANNELS, RATE
+
+
+def extractor_for(task, channels=CHANNELS, rate=RATE):
+    return load_pipeline(make_config(task, Path()), Path()).make_extractor(ChannelLayout(channels, channels, rate))
+
+
+def typing(task, n, seed=0, **person):
+    y = np.random.default_rng(seed).integers(len(task["classes"]), size=n)
+    keys = np.array(list(task["classes"]))[y]
+    return np.array([looking(task, key, (seed, i), 1, **person)[16:].T for i, key in enumerate(keys)], float), y
+
+
+def trained(extractor, windows, y):
+    """The first windows have the labels `y`. Gives the transform, and a function from windows to probabilities."""
+    rows, y = np.array([extractor.summarize(window) for window in windows]), np.array(y, np.intp)
+    labels, sessions = np.append(y, [UNLABELLED] * (len(rows) - len(y))), np.ones(len(rows), np.intp)
+    transform = extractor.fit(TrainingSet(rows, labels, None, sessions, [], rows[: len(y)], y, sessions[: len(y)]))[1]
+    return transform, lambda later: np.exp(transform(np.array([extractor.summarize(window) for window in later])))
+
+
+def accuracy(predict, windows, y):
+    return np.mean(predict(windows).argmax(1) == y)
+
+
+@pytest.mark.parametrize("delay", [0.07, 0.2])
+def test_labels_for_one_key_teach_all_others_and_those_far_from_it_stay_in_doubt(delay):
+    task = keyboard(np.repeat(range(8, 16), 4), 90 * (np.arange(32) % 4))
+    windows, y = typing(task, 200, size=5, delay=delay)
+    _, predict = trained(extractor_for(task), np.vstack([windows[y == 1][:2], windows[:100]]), [1, 1])
+    assert accuracy(predict, windows[100:], y[100:]) > 0.9
+    assert predict(windows[y < 4]).max() > 0.9 > 0.5 > predict(windows[y >= 16]).max()
+
+
+def test_without_labels_it_knows_the_frequency_and_claims_no_phase():
+    windows, y = typing(EIGHT, 60, size=5)
+    proba = trained(extractor_for(EIGHT), windows[:30], [])[1](windows[30:])
+    assert np.mean(proba.argmax(1) // 4 == y[30:] // 4) > 0.9
+    assert proba.max() <= 0.25
+
+
+def test_the_simulated_person_types_on_forty_keys_of_which_most_were_never_labelled():
+    task, person = {**FORTY, "trial": {"start": 0.1, "stop": 1.5}}, SimulatedEeg(seed=1)
+    y, stimuli = np.random.default_rng(0).integers(40, size=140), task["ssvep"]
+    for index, key in enumerate(y):
+        person.gaze(stimuli["frequencies"][f"k{key}"], 2 * index, 1.6, stimuli["phases"][f"k{key}"])
+    signal = CausalFilter(design(250.0, (3.0, 90.0), ()))(person.read(500 * len(y)))
+    windows = signal.reshape(len(y), 500, -1)[:, 25:375].mT
+    proba = trained(extractor_for(task, DEFAULT_CHANNELS, 250.0), windows[:70], y[:4])[1](windows[70:])
+    assert (right := np.mean(proba.argmax(1) == y[70:])) > 0.85
+    assert proba.max(1).mean() < right + 0.05
+
+
+@pytest.mark.parametrize(("size", "n_labels", "least_gain"), [(0.7, 30, -0.03), (2.0, 3, 0.15)])
+def test_unlabelled_trials_help_a_fair_signal_and_spare_a_weak_one(size, n_labels, least_gain):
+    extractor, gains = extractor_for(FORTY), []
+    for seed in range(2):
+        windows, y = typing(FORTY, 400, seed, size=size)
+        alone, helped = (trained(extractor, windows[:n], y[:n_labels])[1] for n in (n_labels, 120))
+        gains.append(accuracy(helped, windows[120:], y[120:]) - accuracy(alone, windows[120:], y[120:]))
+    assert np.mean(gains) > least_gain
+
+
+def test_a_person_with_strong_alpha_who_looks_at_no_key_seldom_chooses_one():
+    extractor, (windows, y) = extractor_for(FORTY), typing(FORTY, 230, size=0)
+    drive = np.random.default_rng(1).standard_normal((len(y), 1, 400))
+    windows += lfilter([0.7], [1, -1.94 * np.cos(2 * np.pi * 10 / RATE), 0.97**2], drive)[..., -112:] * [
+        [0],
+        [-0.4],
+        [0.3],
+        [1],
+    ]
+    evoked = typing(FORTY, 80, size=5)[0] - typing(FORTY, 80, size=0)[0]
+    transform, _ = trained(extractor, windows[:80] + evoked, y[:30])
+
+    def chooses(window):
+        add = extractor.accumulator({}, transform)
+        return any(np.exp(add(block)).max() >= 0.95 for block in np.split(window, 16, axis=1))
+
+    assert np.mean([chooses(window) for window in windows[80:]]) <= 0.05
+    assert np.mean([chooses(window) for window in windows[80:120] + evoked[:40]]) > 0.3
+
+
+def test_hum_that_sets_in_is_not_taken_for_a_harmonic():
+    task = keyboard([10, 12.5, 15, 11], [0, 0, 0, 0])
+    windows, y = typing(task, 60)
+    _, predict = trained(extractor_for(task), windows[:30], y[:30])
+    times = np.arange(112) / RATE + np.random.default_rng(0).random((30, 1, 1))
+    hum = np.array([[0], [0], [0], [20]]) * (np.sin(2 * np.pi * 50 * times) + np.sin(2 * np.pi * 60 * times))
+    assert predict(typing(task, 30, size=0)[0] + hum).max() < 0.9
+
+
+def test_a_screen_that_switches_by_frames_is_learned():
+    """At 15 Hz, 20 and 70 degrees give the same frames; so do 110 and 160. Only the frames tell that."""
+    frequencies, phases, times = np.full(4, 15.0), np.radians([20, 70, 110, 160]), np.arange(30, 250) / 250
+    regressors = make_regressors(frequencies, phases, 60, times, 250)
+    by_frames = regressors.values[..., regressors.signal == regressors.signal.max() - 1]
+    np.testing.assert_allclose(by_frames[0], by_frames[1], atol=1e-12)
+    assert np.linalg.norm(by_frames[1] - by_frames[2]) > 1
+
+
+def test_a_prior_gives_the_phases_but_no_sure_choice_and_labels_overrule_it():
+    plain, (theirs, their_y) = extractor_for(EIGHT), typing(EIGHT, 40, seed=1, size=5)
+    prior = plain.learn_prior([([plain.summarize(window) for window in theirs], their_y)])
+    primed, (windows, y) = type(plain)(plain.layout, prior), typing(EIGHT, 60, size=5)
+    predict = trained(primed, windows[:10], [])[1]
+    assert accuracy(predict, windows[30:], y[30:]) > 0.9
+    assert predict(windows[30:]).max() < 0.7
+    late, y = typing(EIGHT, 60, size=5, delay=0.15)
+    assert accuracy(trained(primed, late[:30], y[:12])[1], late[30:], y[30:]) > 0.85
+
+
+def test_rest_is_looking_at_no_key():
+    task = merge(EIGHT, {"classes": {"rest": "rest"}})
+    windows, y = typing(task, 150, size=4)
+    proba = trained(extractor_for(task), windows[:40], y[:20])[1](windows[40:])
+    assert np.mean(proba.argmax(1) == y[40:]) > 0.9
+    assert proba[y[40:] == 8, 8].mean() > 0.8
+
+
+def test_the_posterior_is_that_of_the_written_out_regression():
+    rng, times = np.random.default_rng(0), np.arange(10, 50) / 100
+    regressors = make_regressors(np.array([9.0, 11.0]), np.array([0.0, 1.0]), 60, times, 100)
+    keys, lengths, precisions = [0, 1, 1], np.array([40, 25, 40]), np.array([1.0, 0.5, 2.0])
+    precision = precisions[:, None] * (np.arange(40) < lengths[:, None])
+    trials, root = rng.standard_normal((3, 2, 40)), rng.standard_normal((2, 2))
+    spread = response.Spread(rng.uniform(0.5, 2, len(regressors.expected_power)), root @ root.T)
+    moments = response.moments_of(regressors, trials * precision[:, None], precision, np.eye(2)[keys])
+    posterior = response.posterior_of(regressors, moments, spread)
+
+    X, noise = np.kron(np.vstack(regressors.values[keys]), np.eye(2)), np.repeat(precision, 2)
+    prior = np.kron(np.diag(spread.power[regressors.signal]), spread.spatial)
+    covariance = np.linalg.inv(np.linalg.inv(prior) + X.T * noise @ X)
+    axes = np.kron(posterior.axes, posterior.sources)
+    np.testing.assert_allclose(axes @ posterior.mean.ravel(), covariance @ X.T @ (noise * trials.mT.ravel()), atol=1e-9)
+    np.testing.assert_allclose(axes * posterior.variance.ravel() @ axes.T, covariance, atol=1e-9)
+
+
+def test_the_log_ratio_is_that_of_two_gaussians():
+    rng, times = np.random.default_rng(0), np.arange(50) / 50
+    waves, course, trial = np.exp(-2j * np.pi * 7 * times), rng.standard_normal(50), rng.standard_normal(50)
+    templates = Templates(np.eye(1), course[None, None], waves[:, None, None], np.full((1, 1, 1), 0.3), 50)
+    noise = np.eye(50) / noise_precision(np.reshape(trial @ trial, (1, 1, 1)), 50, 50).item()
+    key = multivariate_normal(course, noise + 0.3 / 2 * np.outer(waves, waves.conj()).real)
+    expected = key.logpdf(trial) - multivariate_normal(cov=noise).logpdf(trial)
+    assert templates.match(trial[None, None], np.array([50])).item() == pytest.approx(expected)
+
+
+def test_the_whitener_recovers_what_drives_an_autoregression():
+    drive = np.random.default_rng(0).standard_normal((20, 2, 300))
+    windows = np.array([[2.0, 1.0], [1.0, 3.0]]) @ lfilter([1], [1, -1.2, 0.6], drive)
+    assert np.std(fit_whitener(list(windows), 3)(windows) - drive[..., 3:]) < 0.1
+
+
+@pytest.mark.parametrize("rate", [128.0, 1000.0])
+def test_it_keeps_the_contract(rate):
+    stimuli = {"frequencies": {"left": 13.0, "right": 13.0}, "phases": {"left": 0, "right": 180}}
+    check_plugin("paradigms", "ssvep", stimuli, layout=replace(LAYOUT, channels=("O1", "O2"), rate=rate))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"ssvep": {"phases": {"k1": 360}}}, "'k0' and 'k1' cannot be told apart"),
+        ({"ssvep": {"phases": {"k9": 0}}}, "phases.k9: not a class"),
+        ({"ssvep": {"phases": {"k1": float("nan")}}}, "finite"),
+        ({"ssvep": {"phases": {"k0": 0, "k1": 1.57, "k2": 3.14, "k3": 4.71}}}, "in degrees"),
+        ({"classes": {"k8": "k8"}, "ssvep": {"frequencies": {"k8": 12}}}, "phases.k8: required"),
+        ({"trial": {"every": 0.1}}, "cannot be decoded continuously"),
+    ],
+)
+def test_an_impossible_keyboard_is_refused(change, reason):
+    with pytest.raises(ConfigError, match=reason):
+        make_config(merge(EIGHT, change), Path())
+
+
+@pytest.mark.parametrize(
+    ("stimuli", "trial", "reason"),
+    [
+        ({"frequencies": {"a": 9, "b": 9}}, {}, "ssvep.phases"),
+        ({"frame_rate": 120}, {}, "no effect"),
+        ({}, {"earliest": 1}, "whole window"),
+    ],
+)
+def test_some_settings_need_phases(stimuli, trial, reason):
+    task = {"paradigm": "ssvep", "classes": {"a": "a", "b": "b"}, "trial": trial}
+    with pytest.raises(ConfigError, match=reason):
+        make_config({**task, "ssvep": {"frequencies": {"a": 9, "b": 11}, **stimuli}}, Path())
