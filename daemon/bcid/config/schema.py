@@ -17,7 +17,7 @@ class Config(Section):
     model_config = ConfigDict(extra="allow")  # The paradigm's own table. Loading refuses any other.
 
     paradigm: str
-    """`motor_imagery`, `p300`, `ssvep`, `cvep`, or [a plugin's](paradigms.md) name or `.py` file. It supplies the defaults."""
+    """`motor_imagery`, `p300`, `ssvep`, `cvep`, or [a plugin's](paradigms.md) name or file. It gives the defaults."""
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
     """Whose model this is. Left out, each session gets a fresh, dated profile."""
     state_dir: Path | None = None

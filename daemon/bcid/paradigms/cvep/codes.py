@@ -1,7 +1,7 @@
 """Binary stimulus codes: making them, laying them out in time, and checking that they differ."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -12,6 +12,8 @@ PREFERRED_PAIR = ((6, 1), (6, 5, 2, 1))
 """The feedback taps of two m-sequences of 63 bits whose cross-correlation takes only three values (Gold 1967)."""
 LEAST_DIFFERENCE = 0.05
 """The share of a window's frames in which two codes must differ."""
+SHIFT_SECONDS = 0.1
+"""How far a response's latency may be mistaken."""
 BLUR_SECONDS = 0.005
 """The visual cortex does not follow changes that are faster than about this."""
 
@@ -19,7 +21,7 @@ BLUR_SECONDS = 0.005
 def gold_codes(n: int) -> list[str]:
     """Up to 63 Gold codes of 126 frames.
 
-    Each bit is followed by its opposite, so a light never stays as it is for over two frames, and seems to flicker less.
+    Each bit is followed by its opposite, so a light never stays the same for over two frames, and seems steadier.
     """
     first, second = (m_sequence(taps) for taps in PREFERRED_PAIR)
     if not 0 < n <= len(first):
@@ -38,6 +40,20 @@ def m_sequence(taps: tuple[int, ...]) -> np.ndarray:
 def frames(codes: Iterable[str], n_frames: int) -> Floats:
     """(codes, frames) from the onset on, each repeated as needed."""
     return np.array([np.resize([float(bit) for bit in code], n_frames) for code in codes])
+
+
+def shifts(codes: Sequence[str], frame_rate: float) -> list[Floats]:
+    """For codes that are shifts of one another: matrices that take each key to the one that is the same but later.
+
+    A response that came that much sooner would explain the same EEG, apart from the first frames.
+    """
+    reach, found = round(SHIFT_SECONDS * frame_rate), []
+    for by in (*range(-reach, 0), *range(1, reach + 1)):
+        moved = [code[by % len(code) :] + code[: by % len(code)] for code in codes]
+        matrix = np.equal.outer(moved, list(codes)) & ~np.eye(len(codes), dtype=bool)
+        if 2 * matrix.sum() >= len(codes):
+            found.append(matrix.astype(float))
+    return found
 
 
 def check_distinct(codes: Mapping[str, str], frame_rate: float, start: float, stop: float) -> None:

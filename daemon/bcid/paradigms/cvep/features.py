@@ -1,4 +1,4 @@
-"""A c-VEP row is the trial's signal in bins of about 8 ms. All else is learned from the rows, with or without labels."""
+"""A c-VEP row is the trial's signal in bins of about 8 ms. All else is learned from the rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from bcid.features.head_prior import logit_prior
 from bcid.features.matrices import TINY, power
 from bcid.features.scalp import reduction
 from bcid.features.training import UNLABELLED, TrainingSet
+from bcid.paradigms.cvep.codes import shifts
 from bcid.paradigms.cvep.design import N_COLUMNS, N_PLAIN, design_matrices
 from bcid.paradigms.cvep.histories import HistorySearch
 from bcid.paradigms.cvep.regression import Regression, Response, whitener
@@ -54,6 +55,7 @@ class Cvep(Extractor):
         self._mixing = reduction(layout.channels, SITES, MAX_CHANNELS).T / self._bin_size
         self._n_channels = self._mixing.shape[1]
         self._key_classes = np.flatnonzero([name in layout.settings.codes for name in layout.classes])
+        self._codes = [layout.settings.codes[layout.classes[index]] for index in self._key_classes]
         self._people = self._read_prior(prior) if prior else []
 
     def summarize(self, window: Floats) -> Floats:
@@ -86,7 +88,9 @@ class Cvep(Extractor):
 
     def learn_prior(self, people: People) -> NamedArrays:
         responses = [self._rivals(rows, y, np.zeros((len(y), len(self.layout.classes))))[0][0] for rows, y in people]
-        return {name: np.array(arrays) for name, arrays in zip(Response._fields, zip(*responses), strict=True)}
+        return {
+            name: np.array(arrays) for name, arrays in zip(Response._fields, zip(*responses, strict=True), strict=True)
+        }
 
     def _binned(self, window: Floats) -> Floats:
         n_bins = window.shape[1] // self._bin_size
@@ -96,7 +100,7 @@ class Cvep(Extractor):
     def _rivals(self, rows: Sequence[Floats], y: Ints, predicted: Floats) -> list[tuple[Response, float]]:
         """A response for each history that the rows leave open, with its probability."""
         trials = [bins_of(row, self._n_channels) for row in rows]
-        kept = np.flatnonzero([len(trial) > self._order and trial.any() for trial in trials])
+        kept = np.flatnonzero([len(trial) > self._order and bool(trial.any()) for trial in trials])
         if not len(kept):
             return []
         regression, white = self._whitened([trials[index] for index in kept])
@@ -125,7 +129,7 @@ class Cvep(Extractor):
         if not self._people:
             return []
         mean = Response(*(np.mean(arrays, axis=0) for arrays in zip(*self._people, strict=True)))
-        return [(mean._replace(weights=np.linalg.solve(self._prior_root, mean.weights)), PRIOR_SHARE)]
+        return [(mean._replace(weights=power(self._prior_root, -1) @ mean.weights), PRIOR_SHARE)]
 
     @cached_property
     def _prior_root(self) -> Floats:
@@ -139,10 +143,11 @@ class Cvep(Extractor):
         """Only the worker needs them."""
         layout, size = self.layout, self._bin_size
         times = layout.start + (np.arange(self._n_bins) * size + (size - 1) / 2) / layout.rate
-        codes = [layout.settings.codes[layout.classes[index]] for index in self._key_classes]
-        designs = design_matrices(codes, layout.settings.frame_rate, times)
+        designs = design_matrices(self._codes, layout.settings.frame_rate, times)
         return designs @ self._prior_root if self._people else designs
 
     @cached_property
     def _search(self) -> HistorySearch:
-        return HistorySearch(self._designs[:, self._order :, :N_PLAIN])
+        return HistorySearch(
+            self._designs[:, self._order :, :N_PLAIN], shifts(self._codes, self.layout.settings.frame_rate)
+        )

@@ -20,7 +20,7 @@ from bcid.paradigms.cvep.regression import TYPICAL_VARIANCE, response_variances
 N_AXES = 32
 """The search needs only the strongest axes of the design."""
 N_DIRECTIONS = 2
-SEARCHED_TRIALS, ANCHOR_TRIALS, ANCHOR_KEYS = 12, 3, 8
+SEARCHED_TRIALS, ANCHOR_TRIALS, ANCHOR_KEYS = 20, 6, 4
 ENOUGH_LABELS = 8
 """From so many labels on, guesses add nothing to them."""
 N_STEPS = 5
@@ -28,7 +28,7 @@ IDLE = 0.05
 """The prior probability that a past trial was of no key."""
 MAX_RIVALS, LEAST_WEIGHT = 4, 0.02
 SAME_RESPONSE = 0.7
-TEMPER = 0.5
+TEMPER = 0.3
 """The evidence is approximate, so only this share of a history's lead counts."""
 
 
@@ -57,8 +57,10 @@ class _Solutions(NamedTuple):
 
 
 class HistorySearch:
-    def __init__(self, designs: Floats) -> None:
-        """(keys, bins, columns). What all keys share says nothing of which it was."""
+    def __init__(self, designs: Floats, shifts: Sequence[Floats]) -> None:
+        """`designs` is (keys, bins, columns), and `shifts` are from `codes.shifts`."""
+        self._shifts = shifts
+        # What all keys share says nothing of which it was.
         flat = (designs - designs.mean(0)).reshape(-1, designs.shape[2])
         axes = eigen(flat.T @ flat)[1][:, -N_AXES:]
         self._designs = np.ascontiguousarray((flat @ axes).reshape(*designs.shape[:2], -1).swapaxes(0, 1))
@@ -85,6 +87,11 @@ class HistorySearch:
                 held.append(~is_free)
                 starts[-1][searched], held[-1][searched] = shares, is_held
         solved = _solve(statistics, np.array(starts), np.array(held))
+        if self._shifts:
+            best = solved.shares[solved.log_evidence.argmax()]
+            starts = [np.where(is_free[:, None], best @ shift, labelled) for shift in self._shifts]
+            more = _solve(statistics, np.array(starts), np.tile(~is_free, (len(starts), 1)))
+            solved = _Solutions(*map(np.concatenate, zip(solved, more, strict=True)))
         rivals = _distinct(solved)
         weights = softmax(TEMPER * np.append(solved.log_evidence[rivals], 0))
         return [

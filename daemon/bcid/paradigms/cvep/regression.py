@@ -21,7 +21,7 @@ TYPICAL_VARIANCE = 0.02
 NEGLIGIBLE = 0.01
 """A trial is not fitted as a key that has less probability than this."""
 CHANCE_MARGIN = 0.5
-"""The strongest of several directions looks like a response even in noise. This many of its deviations are taken off."""
+"""Even in noise, the strongest direction looks like a response. This many of its deviations are taken off."""
 
 
 class Response(NamedTuple):
