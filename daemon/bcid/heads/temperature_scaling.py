@@ -3,6 +3,7 @@
 A softmax regression over them would have a weight for each pair of classes, which is slow with 40 and learns nothing.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,7 +28,11 @@ class ScaledSnapshot:
     """Their posterior mean."""
 
     def predict_proba(self, X: Floats) -> Floats:
-        return softmax(self.scale * X)
+        if len(X) != 1:
+            return softmax(self.scale * X)
+        # Every look at a running trial comes here, and reductions along an axis would double its time.
+        odds = np.exp((X - X.item(X.argmax())) * self.scale)
+        return odds / math.fsum(odds[0].tolist())
 
     def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
         return rng.choice(SCALES, (n_samples, 1, 1), p=self.weights) * X

@@ -5,6 +5,7 @@ A response is a weighted sum of Gaussian bumps. The columns are scaled so that a
 
 import math
 from collections.abc import Collection
+from functools import cache
 
 import numpy as np
 
@@ -15,14 +16,16 @@ BUMP_SECONDS = 0.007
 LAGS = np.arange(0.02, 0.305, 0.01)
 LATENCY, LOG_SPREAD, FLOOR = 0.11, 0.55, 0.05
 """The prior size of a response over its lag: a log-normal hump, and a floor that leaves room for any delay."""
+N_WAVES = 20
+"""The prior's principal components that are kept. They hold 98% of its variance."""
 SETTLING_SECONDS = 0.15
 """The first edges of a trial fall into the response to its onset, and so get responses of their own."""
-ONSET_LAGS = np.arange(0.03, 0.6, 0.02)
+ONSET_LAGS = np.arange(0.03, 0.55, 0.02)
 SECOND_ORDER = 0.25
 """The prior size of what depends on the time since the edge before, as a share of the response."""
-N_PLAIN = 2 * len(LAGS)
+N_PLAIN = 2 * N_WAVES
 """The first so many columns are those of rising and falling edges."""
-N_COLUMNS = 6 * len(LAGS) + len(ONSET_LAGS)
+N_COLUMNS = 6 * N_WAVES + len(ONSET_LAGS)
 
 
 def design_matrices(codes: Collection[str], frame_rate: float, times: Floats) -> Floats:
@@ -37,7 +40,18 @@ def design_matrices(codes: Collection[str], frame_rate: float, times: Floats) ->
 
 
 def edge_responses(seconds: Floats) -> Floats:
-    """(..., lags): what each weight adds at these times after an edge."""
+    """(..., waves): what each weight adds at these times after an edge."""
+    return _scaled_bumps(seconds) @ _principal_axes()
+
+
+@cache
+def _principal_axes() -> Floats:
+    axes = np.linalg.svd(_scaled_bumps(np.linspace(0, LAGS[-1], 200)), full_matrices=False)[2][:N_WAVES].T
+    # Priors hold weights on these, and another LAPACK may choose other signs.
+    return axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(N_WAVES)])
+
+
+def _scaled_bumps(seconds: Floats) -> Floats:
     return _bumps(seconds, LAGS, BUMP_SECONDS) * (np.exp(-0.5 * (np.log(LAGS / LATENCY) / LOG_SPREAD) ** 2) + FLOOR)
 
 

@@ -39,6 +39,33 @@ class Uninformed:
         return np.full((len(rows), self.n_classes), -np.log(self.n_classes))
 
 
+@dataclass
+class Keys:
+    """What follows from the codes alone. It is made once and on demand, as only the worker needs it."""
+
+    codes: list[str]
+    frame_rate: float
+    times: Floats
+    order: int
+    people: list[Response]
+
+    @cached_property
+    def designs(self) -> Floats:
+        designs = design_matrices(self.codes, self.frame_rate, self.times)
+        return designs @ self.prior_root if self.people else designs
+
+    @cached_property
+    def search(self) -> HistorySearch:
+        return HistorySearch(self.designs[:, self.order :, :N_PLAIN], shifts(self.codes, self.frame_rate))
+
+    @cached_property
+    def prior_root(self) -> Floats:
+        """The square root of the weights' prior covariance, which favours the waveforms that other people have."""
+        white = [person.weights @ power(person.noise, -0.5) for person in self.people]
+        theirs = np.mean([each @ each.T / (np.square(each).sum() + TINY) for each in white], axis=0)
+        return power((1 - PRIOR_SHARE) * np.eye(N_COLUMNS) + PRIOR_SHARE * N_PLAIN * theirs, 0.5)
+
+
 class Cvep(Extractor):
     learns_from = frozenset({"labels"})
     memory = 150
@@ -52,11 +79,13 @@ class Cvep(Extractor):
         self._order = max(1, round(HISTORY_SECONDS * self._bin_rate))
         if self._n_bins < 2 * self._order:
             raise ConfigError(f"trial.stop: a c-VEP window must last {2 * self._order / self._bin_rate:.2g} s or more")
-        self._mixing = reduction(layout.channels, SITES, MAX_CHANNELS).T / self._bin_size
+        self._mixing = np.tile(reduction(layout.channels, SITES, MAX_CHANNELS).T / self._bin_size, (self._bin_size, 1))
         self._n_channels = self._mixing.shape[1]
         self._key_classes = np.flatnonzero([name in layout.settings.codes for name in layout.classes])
-        self._codes = [layout.settings.codes[layout.classes[index]] for index in self._key_classes]
+        codes = [layout.settings.codes[layout.classes[index]] for index in self._key_classes]
         self._people = self._read_prior(prior) if prior else []
+        times = layout.start + ((np.arange(self._n_bins) + 0.5) * self._bin_size - 0.5) / layout.rate
+        self._keys = Keys(codes, layout.settings.frame_rate, times, self._order, self._people)
 
     def summarize(self, window: Floats) -> Floats:
         bins, row = self._binned(window), np.zeros(1 + self._n_bins * self._n_channels)
@@ -66,12 +95,13 @@ class Cvep(Extractor):
     def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
         if not isinstance(transform, Templates):
             return lambda block: transform(np.zeros((1, 1)))[0]
-        evidence, spare = RunningEvidence(transform), np.zeros((len(self._mixing), 0))
+        evidence, spare = RunningEvidence(transform), None
 
         def add(block: Floats) -> Floats:
             nonlocal spare
-            samples = np.concatenate((spare, block), axis=1) if spare.size else block
-            spare = samples[:, samples.shape[1] // self._bin_size * self._bin_size :]
+            samples = block if spare is None else np.concatenate((spare, block), axis=1)
+            n_spare = samples.shape[1] % self._bin_size
+            spare = samples[:, -n_spare:] if n_spare else None
             return evidence.add(self._binned(samples))
 
         return add
@@ -83,7 +113,7 @@ class Cvep(Extractor):
         predicted = np.vstack([np.zeros((len(y) - is_free.sum(), n_classes)), training.proba[is_free]])
         if not (rivals := self._rivals(rows, y, predicted) or self._from_people()):
             return Fit(logit_prior(n_classes), Uninformed(n_classes))
-        templates = make_templates(rivals, self._designs, self._key_classes, n_classes, self._bin_rate)
+        templates = make_templates(rivals, self._keys.designs, self._key_classes, n_classes, self._bin_rate)
         return Fit(logit_prior(n_classes), templates)
 
     def learn_prior(self, people: People) -> NamedArrays:
@@ -94,8 +124,7 @@ class Cvep(Extractor):
 
     def _binned(self, window: Floats) -> Floats:
         n_bins = window.shape[1] // self._bin_size
-        mixed = window[:, : n_bins * self._bin_size].T @ self._mixing
-        return mixed.reshape(n_bins, self._bin_size, self._n_channels).sum(1)
+        return window[:, : n_bins * self._bin_size].T.reshape(n_bins, len(self._mixing)).dot(self._mixing)
 
     def _rivals(self, rows: Sequence[Floats], y: Ints, predicted: Floats) -> list[tuple[Response, float]]:
         """A response for each history that the rows leave open, with its probability."""
@@ -111,8 +140,8 @@ class Cvep(Extractor):
         key_of_class = np.full(len(self.layout.classes), len(self._key_classes))
         key_of_class[self._key_classes] = np.arange(len(self._key_classes))
         keys = np.where(y == UNLABELLED, UNLABELLED, key_of_class[y])
-        histories = self._search.run(white, keys[kept], predicted[kept][:, self._key_classes])
-        return [(regression.fit(self._designs, shares), weight) for shares, weight in histories]
+        histories = self._keys.search.run(white, keys[kept], predicted[kept][:, self._key_classes])
+        return [(regression.fit(self._keys.designs, shares), weight) for shares, weight in histories]
 
     def _whitened(self, trials: list[Floats]) -> tuple[Regression, list[Floats]]:
         regression = Regression(trials, self._order)
@@ -129,25 +158,4 @@ class Cvep(Extractor):
         if not self._people:
             return []
         mean = Response(*(np.mean(arrays, axis=0) for arrays in zip(*self._people, strict=True)))
-        return [(mean._replace(weights=power(self._prior_root, -1) @ mean.weights), PRIOR_SHARE)]
-
-    @cached_property
-    def _prior_root(self) -> Floats:
-        """The square root of the weights' prior covariance, which favours the waveforms that other people have."""
-        white = [person.weights @ power(person.noise, -0.5) for person in self._people]
-        theirs = np.mean([each @ each.T / (np.square(each).sum() + TINY) for each in white], axis=0)
-        return power((1 - PRIOR_SHARE) * np.eye(N_COLUMNS) + PRIOR_SHARE * N_PLAIN * theirs, 0.5)
-
-    @cached_property
-    def _designs(self) -> Floats:
-        """Only the worker needs them."""
-        layout, size = self.layout, self._bin_size
-        times = layout.start + (np.arange(self._n_bins) * size + (size - 1) / 2) / layout.rate
-        designs = design_matrices(self._codes, layout.settings.frame_rate, times)
-        return designs @ self._prior_root if self._people else designs
-
-    @cached_property
-    def _search(self) -> HistorySearch:
-        return HistorySearch(
-            self._designs[:, self._order :, :N_PLAIN], shifts(self._codes, self.layout.settings.frame_rate)
-        )
+        return [(mean._replace(weights=power(self._keys.prior_root, -1) @ mean.weights), PRIOR_SHARE)]

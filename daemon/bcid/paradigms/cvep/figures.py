@@ -26,7 +26,7 @@ def edge_figures(responses: Responses, codes: Mapping[str, str], frame_rate: flo
         gram += (design.T * data.any(axis=1).sum(0)) @ design
         products += design.T @ data.sum(0).T
     lags = np.linspace(0, LAGS[-1], 150)
-    waves = edge_responses(lags) @ np.linalg.solve(shrunk(gram, 0.02), products).reshape(2, len(LAGS), -1)
+    waves = edge_responses(lags) @ np.linalg.solve(shrunk(gram, 0.02), products).reshape(2, N_PLAIN // 2, -1)
     sizes = np.sqrt(np.square(waves).mean((0, 1)))
     shown, figure = np.argsort(-sizes)[:N_SHOWN], Figure((9.6, 3.0))
     for axes, wave, edge in zip(figure.subplots(1, 2, sharey=True), waves, ("on", "off"), strict=True):

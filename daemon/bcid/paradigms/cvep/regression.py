@@ -33,11 +33,12 @@ class Response(NamedTuple):
     """The covariance of what is left."""
 
 
-def with_history(bins: Floats, order: int) -> Floats:
+def with_history(bins: Floats, order: int, copy: bool = True) -> Floats:
     """Each bin from the `order`-th on, after those before it: (bins - order, (order + 1) * channels)."""
     n_channels = bins.shape[1]
     shape = (max(len(bins) - order, 0), (order + 1) * n_channels)
-    return np.ndarray(shape, float, np.ascontiguousarray(bins), strides=(8 * n_channels, 8)).copy()
+    view = np.ndarray(shape, float, np.ascontiguousarray(bins), strides=(8 * n_channels, 8))
+    return view.copy() if copy else view
 
 
 def whitener(response: Response) -> Floats:

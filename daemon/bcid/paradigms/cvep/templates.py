@@ -1,23 +1,26 @@
-"""From binned signal to each class's log probability, bin by bin.
+"""From binned signal to each class's log probability up to a constant, bin by bin.
 
 A key's likelihood ratio against "no key" has mean 1 for a person who looks at none. So it reaches c, at any time, in at
 most 1 / c of such trials (Ville's inequality), and the posterior is true whenever one chooses to stop.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.signal import lfilter
 
 from bcid.arrays import Floats, Ints
-from bcid.features.matrices import eigen, power
+from bcid.features.matrices import TINY, eigen, power
 from bcid.paradigms.cvep.regression import Response, whitener, with_history
 
 IDLE = 0.75
 """The prior probability of looking at no key. It is this high to keep false choices rare, not because it is common."""
 N_COMPONENTS = 6
-LEAST_PROBABILITY = 1e-12
+LEAST_PRIOR = 1e-14
+BINS_AT_ONCE = 48
 NOISE_SECONDS = 0.3
 """The noise is measured over about this long, so that a burst of muscle activity counts for little."""
 
@@ -29,27 +32,72 @@ def bins_of(row: Floats, n_channels: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Templates:
-    """It is the extractor's `transform`."""
+    """It is the extractor's `transform`. A hypothesis is one rival's key, no response at all, or `common` itself."""
 
     filters: Floats
-    """From `with_history` to the components that carry the response."""
+    """From `with_history` to the components that carry the response, each of power 1 about `common`."""
     order: int
     common: Floats
     """(bins, components): the mean over the keys."""
-    deviations: Floats
-    """(bins, components, hypotheses): each rival's keys, then no response at all, each less `common`."""
-    usual_power: Floats
-    """Of each component about `common`, while a key is looked at."""
+    terms: Floats
+    """(bins, 2 * components, hypotheses): the log ratio's weights on signal times `_precision`, and on that."""
     decay: float
+    """Of the noise's moving average, in one bin."""
     priors: Floats
-    """(hypotheses + 1, classes): the joint probability. The last hypothesis is `common` itself."""
+    """(hypotheses, classes): the joint probability."""
     last_priors: Floats
     """The same for a whole window. Only then is no key taken for rest, as the person may yet begin to look."""
 
+    @property
+    def n_channels(self) -> int:
+        return len(self.filters) // (self.order + 1)
+
     def __call__(self, rows: Floats) -> Floats:
-        n_channels = len(self.filters) // (self.order + 1)
-        features = [RunningEvidence(self).add(bins_of(row, n_channels)) for row in rows]
-        return np.reshape(features, (len(rows), self.priors.shape[1]))
+        lengths, n_components = np.maximum(rows[:, 0].astype(int) - self.order, 0), self.common.shape[1]
+        n_bins = lengths.max(initial=1)
+        signal = np.zeros((len(rows), n_bins, n_components))
+        for row, length, out in zip(rows, lengths, signal, strict=True):
+            out[:length] = with_history(bins_of(row, self.n_channels), self.order) @ self.filters - self.common[:length]
+        noise = 1 + lfilter([1 - self.decay], [1, -self.decay], signal**2 - 1, axis=1)
+        precision = _precision(noise) * (np.arange(n_bins) < lengths[:, None])[..., None]
+        factors = np.concatenate((signal * precision, precision), axis=2)
+        log_ratios = np.tensordot(factors, self.terms[:n_bins])
+        ratios = np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True))
+        return np.log(np.where(lengths[:, None] < len(self.common), ratios @ self.priors, ratios @ self.last_priors))
+
+
+class RunningEvidence:
+    """What `Templates` gives, from one trial's running sums. Adding bins costs the same however many came before.
+
+    Each NumPy call costs more than its arithmetic here, so there are few, on buffers.
+    """
+
+    def __init__(self, templates: Templates) -> None:
+        self._templates, (n_bins, n_components) = templates, templates.common.shape
+        self._bins = np.empty((n_bins + templates.order, templates.n_channels))
+        self._with_history = with_history(self._bins, templates.order, copy=False)
+        self._powers = np.ones((n_bins + 1, n_components))
+        self._averaging, self._terms = _averaging(templates.decay), templates.terms.reshape(-1, len(templates.priors))
+        self._log_ratios, self._n_bins, self._n_done = np.zeros(len(templates.priors)), 0, 0
+
+    def add(self, bins: Floats) -> Floats:
+        """The features after these further (bins, channels)."""
+        templates, log_ratios = self._templates, self._log_ratios
+        self._bins[self._n_bins : self._n_bins + len(bins)] = bins
+        self._n_bins += len(bins)
+        while (first := self._n_done) < (stop := min(self._n_bins - templates.order, first + BINS_AT_ONCE)):
+            signal = self._with_history[first:stop].dot(templates.filters)
+            signal -= templates.common[first:stop]
+            powers = self._powers[first : stop + 1]
+            np.square(signal, out=powers[1:])
+            noise = self._averaging[stop - first].dot(powers)
+            powers[-1] = noise[-1]
+            precision, width = _precision(noise), 2 * signal.shape[1]
+            factors = np.concatenate((signal * precision, precision), axis=1)
+            log_ratios += factors.ravel().dot(self._terms[first * width : stop * width])
+            self._n_done = stop
+        priors = templates.priors if self._n_done < len(templates.common) else templates.last_priors
+        return np.log(np.exp(log_ratios - log_ratios[log_ratios.argmax()]).dot(priors))
 
 
 def make_templates(
@@ -62,49 +110,35 @@ def make_templates(
     components = eigen(sum((weight * each.T @ each for each, weight in weights), 0 * to_white))[1][:, -N_COMPONENTS:]
     signals = np.concatenate([designs[:, order:] @ (each @ components) for each, _ in weights])
     shares = np.repeat([weight for _, weight in rivals], n_keys) / n_keys
-    mean = np.full(len(shares), 1 / len(shares)) if not shares.any() else shares / shares.sum()
+    mean = (shares + TINY) / (shares + TINY).sum()
     common = np.tensordot(mean, signals, 1)
-    deviations = np.concatenate([signals - common, -common[None]])
-    usual_power = 1 + mean @ np.square(deviations[:-1]).mean(1)
+    deviations = np.concatenate([signals - common, [-common, 0 * common]])
+    size = np.sqrt(1 + mean @ np.square(deviations[:-2]).mean(1))
+    # The log ratio of two Gaussians of unit variance, whose means differ by d, is x d - d^2 / 2.
+    terms = np.concatenate([deviations * size, -0.5 * deviations**2], axis=2).transpose(1, 2, 0).copy()
+    filters, decay = whitener(best) @ components / size, math.exp(-1 / (NOISE_SECONDS * bin_rate))
+    return Templates(filters, order, common / size, 2 * terms, decay, *_priors(shares, key_classes, n_classes))
 
+
+def _priors(shares: Floats, key_classes: Ints, n_classes: int) -> tuple[Floats, Floats]:
     of_keys, is_rest = np.zeros((len(shares) + 2, n_classes)), ~np.isin(np.arange(n_classes), key_classes)
-    of_keys[np.arange(len(shares)), np.tile(key_classes, len(rivals))] = shares
-    of_keys[-1, key_classes] = max(1 - shares.sum(), 0) / n_keys
+    of_keys[np.arange(len(shares)), np.resize(key_classes, len(shares))] = shares
+    of_keys[-1, key_classes] = max(1 - shares.sum(), 0) / len(key_classes)
     # No key is either no response, or only what the whole screen's flicker evokes.
     of_none = np.append(np.zeros(len(shares)), [0.5, 0.5])[:, None]
-    priors = (1 - IDLE) * of_keys + IDLE * of_none / n_classes
-    last_priors = (of_keys + of_none * is_rest) / 2 if is_rest.any() else priors
-    decay = np.exp(-1 / (NOISE_SECONDS * bin_rate))
-    deviations = np.ascontiguousarray(deviations.transpose(1, 2, 0))
-    return Templates(whitener(best) @ components, order, common, deviations, usual_power, decay, priors, last_priors)
+    running = (1 - IDLE) * of_keys + IDLE * of_none / n_classes
+    last = (of_keys + of_none * is_rest) / 2 if is_rest.any() else running
+    return running + LEAST_PRIOR, last + LEAST_PRIOR
 
 
-class RunningEvidence:
-    """One trial's running sums. Adding bins costs the same however many came before."""
+def _precision(noise: Floats) -> Floats:
+    """Half of it. A quiet stretch may be chance, so only half of its lead over the usual power of 1 is believed."""
+    return np.reciprocal(noise + np.maximum(noise, 1.0))
 
-    def __init__(self, templates: Templates) -> None:
-        self._templates, self._n_bins = templates, 0
-        self._history = np.zeros((0, len(templates.filters) // (templates.order + 1)))
-        self._noise = np.full((1, templates.common.shape[1]), templates.decay)
-        self._log_ratios = np.zeros(len(templates.priors))
 
-    def add(self, bins: Floats) -> Floats:
-        """Each class's log probability, after these further (bins, channels)."""
-        templates = self._templates
-        bins = np.concatenate((self._history, bins))
-        self._history = bins[-templates.order :]
-        if len(bins) > templates.order:
-            span = slice(self._n_bins, self._n_bins + len(bins) - templates.order)
-            self._n_bins = span.stop
-            signal = with_history(bins, templates.order) @ templates.filters - templates.common[span]
-            noise, self._noise = lfilter(
-                [1 - templates.decay], [1, -templates.decay], signal**2 / templates.usual_power, 0, self._noise
-            )
-            # A quiet stretch may be chance, so it is believed only by half.
-            precision = 1 / np.maximum(noise, (1 + noise) / 2)
-            deviations = templates.deviations[span].reshape(signal.size, -1)
-            match = (signal * precision).ravel() @ deviations
-            self._log_ratios[:-1] += match - 0.5 * precision.ravel() @ np.square(deviations)
-        priors = templates.priors if self._n_bins < len(templates.common) else templates.last_priors
-        joint = np.exp(self._log_ratios - self._log_ratios.max()) @ priors
-        return np.log(joint / joint.sum() + LEAST_PROBABILITY)
+@cache
+def _averaging(decay: float) -> list[Floats]:
+    """For each count of bins, the matrix from the last moving average and their powers to their moving averages."""
+    age = np.arange(1, BINS_AT_ONCE + 1)[:, None] - np.arange(BINS_AT_ONCE + 1)
+    matrix = np.where(age >= 0, decay ** age.clip(0), 0) * np.append(1, np.full(BINS_AT_ONCE, 1 - decay))
+    return [matrix[:n, : n + 1].copy() for n in range(BINS_AT_ONCE + 1)]

@@ -1,0 +1,94 @@
+"""c-VEP with 40 keys, beside pyntbci's rCCA on the same simulated trials: cvep.py [--trials N]
+
+Times are of the processor, in one process and one thread. Run it alone on the machine.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from bcid.config.loading import make_config
+from bcid.engine.decoder import Decoder
+from bcid.io.pipelines import load_pipeline
+from bcid.offline.runner import OfflineRunner
+from bcid.paradigms.cvep.codes import frames, gold_codes
+from bcid.preprocessing import filters
+from bcid.protocol.commands import AnnounceTrial, GetPending, Label
+from bcid.protocol.events import Prediction
+from bcid.simulation.eeg import DEFAULT_CHANNELS, SimulatedEeg
+from mne.channels import make_standard_montage
+from pyntbci.classifiers import rCCA
+from threadpoolctl import threadpool_limits
+
+RATE, FRAME_RATE, SECONDS = 240, 60, 2.1
+CODES = {f"k{index}": code for index, code in enumerate(gold_codes(40))}
+MONTAGES = (DEFAULT_CHANNELS, tuple(make_standard_montage("biosemi64").ch_names))
+PEER_REFITS = 5
+
+
+def milliseconds(work: Callable[[], object], repeats: int = 1) -> float:
+    start = time.process_time()
+    for _ in range(repeats):
+        work()
+    return 1e3 * (time.process_time() - start) / repeats
+
+
+def calibrate(channels: tuple[str, ...], y: np.ndarray) -> tuple[OfflineRunner, np.ndarray, list[float]]:
+    """Whole trials, so that both decoders have the same signal. Gives the windows, and what each label cost."""
+    settings = {"classes": {name: name for name in CODES}, "cvep": {"codes": CODES}}
+    config = make_config({"paradigm": "cvep", "trial": {"earliest": SECONDS, "stop": SECONDS}, **settings}, Path())
+    runner, person = OfflineRunner(load_pipeline(config, Path())), SimulatedEeg(channels, RATE, blinks_per_minute=0)
+    band_pass, windows, costs = filters.CausalFilter(filters.design(RATE, config.preprocessing.band, ())), [], []
+    runner.engine.connect(person.description, 0.0)
+    runner.command(GetPending())
+    for key in y:
+        start, name = person.time, f"k{key}"
+        person.watch_code(CODES[name], FRAME_RATE, start + 1, SECONDS)
+        trial_id = runner.command(AnnounceTrial(onset=start + 1))["trial_id"]
+        data, runner.now = person.read(4 * RATE), person.time
+        runner.engine.samples(data, start + np.arange(len(data)) / RATE, runner.now)
+        assert any(isinstance(event, Prediction) for event in list(runner.advance()))
+        costs.append(milliseconds(partial(runner.command, Label(trial_id=trial_id, label=name))))
+        windows.append(band_pass(data)[RATE : RATE + round(SECONDS * RATE)].T.copy())
+    return runner, np.array(windows), costs
+
+
+def look_costs(decoder: Decoder, window: np.ndarray) -> np.ndarray:
+    """Of each look of one trial."""
+    blocks = np.split(window, window.shape[1] // 12, axis=1)
+    runs = [[milliseconds(partial(add, block)) for block in blocks] for add in (decoder.follow() for _ in range(50))]
+    return np.median(runs, axis=0)
+
+
+def compare(channels: tuple[str, ...], n_trials: int) -> None:
+    y = np.random.default_rng(0).permutation(np.arange(n_trials) % len(CODES))
+    runner, windows, costs = calibrate(channels, y)
+    stimuli = np.repeat(frames(CODES.values(), 126), RATE // FRAME_RATE, axis=1)
+    peer = rCCA(stimuli, RATE, event="duration", encoding_length=0.3, onset_event=True)
+    sizes = np.linspace(0, n_trials, 2 * PEER_REFITS + 1)[1::2].round().astype(int)
+    refit = np.mean([milliseconds(partial(peer.fit, windows[:n], y[:n])) for n in sizes])
+    decoder, last = runner.engine.session.decoder, windows[-1]
+    assert decoder.decode(last).proba.argmax() == y[-1]
+    ours, theirs = milliseconds(partial(decoder.decode, last), 200), milliseconds(partial(peer.predict, last[None]), 30)
+    looks = look_costs(decoder, last)
+    print(f"\n{len(channels)} channels, in ms       bcid      rCCA   ratio")
+    for what, own, other in (
+        ("a whole window", ours, theirs),
+        ("a decision's last look", looks[-1], theirs),
+        ("one label, mean", np.mean(costs), refit),
+        ("one label, slowest", max(costs), refit),
+    ):
+        print(f"{what:22} {own:7.3f} {other:9.2f} {other / own:7.1f}")
+    print(f"A look at 0.5 s takes {looks[8:12].mean():.3f} ms, and at 2 s {looks[-4:].mean():.3f} ms.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=80)
+    n_trials = parser.parse_args().trials
+    with threadpool_limits(1):
+        for montage in MONTAGES:
+            compare(montage, n_trials)
