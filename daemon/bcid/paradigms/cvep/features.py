@@ -17,7 +17,7 @@ from bcid.paradigms.cvep.codes import shifts
 from bcid.paradigms.cvep.design import N_COLUMNS, N_PLAIN, design_matrices
 from bcid.paradigms.cvep.histories import HistorySearch
 from bcid.paradigms.cvep.regression import Regression, Response, whitener
-from bcid.paradigms.cvep.templates import RunningEvidence, Templates, bins_of, make_templates
+from bcid.paradigms.cvep.templates import Rivals, RunningEvidence, Templates, bins_of, make_templates
 
 BIN_RATE = 120.0
 HISTORY_SECONDS = 0.06
@@ -111,27 +111,36 @@ class Cvep(Extractor):
         rows = [*training.labelled_rows[-self.memory :], *training.rows[is_free]]
         y = np.append(training.y[-self.memory :], training.labels[is_free])
         predicted = np.vstack([np.zeros((len(y) - is_free.sum(), n_classes)), training.proba[is_free]])
-        if not (rivals := self._rivals(rows, y, predicted) or self._from_people()):
-            return Fit(logit_prior(n_classes), Uninformed(n_classes))
-        templates = make_templates(rivals, self._keys.designs, self._key_classes, n_classes, self._bin_rate)
-        return Fit(logit_prior(n_classes), templates)
+        rivals, log_evidence = self._rivals(rows, y, predicted)
+        own = self._templates(rivals) if rivals else Uninformed(n_classes)
+        if not self._people:
+            return Fit(logit_prior(n_classes), own)
+        # Other people's mean response serves for as long as it explains the trials better than one fitted to them.
+        mean = Response(*(np.mean(arrays, axis=0) for arrays in zip(*self._people, strict=True)))
+        theirs = self._templates(
+            [(mean._replace(weights=power(self._keys.prior_root, -1) @ mean.weights), PRIOR_SHARE)]
+        )
+        is_better = not rivals or _log_evidence(theirs, np.array(rows), y) > log_evidence
+        return Fit(logit_prior(n_classes), theirs if is_better else own)
 
     def learn_prior(self, people: People) -> NamedArrays:
-        responses = [self._rivals(rows, y, np.zeros((len(y), len(self.layout.classes))))[0][0] for rows, y in people]
-        return {
-            name: np.array(arrays) for name, arrays in zip(Response._fields, zip(*responses, strict=True), strict=True)
-        }
+        fitted = [self._rivals(rows, y, np.zeros((len(y), len(self.layout.classes))))[0] for rows, y in people]
+        by_field = zip(*(rivals[0][0] for rivals in fitted), strict=True)
+        return {name: np.array(arrays) for name, arrays in zip(Response._fields, by_field, strict=True)}
+
+    def _templates(self, rivals: Rivals) -> Templates:
+        return make_templates(rivals, self._keys.designs, self._key_classes, len(self.layout.classes), self._bin_rate)
 
     def _binned(self, window: Floats) -> Floats:
         n_bins = window.shape[1] // self._bin_size
         return window[:, : n_bins * self._bin_size].T.reshape(n_bins, len(self._mixing)).dot(self._mixing)
 
-    def _rivals(self, rows: Sequence[Floats], y: Ints, predicted: Floats) -> list[tuple[Response, float]]:
-        """A response for each history that the rows leave open, with its probability."""
+    def _rivals(self, rows: Sequence[Floats], y: Ints, predicted: Floats) -> tuple[Rivals, float]:
+        """A response for each history that the rows leave open, with its probability. Then the best one's evidence."""
         trials = [bins_of(row, self._n_channels) for row in rows]
         kept = np.flatnonzero([len(trial) > self._order and bool(trial.any()) for trial in trials])
         if not len(kept):
-            return []
+            return [], -np.inf
         regression, white = self._whitened([trials[index] for index in kept])
         loudness = np.array([np.square(trial).mean() for trial in white])
         if (loudness > LOUDEST * np.median(loudness)).any():
@@ -141,7 +150,8 @@ class Cvep(Extractor):
         key_of_class[self._key_classes] = np.arange(len(self._key_classes))
         keys = np.where(y == UNLABELLED, UNLABELLED, key_of_class[y])
         histories = self._keys.search.run(white, keys[kept], predicted[kept][:, self._key_classes])
-        return [(regression.fit(self._keys.designs, shares), weight) for shares, weight in histories]
+        rivals = [(regression.fit(self._keys.designs, each.shares), each.weight) for each in histories]
+        return rivals, histories[0].log_evidence
 
     def _whitened(self, trials: list[Floats]) -> tuple[Regression, list[Floats]]:
         regression = Regression(trials, self._order)
@@ -153,9 +163,8 @@ class Cvep(Extractor):
         arrays = [prior_array(prior, name, (n, self._n_channels)) for name, n in n_rows._asdict().items()]
         return [Response(*person) for person in zip(*arrays, strict=True)]
 
-    def _from_people(self) -> list[tuple[Response, float]]:
-        """For a profile's first trial."""
-        if not self._people:
-            return []
-        mean = Response(*(np.mean(arrays, axis=0) for arrays in zip(*self._people, strict=True)))
-        return [(mean._replace(weights=power(self._keys.prior_root, -1) @ mean.weights), PRIOR_SHARE)]
+
+def _log_evidence(templates: Templates, rows: Floats, y: Ints) -> float:
+    log_joint = np.add(*templates.log_joint(rows))
+    is_possible = (y[:, None] == np.arange(log_joint.shape[1])) | (y[:, None] == UNLABELLED)
+    return float(np.logaddexp.reduce(np.where(is_possible, log_joint, -np.inf), axis=1).sum())

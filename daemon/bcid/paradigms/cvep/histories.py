@@ -36,6 +36,8 @@ class History(NamedTuple):
     shares: Floats
     """(trials, keys). What a line lacks to 1 is the probability of no key."""
     weight: float
+    log_evidence: float
+    """Of the trials and their labels, over the trials' probability if they had only what all keys share."""
 
 
 class _Statistics(NamedTuple):
@@ -70,8 +72,8 @@ class HistorySearch:
         """`trials` are whitened. A key is an index, `UNLABELLED`, or past the last for no key. The best comes first."""
         n_keys, is_free = self._designs.shape[1], keys == UNLABELLED
         labelled = (keys[:, None] == np.arange(n_keys)).astype(float)
-        if not is_free.any():
-            return [History(labelled, 1.0)]
+        if not is_free.any() and len(trials) >= ENOUGH_LABELS:
+            return [History(labelled, 1.0, np.inf)]
         lengths, flat = np.array([len(trial) for trial in trials]), self._designs.reshape(len(self._designs), -1)
         products = np.array([flat[: len(trial)].T @ trial for trial in trials])
         statistics = _Statistics(
@@ -79,7 +81,7 @@ class HistorySearch:
         )
         starts = [np.where(is_free[:, None], predicted, labelled), *[labelled] * bool(labelled.any())]
         held = [~is_free] * len(starts)
-        if np.count_nonzero(labelled) < ENOUGH_LABELS:
+        if is_free.any() and np.count_nonzero(labelled) < ENOUGH_LABELS:
             # The longest trials say most, and are those that the decoder was least sure of.
             searched = np.lexsort((-np.arange(len(trials)), -lengths, is_free))[: SEARCHED_TRIALS + (~is_free).sum()]
             for shares, is_held in _search(statistics.of(searched), labelled[searched], is_free[searched]):
@@ -93,9 +95,10 @@ class HistorySearch:
             more = _solve(statistics, np.array(starts), np.tile(~is_free, (len(starts), 1)))
             solved = _Solutions(*map(np.concatenate, zip(solved, more, strict=True)))
         rivals = _distinct(solved)
-        weights = softmax(TEMPER * np.append(solved.log_evidence[rivals], 0))
+        # The last rival is that the trials hold no response at all, which a label rules out.
+        weights = softmax(TEMPER * np.append(solved.log_evidence[rivals], -np.inf if labelled.any() else 0))
         return [
-            History(solved.shares[index], weight)
+            History(solved.shares[index], weight, solved.log_evidence[index])
             for index, weight in zip(rivals, weights.tolist(), strict=False)
             if weight >= LEAST_WEIGHT or index == rivals[0]
         ]

@@ -24,6 +24,9 @@ BINS_AT_ONCE = 48
 NOISE_SECONDS = 0.3
 """The noise is measured over about this long, so that a burst of muscle activity counts for little."""
 
+Rivals = Sequence[tuple[Response, float]]
+"""Responses, each with its probability."""
+
 
 def bins_of(row: Floats, n_channels: int) -> Floats:
     """A row is the number of bins, then (bins, channels), then zeros."""
@@ -53,6 +56,10 @@ class Templates:
         return len(self.filters) // (self.order + 1)
 
     def __call__(self, rows: Floats) -> Floats:
+        return self.log_joint(rows)[0]
+
+    def log_joint(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Of each class and the row, over the row's probability under `common`: the features, and what they lack."""
         lengths, n_components = np.maximum(rows[:, 0].astype(int) - self.order, 0), self.common.shape[1]
         n_bins = lengths.max(initial=1)
         signal = np.zeros((len(rows), n_bins, n_components))
@@ -62,8 +69,10 @@ class Templates:
         precision = _precision(noise) * (np.arange(n_bins) < lengths[:, None])[..., None]
         factors = np.concatenate((signal * precision, precision), axis=2)
         log_ratios = np.tensordot(factors, self.terms[:n_bins])
-        ratios = np.exp(log_ratios - log_ratios.max(axis=1, keepdims=True))
-        return np.log(np.where(lengths[:, None] < len(self.common), ratios @ self.priors, ratios @ self.last_priors))
+        largest = log_ratios.max(axis=1, keepdims=True)
+        ratios = np.exp(log_ratios - largest)
+        joint = np.where(lengths[:, None] < len(self.common), ratios @ self.priors, ratios @ self.last_priors)
+        return np.log(joint), largest
 
 
 class RunningEvidence:
@@ -100,9 +109,7 @@ class RunningEvidence:
         return np.log(np.exp(log_ratios - log_ratios[log_ratios.argmax()]).dot(priors))
 
 
-def make_templates(
-    rivals: Sequence[tuple[Response, float]], designs: Floats, key_classes: Ints, n_classes: int, bin_rate: float
-) -> Templates:
+def make_templates(rivals: Rivals, designs: Floats, key_classes: Ints, n_classes: int, bin_rate: float) -> Templates:
     """The first rival's noise serves all. What their weights lack to 1 is the chance that no response is known yet."""
     best, n_keys = rivals[0][0], len(designs)
     order, to_white = len(best.autoregression) // len(best.noise), power(best.noise, -0.5)
