@@ -20,7 +20,7 @@ from bcid.paradigms.cvep.regression import TYPICAL_VARIANCE, response_variances
 N_AXES = 32
 """The search needs only the strongest axes of the design."""
 N_DIRECTIONS = 2
-SEARCHED_TRIALS, ANCHOR_TRIALS, ANCHOR_KEYS = 12, 3, 8
+SEARCHED_TRIALS, ANCHOR_TRIALS, ANCHOR_KEYS = 20, 6, 4
 ENOUGH_LABELS = 8
 """From so many labels on, guesses add nothing to them."""
 N_STEPS = 5
@@ -28,7 +28,7 @@ IDLE = 0.05
 """The prior probability that a past trial was of no key."""
 MAX_RIVALS, LEAST_WEIGHT = 4, 0.02
 SAME_RESPONSE = 0.7
-TEMPER = 0.5
+TEMPER = 0.3
 """The evidence is approximate, so only this share of a history's lead counts."""
 
 
@@ -36,6 +36,8 @@ class History(NamedTuple):
     shares: Floats
     """(trials, keys). What a line lacks to 1 is the probability of no key."""
     weight: float
+    log_evidence: float
+    """Of the trials and their labels, over the trials' probability if they had only what all keys share."""
 
 
 class _Statistics(NamedTuple):
@@ -57,8 +59,10 @@ class _Solutions(NamedTuple):
 
 
 class HistorySearch:
-    def __init__(self, designs: Floats) -> None:
-        """(keys, bins, columns). What all keys share says nothing of which it was."""
+    def __init__(self, designs: Floats, shifts: Sequence[Floats]) -> None:
+        """`designs` is (keys, bins, columns), and `shifts` are from `codes.shifts`."""
+        self._shifts = shifts
+        # What all keys share says nothing of which it was.
         flat = (designs - designs.mean(0)).reshape(-1, designs.shape[2])
         axes = eigen(flat.T @ flat)[1][:, -N_AXES:]
         self._designs = np.ascontiguousarray((flat @ axes).reshape(*designs.shape[:2], -1).swapaxes(0, 1))
@@ -68,8 +72,8 @@ class HistorySearch:
         """`trials` are whitened. A key is an index, `UNLABELLED`, or past the last for no key. The best comes first."""
         n_keys, is_free = self._designs.shape[1], keys == UNLABELLED
         labelled = (keys[:, None] == np.arange(n_keys)).astype(float)
-        if not is_free.any():
-            return [History(labelled, 1.0)]
+        if not is_free.any() and len(trials) >= ENOUGH_LABELS:
+            return [History(labelled, 1.0, np.inf)]
         lengths, flat = np.array([len(trial) for trial in trials]), self._designs.reshape(len(self._designs), -1)
         products = np.array([flat[: len(trial)].T @ trial for trial in trials])
         statistics = _Statistics(
@@ -77,7 +81,7 @@ class HistorySearch:
         )
         starts = [np.where(is_free[:, None], predicted, labelled), *[labelled] * bool(labelled.any())]
         held = [~is_free] * len(starts)
-        if np.count_nonzero(labelled) < ENOUGH_LABELS:
+        if is_free.any() and np.count_nonzero(labelled) < ENOUGH_LABELS:
             # The longest trials say most, and are those that the decoder was least sure of.
             searched = np.lexsort((-np.arange(len(trials)), -lengths, is_free))[: SEARCHED_TRIALS + (~is_free).sum()]
             for shares, is_held in _search(statistics.of(searched), labelled[searched], is_free[searched]):
@@ -85,10 +89,16 @@ class HistorySearch:
                 held.append(~is_free)
                 starts[-1][searched], held[-1][searched] = shares, is_held
         solved = _solve(statistics, np.array(starts), np.array(held))
+        if self._shifts:
+            best = solved.shares[solved.log_evidence.argmax()]
+            starts = [np.where(is_free[:, None], best @ shift, labelled) for shift in self._shifts]
+            more = _solve(statistics, np.array(starts), np.tile(~is_free, (len(starts), 1)))
+            solved = _Solutions(*map(np.concatenate, zip(solved, more, strict=True)))
         rivals = _distinct(solved)
-        weights = softmax(TEMPER * np.append(solved.log_evidence[rivals], 0))
+        # The last rival is that the trials hold no response at all, which a label rules out.
+        weights = softmax(TEMPER * np.append(solved.log_evidence[rivals], -np.inf if labelled.any() else 0))
         return [
-            History(solved.shares[index], weight)
+            History(solved.shares[index], weight, solved.log_evidence[index])
             for index, weight in zip(rivals, weights.tolist(), strict=False)
             if weight >= LEAST_WEIGHT or index == rivals[0]
         ]
