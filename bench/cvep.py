@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from bcid.config.loading import make_config
@@ -36,9 +37,9 @@ def milliseconds(work: Callable[[], object], repeats: int = 1) -> float:
     return 1e3 * (time.process_time() - start) / repeats
 
 
-def calibrate(channels: tuple[str, ...], y: np.ndarray) -> tuple[OfflineRunner, np.ndarray, list[float]]:
+def calibrate(channels: tuple[str, ...], y: np.ndarray, **more: Any) -> tuple[OfflineRunner, np.ndarray, list[float]]:
     """Whole trials, so that both decoders have the same signal. Gives the windows, and what each label cost."""
-    settings = {"classes": {name: name for name in CODES}, "cvep": {"codes": CODES}}
+    settings = {"classes": {name: name for name in CODES}, "cvep": {"codes": CODES}, **more}
     config = make_config({"paradigm": "cvep", "trial": {"earliest": SECONDS, "stop": SECONDS}, **settings}, Path())
     runner, person = OfflineRunner(load_pipeline(config, Path())), SimulatedEeg(channels, RATE, blinks_per_minute=0)
     band_pass, windows, costs = filters.CausalFilter(filters.design(RATE, config.preprocessing.band, ())), [], []
@@ -65,7 +66,8 @@ def look_costs(decoder: Decoder, window: np.ndarray) -> np.ndarray:
 
 def compare(channels: tuple[str, ...], n_trials: int) -> None:
     y = np.random.default_rng(0).permutation(np.arange(n_trials) % len(CODES))
-    runner, windows, costs = calibrate(channels, y)
+    runner, windows, costs = calibrate(channels, y, stopping={"rule": "none"})
+    judged = calibrate(channels, y)[2]
     stimuli = np.repeat(frames(CODES.values(), 126), RATE // FRAME_RATE, axis=1)
     peer = rCCA(stimuli, RATE, event="duration", encoding_length=0.3, onset_event=True)
     sizes = np.linspace(0, n_trials, 2 * PEER_REFITS + 1)[1::2].round().astype(int)
@@ -80,6 +82,7 @@ def compare(channels: tuple[str, ...], n_trials: int) -> None:
         ("a decision's last look", looks[-1], theirs),
         ("one label, mean", np.mean(costs), refit),
         ("one label, slowest", max(costs), refit),
+        ("with the stopping rule", np.mean(judged), refit),
     ):
         print(f"{what:22} {own:7.3f} {other:9.2f} {other / own:7.1f}")
     print(f"A look at 0.5 s takes {looks[8:12].mean():.3f} ms, and at 2 s {looks[-4:].mean():.3f} ms.")

@@ -27,7 +27,7 @@ def test_the_paradigm_supplies_every_other_default(load):
     assert load(MINIMAL + "[trial]\nstop = 2").trial.start == config.trial.start
 
 
-@pytest.mark.parametrize("paradigm", ["motor_imagery", "p300", "ssvep"])
+@pytest.mark.parametrize("paradigm", ["motor_imagery", "p300", "ssvep", "cvep"])
 def test_each_preset_is_a_configuration(load, paradigm):
     assert load((ROOT / f"configs/{paradigm}.toml").read_text()).paradigm == paradigm
 

@@ -25,6 +25,7 @@ def print_evaluation(console: Console, evaluation: Evaluation) -> None:
     longest = max(evaluation.passes, key=lambda group: (len(group), group["gate"].n_labels))
     console.print(f"\nAgainst trials, with {longest['gate'].n_labels} labels: {metric} (labels so far)")
     console.print(_against_trials(evaluation, longest))
+    _print_seconds(console, evaluation, longest["gate"])
     _print_selections(console, evaluation, longest["gate"])
     examples = {each.rejection.reason: each.rejection.message for each in first.outcomes if each.rejection}
     for reason, count in rejections(first.outcomes).most_common():
@@ -52,6 +53,12 @@ def _against_trials(evaluation: Evaluation, group: dict[Chooser, Pass]) -> Table
             cells.append(f"{f'{result.value:.3f}' if result else '-'} ({n_labels})")
         table.add_row(f"{points[0][0] + 1}-{points[0][1]}", *cells)
     return table
+
+
+def _print_seconds(console: Console, evaluation: Evaluation, one: Pass) -> None:
+    seconds = [outcome.seconds for outcome in evaluation.scored_outcomes(one) if outcome.seconds is not None]
+    if len(set(seconds)) > 1:
+        console.print(f"Decided after {np.mean(seconds):.2f} s on average, from {min(seconds):.2f} to {max(seconds):.2f} s")
 
 
 def _print_selections(console: Console, evaluation: Evaluation, one: Pass) -> None:

@@ -16,11 +16,15 @@ from bcid.arrays import Floats, Ints
 from bcid.features.matrices import TINY, eigen, power
 from bcid.paradigms.cvep.regression import Response, whitener, with_history
 
-IDLE = 0.75
+IDLE = 0.8
 """The prior probability of looking at no key. It is this high to keep false choices rare, not because it is common."""
+COMMON_SHARE = 0.15
+"""The part of that in which the screen still evokes what all keys share. In the rest there is no response at all."""
 N_COMPONENTS = 6
 LEAST_PRIOR = 1e-14
 BINS_AT_ONCE = 48
+CEILING = 8.0
+"""In standard deviations. The signal saturates here, so that a blink is soon forgotten."""
 NOISE_SECONDS = 0.3
 """The noise is measured over about this long, so that a burst of muscle activity counts for little."""
 
@@ -38,7 +42,7 @@ class Templates:
     """It is the extractor's `transform`. A hypothesis is one rival's key, no response at all, or `common` itself."""
 
     filters: Floats
-    """From `with_history` to the components that carry the response, each of power 1 about `common`."""
+    """From `with_history` to the components that carry the response, in units of `CEILING`."""
     order: int
     common: Floats
     """(bins, components): the mean over the keys."""
@@ -65,7 +69,8 @@ class Templates:
         signal = np.zeros((len(rows), n_bins, n_components))
         for row, length, out in zip(rows, lengths, signal, strict=True):
             out[:length] = with_history(bins_of(row, self.n_channels), self.order) @ self.filters - self.common[:length]
-        noise = 1 + lfilter([1 - self.decay], [1, -self.decay], signal**2 - 1, axis=1)
+        signal = np.tanh(signal)
+        noise = 1 + lfilter([1 - self.decay], [1, -self.decay], (CEILING * signal) ** 2 - 1, axis=1)
         precision = _precision(noise) * (np.arange(n_bins) < lengths[:, None])[..., None]
         factors = np.concatenate((signal * precision, precision), axis=2)
         log_ratios = np.tensordot(factors, self.terms[:n_bins])
@@ -95,8 +100,7 @@ class RunningEvidence:
         self._bins[self._n_bins : self._n_bins + len(bins)] = bins
         self._n_bins += len(bins)
         while (first := self._n_done) < (stop := min(self._n_bins - templates.order, first + BINS_AT_ONCE)):
-            signal = self._with_history[first:stop].dot(templates.filters)
-            signal -= templates.common[first:stop]
+            signal = np.tanh(self._with_history[first:stop].dot(templates.filters) - templates.common[first:stop])
             powers = self._powers[first : stop + 1]
             np.square(signal, out=powers[1:])
             noise = self._averaging[stop - first].dot(powers)
@@ -120,7 +124,7 @@ def make_templates(rivals: Rivals, designs: Floats, key_classes: Ints, n_classes
     mean = (shares + TINY) / (shares + TINY).sum()
     common = np.tensordot(mean, signals, 1)
     deviations = np.concatenate([signals - common, [-common, 0 * common]])
-    size = np.sqrt(1 + mean @ np.square(deviations[:-2]).mean(1))
+    size = CEILING * np.sqrt(1 + mean @ np.square(deviations[:-2]).mean(1))
     # The log ratio of two Gaussians of unit variance, whose means differ by d, is x d - d^2 / 2.
     terms = np.concatenate([deviations * size, -0.5 * deviations**2], axis=2).transpose(1, 2, 0).copy()
     filters, decay = whitener(best) @ components / size, math.exp(-1 / (NOISE_SECONDS * bin_rate))
@@ -131,8 +135,7 @@ def _priors(shares: Floats, key_classes: Ints, n_classes: int) -> tuple[Floats, 
     of_keys, is_rest = np.zeros((len(shares) + 2, n_classes)), ~np.isin(np.arange(n_classes), key_classes)
     of_keys[np.arange(len(shares)), np.resize(key_classes, len(shares))] = shares
     of_keys[-1, key_classes] = max(1 - shares.sum(), 0) / len(key_classes)
-    # No key is either no response, or only what the whole screen's flicker evokes.
-    of_none = np.append(np.zeros(len(shares)), [0.5, 0.5])[:, None]
+    of_none = np.append(np.zeros(len(shares)), [1 - COMMON_SHARE, COMMON_SHARE])[:, None]
     running = (1 - IDLE) * of_keys + IDLE * of_none / n_classes
     last = (of_keys + of_none * is_rest) / 2 if is_rest.any() else running
     return running + LEAST_PRIOR, last + LEAST_PRIOR
@@ -147,5 +150,5 @@ def _precision(noise: Floats) -> Floats:
 def _averaging(decay: float) -> list[Floats]:
     """For each count of bins, the matrix from the last moving average and their powers to their moving averages."""
     age = np.arange(1, BINS_AT_ONCE + 1)[:, None] - np.arange(BINS_AT_ONCE + 1)
-    matrix = np.where(age >= 0, decay ** age.clip(0), 0) * np.append(1, np.full(BINS_AT_ONCE, 1 - decay))
+    matrix = np.where(age >= 0, decay ** age.clip(0), 0) * np.append(1, np.full(BINS_AT_ONCE, (1 - decay) * CEILING**2))
     return [matrix[:n, : n + 1].copy() for n in range(BINS_AT_ONCE + 1)]
