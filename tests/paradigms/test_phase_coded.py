@@ -8,11 +8,11 @@ from bcid.contracts import LAYOUT, check_plugin
 from bcid.engine.pipeline import ChannelLayout
 from bcid.errors import ConfigError
 from bcid.features.training import UNLABELLED, TrainingSet
-from bcid.features.whitening import fit_whitener
 from bcid.io.pipelines import load_pipeline
 from bcid.paradigms.ssvep import response
 from bcid.paradigms.ssvep.regressors import make_regressors
 from bcid.paradigms.ssvep.templates import Templates, noise_precision
+from bcid.paradigms.ssvep.whitening import fit_whitener
 from bcid.preprocessing.filters import CausalFilter, design
 from bcid.simulation.eeg import DEFAULT_CHANNELS, SimulatedEeg
 from scipy.signal import lfilter

@@ -1,6 +1,7 @@
 """Selections among keys. A trial's probabilities say by themselves whether the person looks at any."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,16 @@ class KeyPrior(NamedTuple):
     """The probability of looking at no key. Without a rest class, it was spread evenly over the classes."""
     rest_odds: float | None = None
     """Of the rest class against one key, if it always got all of `idle`."""
+
+
+@dataclass(frozen=True)
+class Uninformed:
+    """The `transform` before any trial."""
+
+    n_classes: int
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.full((len(rows), self.n_classes), -np.log(self.n_classes))
 
 
 class KeySelector(Selector):

@@ -18,6 +18,7 @@ from bcid.paradigms.cvep.design import N_COLUMNS, N_PLAIN, design_matrices
 from bcid.paradigms.cvep.histories import HistorySearch
 from bcid.paradigms.cvep.regression import Regression, Response, whitener
 from bcid.paradigms.cvep.templates import Rivals, RunningEvidence, Templates, bins_of, make_templates
+from bcid.paradigms.keys import Uninformed
 
 BIN_RATE = 120.0
 HISTORY_SECONDS = 0.06
@@ -27,16 +28,6 @@ LOUDEST = 3.0
 """A trial whose noise has over this many times the median power is left out of a fit."""
 PRIOR_SHARE = 0.5
 """How much of the weights' prior covariance comes from other people, and how far their mean response is believed."""
-
-
-@dataclass(frozen=True)
-class Uninformed:
-    """The `transform` before any trial."""
-
-    n_classes: int
-
-    def __call__(self, rows: Floats) -> Floats:
-        return np.full((len(rows), self.n_classes), -np.log(self.n_classes))
 
 
 @dataclass

@@ -33,7 +33,7 @@ class SsvepSettings(Section):
     frequencies: dict[str, Hertz] = Field(default_factory=dict)
     """Class to frequency in Hz, for every class except rest. The default `preprocessing.band` widens to fit."""
     phases: dict[str, FiniteFloat] = Field(default_factory=dict)
-    """Class to phase in degrees, for a [keyboard](keyboards.md) whose lights follow sin(2πft + phase) from the onset."""
+    """Class to phase in degrees, for a [keyboard](keyboards.md). It changes the default band and window."""
     frame_rate: Hertz = 60.0
     """The screen's frames a second, with `phases`."""
 

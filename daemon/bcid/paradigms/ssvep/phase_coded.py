@@ -13,11 +13,12 @@ from bcid.features.base import Extractor, Fit, People, TrialLayout, prior_array
 from bcid.features.head_prior import logit_prior
 from bcid.features.matrices import TINY
 from bcid.features.training import UNLABELLED, TrainingSet
-from bcid.features.whitening import Whitener, fit_whitener
+from bcid.paradigms.keys import Uninformed
 from bcid.paradigms.ssvep.features import MAX_SIGNALS, SITES, check_stimuli
 from bcid.paradigms.ssvep.learning import Learner, Trials, distance_to_labels
 from bcid.paradigms.ssvep.regressors import make_regressors
 from bcid.paradigms.ssvep.templates import Sums, Templates, key_posterior
+from bcid.paradigms.ssvep.whitening import Whitener, fit_whitener
 
 ENOUGH_RATE = 240.0
 """Samples a second that are kept."""
@@ -55,16 +56,6 @@ class KeyMatcher:
         return np.log(key_posterior(self.scales * ratios, IDLE) @ self.to_classes + TINY)
 
 
-@dataclass(frozen=True)
-class NoOpinion:
-    """Before the first trial, not even the noise is known."""
-
-    n_classes: int
-
-    def __call__(self, rows: Floats) -> Floats:
-        return np.zeros((len(rows), self.n_classes))
-
-
 class PhaseCodedSsvep(Extractor):
     """A row holds the number of samples, then the window, which is zero after an early decision."""
 
@@ -99,30 +90,30 @@ class PhaseCodedSsvep(Extractor):
         return row
 
     def fit(self, training: TrainingSet) -> Fit:
-        belief = logit_prior(len(self.layout.classes))
+        # The learner is made even before the first trial, which then need not wait for it.
+        belief, learner = logit_prior(len(self.layout.classes)), self._learner()
         rows = np.vstack([training.labelled_rows[-MAX_LABELS:], training.rows[training.labels == UNLABELLED]])
         if not len(rows):
-            return Fit(belief, NoOpinion(len(self.layout.classes)))
+            return Fit(belief, Uninformed(len(self.layout.classes)))
         keys = self._key_of_class[training.y[-MAX_LABELS:]]
         whitener = self._fit_whitener(rows, training.rows)
-        templates, scales = self._learner.learn(Trials(*_whiten(whitener, rows), keys), self._others)
+        templates, scales = learner.learn(Trials(*_whiten(whitener, rows), keys), self._others)
         return Fit(belief, KeyMatcher(whitener, templates, scales, self._to_classes(self._phase_doubt(keys))))
 
     def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
         if isinstance(transform, KeyMatcher):
             return _RunningMatch(transform, self._reduction, self._stride).add
-        return lambda block: np.zeros(len(self.layout.classes))
+        return lambda block: transform(np.zeros((1, 1)))[0]
 
     def learn_prior(self, people: People) -> NamedArrays:
         responses = []
         for summaries, y in people:
             rows = np.array(summaries)
             trials = Trials(*_whiten(self._fit_whitener(rows, rows), rows), self._key_of_class[y])
-            templates, _ = self._learner.learn(trials, None)
+            templates, _ = self._learner().learn(trials, None)
             responses.append(templates.sources @ templates.courses)
         return {"templates": np.array(responses)}
 
-    @property
     def _learner(self) -> Learner:
         task = map(tuple, (self._frequencies, self._phases, self._times[self._order :]))
         return _learner_for(*task, self.layout.settings.frame_rate, self._rate)
