@@ -1,7 +1,7 @@
 """What a decision and a label cost on a 40-key SSVEP keyboard, beside meegkit's ensemble TRCA: keyboard_speed.py
 
-Both get the same simulated trials. Times are CPU time on one thread. bcid's label is all that its worker does for a cued
-trial, averaged over the calibration: storing it, fitting and the stopping rule. TRCA's is one refit on all trials.
+Both get the same simulated trials. Times are CPU time on one thread. bcid's label is all that its worker does for a
+cued trial, averaged over the calibration: storing, fitting and the stopping rule. TRCA's is one refit on all trials.
 """
 
 import argparse

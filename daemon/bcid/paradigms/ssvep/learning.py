@@ -130,7 +130,7 @@ def distance_to_labels(frequencies: Floats, keys: Ints) -> Floats:
 
 
 def _sum(parts: Iterable[Moments]) -> Moments:
-    return Moments(*map(sum, zip(*parts, strict=True)))
+    return Moments(*(np.sum(arrays, axis=0) for arrays in zip(*parts, strict=True)))
 
 
 def _guesses(ratios: Floats, scale: float, n_labels: int) -> Floats:

@@ -10,8 +10,8 @@ from bcid.paradigms.figures import Responses, Shown
 
 HARMONICS = np.arange(1, 4)
 DELAYS = np.arange(0, 0.4, 0.002)
-CAPTION = """Each trial's phase at {electrode}, less that of its key. The dots should gather along the lines, which are \
-those of a steady delay. If they scatter everywhere, check ssvep.phases and the timing of the onsets."""
+CAPTION = """Each trial's phase at {electrode}, less that of its key. The dots should gather along the lines, which \
+are those of a steady delay. If they scatter everywhere, check ssvep.phases and the timing of the onsets."""
 
 
 def phase_locking(

@@ -1,5 +1,6 @@
 """How well a whitened trial matches each key, from sums that can be kept up as its signal comes."""
 
+import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Sums(NamedTuple):
     """The templates' own: (unsure sources, keys, harmonics)."""
 
     def plus(self, later: "Sums") -> "Sums":
-        return Sums(*(ours + theirs for ours, theirs in zip(self, later, strict=True)))
+        return Sums(*map(operator.add, self, later))
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,11 +31,11 @@ def fit_whitener(windows: Sequence[Floats], full_order: int) -> Whitener:
     """A typical window comes out with unit variance. Loud ones count no more than quiet ones."""
     n_signals, n_samples = len(windows[0]), sum(window.shape[1] for window in windows)
     order = min(full_order, n_samples // (SAMPLES_PER_WEIGHT * n_signals))
-    moments = 0.0
+    moments = np.zeros(((order + 1) * n_signals,) * 2)
     for window in windows:
         lagged = _lagged(window / np.sqrt(np.mean(window**2) + TINY), order)
-        moments = moments + lagged @ lagged.T
-    moments = shrunk(np.asarray(moments), RIDGE)
+        moments += lagged @ lagged.T
+    moments = shrunk(moments, RIDGE)
     prediction = np.linalg.solve(moments[n_signals:, n_signals:], moments[n_signals:, :n_signals])
     weights = np.hstack([np.eye(n_signals), -prediction.T])
     unscaled = Whitener(power(weights @ moments @ weights.T, -0.5) @ weights)
