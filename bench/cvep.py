@@ -57,11 +57,14 @@ def calibrate(channels: tuple[str, ...], y: np.ndarray, **more: Any) -> tuple[Of
     return runner, np.array(windows), costs
 
 
-def look_costs(decoder: Decoder, window: np.ndarray) -> np.ndarray:
-    """Of each look of one trial."""
-    blocks = np.split(window, window.shape[1] // 12, axis=1)
-    runs = [[milliseconds(partial(add, block)) for block in blocks] for add in (decoder.follow() for _ in range(50))]
-    return np.median(runs, axis=0)
+def decision_costs(decoder: Decoder, peer: rCCA, window: np.ndarray) -> np.ndarray:
+    """The peer's prediction, ours from the whole window, then each look. They take turns, as the machine's pace varies."""
+    blocks, rounds = np.split(window, window.shape[1] // 12, axis=1), []
+    for _ in range(200):
+        whole = [milliseconds(work, 5) for work in (partial(peer.predict, window[None]), partial(decoder.decode, window))]
+        add = decoder.follow()
+        rounds.append([*whole, *(milliseconds(partial(add, block)) for block in blocks)])
+    return np.median(rounds, axis=0)
 
 
 def compare(channels: tuple[str, ...], n_trials: int) -> None:
@@ -74,8 +77,7 @@ def compare(channels: tuple[str, ...], n_trials: int) -> None:
     refit = np.mean([milliseconds(partial(peer.fit, windows[:n], y[:n])) for n in sizes])
     decoder, last = runner.engine.session.decoder, windows[-1]
     assert decoder.decode(last).proba.argmax() == y[-1]
-    ours, theirs = milliseconds(partial(decoder.decode, last), 200), milliseconds(partial(peer.predict, last[None]), 30)
-    looks = look_costs(decoder, last)
+    theirs, ours, *looks = decision_costs(decoder, peer, last)
     print(f"\n{len(channels)} channels, in ms       bcid      rCCA   ratio")
     for what, own, other in (
         ("a whole window", ours, theirs),
@@ -85,7 +87,7 @@ def compare(channels: tuple[str, ...], n_trials: int) -> None:
         ("with the stopping rule", np.mean(judged), refit),
     ):
         print(f"{what:22} {own:7.3f} {other:9.2f} {other / own:7.1f}")
-    print(f"A look at 0.5 s takes {looks[8:12].mean():.3f} ms, and at 2 s {looks[-4:].mean():.3f} ms.")
+    print(f"A look at 0.5 s takes {np.mean(looks[8:12]):.3f} ms, and at 2 s {np.mean(looks[-4:]):.3f} ms.")
 
 
 if __name__ == "__main__":

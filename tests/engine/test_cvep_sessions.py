@@ -106,7 +106,7 @@ def test_a_selections_prior_saves_time_and_never_decides_alone(lab):
 
 def test_rest_is_chosen_only_once_the_window_is_over(lab):
     typist = Typist(lab(task=merge(CVEP, {"classes": {"rest": "rest"}})))
-    assert typist.type("cabbagef")[-1]["label"] == "f"
+    assert "rest" not in [event["label"] for event in typist.type("cabbagef")[1:]]
     resting = typist.trial(None, label="rest")
     assert (resting["label"], resting["seconds"]) == ("rest", 2.0) and resting["proba"]["rest"] > 0.9
     assert typist.select("d")[0]["choice"] == "d"
