@@ -58,10 +58,12 @@ def calibrate(channels: tuple[str, ...], y: np.ndarray, **more: Any) -> tuple[Of
 
 
 def decision_costs(decoder: Decoder, peer: rCCA, window: np.ndarray) -> np.ndarray:
-    """The peer's prediction, ours from the whole window, then each look. They take turns, as the machine's pace varies."""
+    """The peer's prediction, ours from the whole window, then each look. In turns, as the machine's pace varies."""
     blocks, rounds = np.split(window, window.shape[1] // 12, axis=1), []
     for _ in range(200):
-        whole = [milliseconds(work, 5) for work in (partial(peer.predict, window[None]), partial(decoder.decode, window))]
+        whole = [
+            milliseconds(work, 5) for work in (partial(peer.predict, window[None]), partial(decoder.decode, window))
+        ]
         add = decoder.follow()
         rounds.append([*whole, *(milliseconds(partial(add, block)) for block in blocks)])
     return np.median(rounds, axis=0)

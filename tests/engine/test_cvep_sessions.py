@@ -135,6 +135,25 @@ def test_live_over_lsl_it_gives_what_evaluate_gives_and_verifies(daemon, tmp_pat
     assert "all 10 predictions are reproduced" in bcid("verify", recording)
 
 
+def test_signal_after_a_decision_changes_nothing(tmp_path):
+    keys = "abcdefghdb"
+    write_session(tmp_path / "a_raw.fif", keys)
+    rows, raw = (
+        evaluated(tmp_path, CVEP, tmp_path / "a_raw.fif", "0"),
+        mne.io.read_raw(tmp_path / "a_raw.fif").load_data(),
+    )
+    for row in rows:
+        # Up to where the filter forgets it before the next trial.
+        after = slice(round((row["onset"] + row["seconds"]) * RATE), round((row["onset"] + 1.2) * RATE))
+        if after.start < after.stop:
+            raw[:, after] = raw[:, after][0][:, ::-1]
+    raw.save(tmp_path / "b_raw.fif", fmt="double")
+    changed = evaluated(tmp_path, CVEP, tmp_path / "b_raw.fif", "0")
+    assert [row["seconds"] for row in changed] == [row["seconds"] for row in rows]
+    assert sum(row["seconds"] < 1 for row in rows) >= 5
+    np.testing.assert_allclose(probabilities(changed), probabilities(rows), atol=1e-3)
+
+
 def test_a_prior_and_a_report_are_made_from_recordings(tmp_path):
     for seed, name in enumerate(("other", "new")):
         (tmp_path / name).mkdir()

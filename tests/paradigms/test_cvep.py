@@ -1,10 +1,11 @@
 """The codes and the mathematics. `tests/engine/test_cvep_sessions.py` has the paradigm in use."""
 
 import tomllib
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
+from bcid.active_learning.drift import DriftReference
 from bcid.config.loading import make_config, merge
 from bcid.contracts import check_plugin
 from bcid.errors import ConfigError
@@ -20,7 +21,7 @@ from bcid.paradigms.cvep.regression import Regression
 from bcid.preprocessing.filters import CausalFilter, design
 from bcid.simulation.eeg import DEFAULT_CHANNELS, SimulatedEeg
 from scipy.signal import lfilter
-from support.commands import bcid
+from support.commands import bcid, invoke
 
 GOLD = gold_codes(12)
 SEQUENCE = "".join(map(str, m_sequence((6, 1))))
@@ -63,6 +64,8 @@ def test_init_writes_gold_codes(tmp_path):
     signs = [np.array([2 * int(bit) - 1 for bit in code[::2]]) for code in codes[:8]]
     found = {first @ np.roll(second, lag) for first, second in combinations(signs, 2) for lag in range(63)}
     assert found == {-17, -1, 15}
+    own = tomllib.loads(invoke("init", "cvep", "--class", "yes=1", "--class", "no=2", "--class", "rest=0").stdout)
+    assert make_config(own, tmp_path).task().settings.codes == dict(zip(("yes", "no"), GOLD, strict=False))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,7 @@ def test_what_cannot_work_is_refused_with_the_cause(tmp_path, changes, cause):
 def test_the_design_adds_up_the_responses_to_the_edges_at_their_exact_times():
     code, frame_rate, times = "1101000110", 59.94, np.arange(0.013, 1.5, 1 / 128)
     bits = [0, *map(int, code * 9)]
-    rises = np.array([after > before for before, after in zip(bits, bits[1:], strict=False)], float)
+    rises = np.array([after > before for before, after in pairwise(bits)], float)
     expected = np.zeros((len(times), N_WAVES))
     for frame, size in enumerate(rises - rises.mean()):
         since = times - frame / frame_rate
@@ -153,6 +156,15 @@ def test_a_prior_decodes_the_very_first_trial():
     informed = Cvep(person.extractor.layout, prior)
     assert person.accuracy(person.fit(0)) < 0.4
     assert [person.accuracy(person.fit(n_trials, extractor=informed)) for n_trials in (0, 1)] == [1, 1]
+
+
+def test_shorter_trials_are_no_drift_and_louder_ones_are():
+    person = Person(GOLD, 64)
+    extractor, later = person.extractor, person.windows[32:]
+    reference = DriftReference(extractor.for_drift(person.rows[:32]), np.zeros(32, int))
+    for gain in (1, 2):
+        rows = np.array([extractor.summarize(gain * window[:, :150]) for window in later])
+        assert bool(reference.compare(extractor.for_drift(rows))) == (gain > 1)
 
 
 def test_labels_that_contradict_the_logits_temper_them():

@@ -55,8 +55,15 @@ class CalibrationWatch:
     After drift or failed spot checks, all three must be shown again on new trials. What a rule raises is passed on.
     """
 
-    def __init__(self, make_rule: Callable[[], StoppingRule], n_classes: int, can_swap: bool = True) -> None:
+    def __init__(
+        self,
+        make_rule: Callable[[], StoppingRule],
+        n_classes: int,
+        can_swap: bool = True,
+        for_drift: Callable[[Floats], Floats] = np.asarray,
+    ) -> None:
         """`can_swap` says that classes could change places, as movements can and a P300's targets cannot."""
+        self._for_drift = for_drift
         self._make_rule, self._n_classes, self._can_swap = make_rule, n_classes, can_swap
         self._rows: deque[Floats] = deque(maxlen=MAX_ROWS)
         self._proba: deque[Floats] = deque(maxlen=HISTORY)
@@ -98,7 +105,7 @@ class CalibrationWatch:
         self._n_since_reference += 1
         if self._n_since_reference < DRIFT_ROWS or self._n_since_reference % DRIFT_STRIDE:
             return None
-        has_drifted = self._reference.compare(np.array(list(self._rows)[-DRIFT_ROWS:]))
+        has_drifted = self._reference.compare(self._for_drift(np.array(list(self._rows)[-DRIFT_ROWS:])))
         self._n_drifted = self._n_drifted + 1 if has_drifted else 0
         return self._lapse("drifted") if self._n_drifted == DRIFT_CHECKS else None
 
@@ -196,7 +203,7 @@ class CalibrationWatch:
             groups = (
                 self._snapshot.predict_proba(rows).argmax(axis=1) if self._snapshot else np.zeros(len(rows), np.intp)
             )
-            self._reference = DriftReference(rows, groups)
+            self._reference = DriftReference(self._for_drift(rows), groups)
 
     def _lapse(self, state: State) -> Verdict:
         verdict, self._is_recovering = self._verdict(state), state == "spot_checks_failed"

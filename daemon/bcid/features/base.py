@@ -131,6 +131,10 @@ class Extractor(ABC):
 
         return add
 
+    def for_drift(self, rows: Floats) -> Floats:
+        """What of these rows is watched for drift. It must not depend on how long a trial lasted."""
+        return rows
+
     def is_early(self, n_trials: int) -> bool:
         """Whether a session's row of this number is derived again once the alignment is better."""
         return self.revises_early_rows and n_trials <= EARLY_TRIALS

@@ -86,6 +86,9 @@ class Starter:
         for table, keys in self.paradigm.blanks(roles).items():
             self._set(f"[{table}]", *(f"# {_key(key)} = ?" for key in keys))
             self.notes.append(f"Fill in [{table}].")
+        for table, values in self.paradigm.proposals(roles).items():
+            self._set(f"[{table}]", *(_setting(key, value) for key, value in values.items()))
+            self.notes.append(f"[{table}] is a proposal. Show just these stimuli, or put in those that are shown.")
 
     def _set_stream(self, seen: StreamInfo, found: SignalCheck) -> None:
         description = seen.recording.description

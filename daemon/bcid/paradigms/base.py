@@ -59,6 +59,11 @@ class Paradigm:
         return {}
 
     @classmethod
+    def proposals(cls, roles: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+        """The stimuli that `bcid init` makes up for these classes, by table."""
+        return {}
+
+    @classmethod
     def extractor_class(cls) -> type[Extractor]:
         return pkgutil.resolve_name(cls.extractor) if isinstance(cls.extractor, str) else cls.extractor
 

@@ -214,7 +214,9 @@ class Trainer:
         if self.extractor is None or pipeline.stopping_rule is None:
             return
         make_rule = partial(build, pipeline.stopping_rule, n_classes=n_classes)
-        self._watch = CalibrationWatch(make_rule, n_classes, pipeline.paradigm.classes_can_swap)
+        self._watch = CalibrationWatch(
+            make_rule, n_classes, pipeline.paradigm.classes_can_swap, self.extractor.for_drift
+        )
         latest = [] if is_new else store.adapted_trials(store.last_key(), Extractor.memory, self._session)
         ours = [trial for trial in self._learned() if trial["sitting"] == self._session]
         rows, proba = stack(latest, "row", self._width), stack(ours, "proba", n_classes)

@@ -58,7 +58,9 @@ def _against_trials(evaluation: Evaluation, group: dict[Chooser, Pass]) -> Table
 def _print_seconds(console: Console, evaluation: Evaluation, one: Pass) -> None:
     seconds = [outcome.seconds for outcome in evaluation.scored_outcomes(one) if outcome.seconds is not None]
     if len(set(seconds)) > 1:
-        console.print(f"Decided after {np.mean(seconds):.2f} s on average, from {min(seconds):.2f} to {max(seconds):.2f} s")
+        console.print(
+            f"Decided after {np.mean(seconds):.2f} s on average, from {min(seconds):.2f} to {max(seconds):.2f} s"
+        )
 
 
 def _print_selections(console: Console, evaluation: Evaluation, one: Pass) -> None:

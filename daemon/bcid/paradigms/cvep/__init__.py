@@ -1,12 +1,12 @@
 """c-VEP: each key flickers by a binary code of its own, and the visual cortex follows the one that is looked at."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from bcid.paradigms.base import Paradigm
-from bcid.paradigms.cvep.codes import check_distinct
+from bcid.paradigms.cvep.codes import N_GOLD_CODES, check_distinct, gold_codes
 from bcid.paradigms.selection import Selector
 from bcid.preprocessing.settings import PreprocessingSettings, Section
 
@@ -53,8 +53,9 @@ class CvepParadigm(Paradigm):
             )
 
     @classmethod
-    def blanks(cls, roles: Mapping[str, str]) -> dict[str, list[str]]:
-        return {"cvep.codes": [name for name, role in roles.items() if role != "rest"]}
+    def proposals(cls, roles: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+        keys = [name for name, role in roles.items() if role != "rest"]
+        return {"cvep.codes": dict(zip(keys, gold_codes(N_GOLD_CODES), strict=False))}
 
     def check_filters(self, preprocessing: PreprocessingSettings, rate: float | None) -> None:
         (low, high), needed = preprocessing.band, f"{CORE_BAND[0]:g} to {CORE_BAND[1]:g} Hz"

@@ -10,6 +10,7 @@ from bcid.arrays import Floats
 
 PREFERRED_PAIR = ((6, 1), (6, 5, 2, 1))
 """The feedback taps of two m-sequences of 63 bits whose cross-correlation takes only three values (Gold 1967)."""
+N_GOLD_CODES = 65
 LEAST_DIFFERENCE = 0.05
 """The share of a window's frames in which two codes must differ."""
 SHIFT_SECONDS = 0.1
@@ -19,14 +20,15 @@ BLUR_SECONDS = 0.005
 
 
 def gold_codes(n: int) -> list[str]:
-    """Up to 63 Gold codes of 126 frames.
+    """Gold codes of 126 frames.
 
     Each bit is followed by its opposite, so a light never stays the same for over two frames, and seems steadier.
     """
     first, second = (m_sequence(taps) for taps in PREFERRED_PAIR)
-    if not 0 < n <= len(first):
-        raise ValueError(f"there are {len(first)} of these codes, so {n} cannot be made")
-    return ["".join("10" if bit else "01" for bit in first ^ np.roll(second, shift)) for shift in range(n)]
+    family = [*(first ^ np.roll(second, shift) for shift in range(len(first))), first, second]
+    if not 0 <= n <= N_GOLD_CODES:
+        raise ValueError(f"there are {N_GOLD_CODES} of these codes, so {n} cannot be made")
+    return ["".join("10" if bit else "01" for bit in bits) for bits in family[:n]]
 
 
 def m_sequence(taps: tuple[int, ...]) -> np.ndarray:

@@ -123,6 +123,11 @@ class Cvep(Extractor):
         is_better = not rivals or _log_evidence(theirs, np.array(rows), y) > log_evidence
         return Fit(logit_prior(n_classes), theirs if is_better else own)
 
+    def for_drift(self, rows: Floats) -> Floats:
+        """Each channel's log power, of the steps between bins so that slow waves count for little."""
+        steps = (np.diff(bins_of(row, self._n_channels), axis=0, prepend=0) for row in rows)
+        return np.log([np.square(each[1:]).sum(0) / len(each) + TINY for each in steps])
+
     def learn_prior(self, people: People) -> NamedArrays:
         fitted = [self._rivals(rows, y, np.zeros((len(y), len(self.layout.classes))))[0] for rows, y in people]
         by_field = zip(*(rivals[0][0] for rivals in fitted), strict=True)
