@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from bcid.active_learning.drift import DriftReference
 from bcid.config.loading import make_config, merge
 from bcid.contracts import LAYOUT, check_plugin
 from bcid.engine.pipeline import ChannelLayout
@@ -128,6 +129,17 @@ def test_a_prior_gives_the_phases_but_no_sure_choice_and_labels_overrule_it():
     assert predict(windows[30:]).max() < 0.7
     late, y = typing(EIGHT, 60, size=5, delay=0.15)
     assert accuracy(trained(primed, late[:30], y[:12])[1], late[30:], y[30:]) > 0.85
+
+
+def test_shorter_trials_are_not_drift_and_louder_ones_are():
+    extractor, (windows, _) = extractor_for(EIGHT), typing(EIGHT, 80)
+
+    def watched(some):
+        return extractor.for_drift(np.array([extractor.summarize(window) for window in some]))
+
+    reference = DriftReference(watched(windows[:48, :, :80]), np.zeros(48, np.intp))
+    assert not reference.compare(watched(windows[48:, :, :50]))
+    assert reference.compare(watched(2 * windows[48:, :, :80]))
 
 
 def test_rest_is_looking_at_no_key():

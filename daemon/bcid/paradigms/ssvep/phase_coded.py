@@ -105,6 +105,11 @@ class PhaseCodedSsvep(Extractor):
             return _RunningMatch(transform, self._reduction, self._stride).add
         return lambda block: transform(np.zeros((1, 1)))[0]
 
+    def for_drift(self, rows: Floats) -> Floats:
+        """Each signal's log power."""
+        windows, lengths = _unpack(rows, len(self._reduction))
+        return np.log(np.vecdot(windows, windows) / lengths[:, None] + TINY)
+
     def learn_prior(self, people: People) -> NamedArrays:
         responses = []
         for summaries, y in people:
