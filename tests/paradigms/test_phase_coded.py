@@ -137,9 +137,9 @@ def test_shorter_trials_are_not_drift_and_louder_ones_are():
     def watched(some):
         return extractor.for_drift(np.array([extractor.summarize(window) for window in some]))
 
-    reference = DriftReference(watched(windows[:48, :, :80]), np.zeros(48, np.intp))
-    assert not reference.compare(watched(windows[48:, :, :50]))
-    assert reference.compare(watched(2 * windows[48:, :, :80]))
+    reference = DriftReference(watched(windows[:48]), np.zeros(48, np.intp))
+    assert not reference.compare(watched(windows[48:, :, :30]))
+    assert reference.compare(watched(2 * windows[48:]))
 
 
 def test_rest_is_looking_at_no_key():

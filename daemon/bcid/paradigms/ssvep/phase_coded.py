@@ -32,6 +32,7 @@ DOUBT_PER_LABEL, DOUBT_OF_PRIOR = 0.2, 0.5
 """Only labels say which phase is which. Each leaves this share of the doubt, and so does another person's prior."""
 DOUBTFUL_HERTZ, DOUBT_AFAR = 2.2, 0.75
 """About this far from every label's frequency, an error in the latency has turned the phase by a whole key."""
+DRIFT_SECONDS = 0.3
 ROWS_AT_ONCE = 64
 
 
@@ -106,9 +107,9 @@ class PhaseCodedSsvep(Extractor):
         return lambda block: transform(np.zeros((1, 1)))[0]
 
     def for_drift(self, rows: Floats) -> Floats:
-        """Each signal's log power."""
-        windows, lengths = _unpack(rows, len(self._reduction))
-        return np.log(np.vecdot(windows, windows) / lengths[:, None] + TINY)
+        """Each signal's log power in the first samples, which nearly every trial has."""
+        (windows, lengths), n_samples = _unpack(rows, len(self._reduction)), round(DRIFT_SECONDS * self._rate)
+        return np.log(np.square(windows[..., :n_samples]).sum(2) / np.minimum(lengths, n_samples)[:, None] + TINY)
 
     def learn_prior(self, people: People) -> NamedArrays:
         responses = []
