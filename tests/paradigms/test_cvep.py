@@ -36,7 +36,7 @@ class Person:
         eeg, step, n = SimulatedEeg(rate=rate, seed=seed, strength=strength), round(2.5 * rate), round(2 * rate)
         for index, key in enumerate(self.y if strength else (), start=1):
             eeg.watch_code(codes[key], frame_rate, index * step / rate + delay, 2.0)
-        data = CausalFilter(design(rate, (4.0, 70.0), ()))(eeg.read(step * (n_trials + 1)))
+        data = CausalFilter(design(rate, (2.0, 70.0), ()))(eeg.read(step * (n_trials + 1)))
         self.windows = [data[first : first + n].T for first in range(step, len(data), step)]
         names = tuple(map(str, range(len(codes))))
         settings = CvepSettings(frame_rate=frame_rate, codes=dict(zip(names, codes, strict=True)))

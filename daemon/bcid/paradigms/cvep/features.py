@@ -23,6 +23,8 @@ BIN_RATE = 120.0
 HISTORY_SECONDS = 0.06
 """How far back the background's autoregression looks."""
 SITES, MAX_CHANNELS = ("Oz", "O1", "O2", "POz", "Iz", "PO7", "PO8", "Pz"), 16
+DRIFT_BINS = 32
+"""As many as the shortest trials have."""
 LOUDEST = 3.0
 """A trial whose noise has over this many times the median power is left out of a fit."""
 PRIOR_SHARE = 0.5
@@ -124,8 +126,8 @@ class Cvep(Extractor):
         return Fit(logit_prior(n_classes), theirs if is_better else own)
 
     def for_drift(self, rows: Floats) -> Floats:
-        """Each channel's log power, of the steps between bins so that slow waves count for little."""
-        steps = (np.diff(bins_of(row, self._n_channels), axis=0, prepend=0) for row in rows)
+        """Each channel's log power at the trial's start. Of the steps between bins, so that slow waves count little."""
+        steps = (np.diff(bins_of(row, self._n_channels)[:DRIFT_BINS], axis=0, prepend=0) for row in rows)
         return np.log([np.square(each[1:]).sum(0) / len(each) + TINY for each in steps])
 
     def learn_prior(self, people: People) -> NamedArrays:
