@@ -15,7 +15,7 @@ from bcid.active_learning.above_chance import SPOT_CHECK_LIMIT, evidence_against
 from bcid.active_learning.drift import DriftReference
 from bcid.arrays import Floats
 from bcid.heads import HEADS
-from bcid.heads.mixture_softmax import MixtureSoftmax
+from bcid.heads.base import BayesianHead
 from bcid.heads.snapshot import Head
 from bcid.heads.softmax_regression import BayesianMixtureSoftmax
 from bcid.heads.validation import as_rows, validated
@@ -54,7 +54,7 @@ def wrap(encode: Any, model_id: str = "encoder", embedding_dim: PositiveInt | No
 def make_head(name: str) -> Any:
     """The scikit-learn classifier that is registered under this name."""
     head = pkgutil.resolve_name(HEADS[name])
-    return BayesianMixtureSoftmax() if head is MixtureSoftmax else head()
+    return head() if issubclass(head, BayesianHead) else BayesianMixtureSoftmax()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from support.rows import Fixed
 PLUGINS = ROOT / "plugins"
 EVERY = [(kind, name) for kind, names in BUILT_IN.items() for name in names]
 EVERY += [("features", "band_power.py"), ("stopping", "confident_share.py"), ("paradigms", "errp.py")]
+EVERY.remove(("features", "cvep"))  # It needs codes, so it is checked with its paradigm.
 THREE_CLASSES = replace(LAYOUT, classes=("left", "right", "rest"))
 
 

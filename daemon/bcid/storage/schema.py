@@ -46,6 +46,8 @@ VERSION_2 = """
 -- `stop` lies `margin` samples past the window's end. `delay` is `markers.delay` when the window was cut.
 ALTER TABLE trials ADD COLUMN margin INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE trials ADD COLUMN delay REAL;
+-- The trial was decided before `trial.stop`, so the signal after its window is not its own.
+ALTER TABLE trials ADD COLUMN ended_early INTEGER NOT NULL DEFAULT 0;
 -- A labelled trial whose row cannot be made again keeps its last one, for when those settings return.
 ALTER TABLE trials ADD COLUMN kept_row BLOB;
 ALTER TABLE trials ADD COLUMN kept_for TEXT;
@@ -63,11 +65,7 @@ UPDATE trials SET delay = (SELECT value FROM facts WHERE name = 'delay') WHERE N
 UPDATE facts SET value = json_remove(value, '$.profile') WHERE name = 'settings';
 """
 
-VERSION_3 = """
--- The trial was decided before `trial.stop`, so the signal after its window is not its own.
-ALTER TABLE trials ADD COLUMN ended_early INTEGER NOT NULL DEFAULT 0;
-"""
-SCRIPTS = (VERSION_1, VERSION_2, VERSION_3)
+SCRIPTS = (VERSION_1, VERSION_2)
 VERSION = len(SCRIPTS)
 RECORD_TABLES = ("facts", "sittings", "trials", "labels", "selections", "requests")
 
