@@ -72,6 +72,9 @@ class Selections:
         if unknown := set(lit or ()).difference(options):
             raise Refusal("unknown_option", f"lit: {unknown.pop()!r} is not among the options")
 
+    def has_ended(self, selection_id: str | None) -> bool:
+        return selection_id in self._known and selection_id not in self._open
+
     def announced(self, trial: Announced) -> None:
         if selection := self._open.get(trial.selection_id or ""):
             selection.n_waiting += 1

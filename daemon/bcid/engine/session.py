@@ -236,7 +236,9 @@ class Session:
         return self.progress.calibration == "calibrated"
 
     def _learns_from(self, trial: Announced) -> bool:
-        return self._mode_of(trial) == "learn" and not trial.overlapping
+        """A trial that follows its selection's decision teaches only through a label: the person may have let go."""
+        is_late = self.selections.has_ended(trial.selection_id)
+        return self._mode_of(trial) == "learn" and not trial.overlapping and not is_late
 
     def _mode_of(self, trial: Announced) -> Mode:
         """Practice is decided when a trial is announced. Freezing takes hold at once."""

@@ -87,12 +87,10 @@ def run_pass(
     result = Pass(budget, chooser, [Outcome(trial) for trial in script.trials], list(choices.values()))
     outcomes, may_answer = {outcome.trial.trial_id: outcome for outcome in result.outcomes}, set(allowed)
     answered: set[str] = set()
-    # Live, a selection's flashes stop at its decision, unless it is being labelled.
-    decided: set[str] = set()
     with closing(
         OfflineRunner(pipeline if budget == "gate" else replace(pipeline, stopping_rule=None), plan=plan)
     ) as runner:
-        for event in runner.play(script, skipped=decided):
+        for event in runner.play(script):
             if isinstance(event, Prediction) and event.trial_id in outcomes:
                 outcomes[event.trial_id].proba, outcomes[event.trial_id].n_labels = event.proba, len(answered)
             elif isinstance(event, TrialRejected) and event.trial_id in outcomes:
@@ -101,7 +99,6 @@ def run_pass(
                 choice = choices[event.selection_id]
                 choice.choice, choice.has_ended = event.choice, True
                 choice.probability = None if event.choice is None else event.proba[event.choice]
-                decided.add(event.selection_id)
             if isinstance(event, Prediction | TrialRejected) and event.trial_id in outcomes:
                 on_trial()
                 if (own := choices.get(outcomes[event.trial_id].trial.selection_id or "")) and not own.has_ended:
@@ -109,7 +106,6 @@ def run_pass(
             name = asks_about(event) if by_gate else resolves(event)
             if name in may_answer and len(answered) < limit and runner.command(script.answers[name])["ok"]:
                 answered.add(name)
-                decided.discard(name)
     for outcome in result.outcomes:
         trial = outcome.trial
         outcome.queried = outcome.proba is not None and not answered.isdisjoint((trial.trial_id, trial.selection_id))

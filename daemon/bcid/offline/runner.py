@@ -2,7 +2,7 @@
 
 import secrets
 from collections import deque
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -16,7 +16,7 @@ from bcid.errors import BcidError, ConfigError, InputError
 from bcid.io.recordings import Recording
 from bcid.offline.script import Cue, Script
 from bcid.protocol.codec import Reply
-from bcid.protocol.commands import AnnounceTrial, Command, SetMode
+from bcid.protocol.commands import AnnounceTrial, Command
 from bcid.protocol.events import Envelope, Event
 from bcid.storage.database import in_memory
 from bcid.storage.directory import dated_name
@@ -74,15 +74,14 @@ class OfflineRunner:
         self._settle()
         return self._last_reply
 
-    def play(self, script: Script, skipped: Container[str | None] = ()) -> Iterator[Event]:
-        """Further trials of the selections in `skipped`, which may grow meanwhile, are predicted and teach nothing."""
+    def play(self, script: Script) -> Iterator[Event]:
         for index, (path, recording, cues) in enumerate(zip(script.paths, script.recordings, script.cues, strict=True)):
             self.file = index
             self.engine.connect(recording.description, self.now)
             self._settle()
             if self.engine.refusal:
                 raise (InputError if index else ConfigError)(f"{path}: {self.engine.refusal}")
-            yield from self._play_file(recording, deque(cues), skipped)
+            yield from self._play_file(recording, deque(cues))
 
     def advance(self) -> Iterator[Event]:
         """Resolves every trial that can be."""
@@ -96,7 +95,7 @@ class OfflineRunner:
     def close(self) -> None:
         self.store.close()
 
-    def _play_file(self, recording: Recording, cues: deque[Cue], skipped: Container[str | None]) -> Iterator[Event]:
+    def _play_file(self, recording: Recording, cues: deque[Cue]) -> Iterator[Event]:
         self.file_start, trial = self.now, self.engine.pipeline.config.trial
         stamps = recording.stamps + self.file_start
         size = max(1, round(CHUNK_SECONDS * recording.description.rate))
@@ -106,24 +105,22 @@ class OfflineRunner:
         firsts = firsts[firsts < len(stamps)]
         arrivals = np.maximum.reduceat(stamps, firsts).tolist()
         for (first, stop), arrival in zip(pairwise([*firsts.tolist(), len(stamps)]), arrivals, strict=True):
-            self._announce(cues, arrival, skipped)
+            self._announce(cues, arrival)
             self.now = max(self.now, arrival)
             self.engine.samples(recording.data[first:stop], stamps[first:stop], self.now)
             yield from self.advance()
         self.engine.disconnect(self.now)
-        self._announce(cues, np.inf, skipped)
+        self._announce(cues, np.inf)
         self.now += max(trial.stop, 0) + PAUSE_BETWEEN_FILES
         yield from self.advance()
 
-    def _announce(self, cues: deque[Cue], until: float, skipped: Container[str | None]) -> None:
+    def _announce(self, cues: deque[Cue], until: float) -> None:
         while cues and (time := cues[0].time + self.file_start) <= until:
             command = cues.popleft().command
             if isinstance(command, AnnounceTrial):
                 command = command.model_copy(update={"onset": time})
-            is_skipped = isinstance(command, AnnounceTrial) and command.selection_id in skipped
-            for each in (SetMode(mode="practice"), command, SetMode(mode="learn")) if is_skipped else (command,):
-                self.engine.command(None, each, time)
-                self._settle()
+            self.engine.command(None, command, time)
+            self._settle()
 
     def _settle(self) -> None:
         while self._jobs:
