@@ -54,6 +54,8 @@ class Fit(NamedTuple):
     """The head's prior, over the features."""
     transform: Callable[[Floats], Floats] = unchanged
     """From rows to the head's features, both with one trial a line. It runs for every prediction."""
+    for_selections: Any = None
+    """Whatever else the paradigm's `Selector.fit` needs."""
 
 
 class Extractor(ABC):

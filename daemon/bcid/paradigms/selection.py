@@ -39,6 +39,8 @@ class Trained(NamedTuple):
     background: Floats
     labelled: Sequence[Floats]
     y: Ints
+    head_takes_prior: bool = True
+    """Whether the head starts from `fit.belief`, as the default one does."""
 
 
 class PredictedTrial(NamedTuple):

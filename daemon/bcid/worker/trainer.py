@@ -186,7 +186,7 @@ class Trainer:
         with _reporting("head"):
             head: Snapshot = self._head.snapshot() if self._y or self._takes_prior else UniformSnapshot(self._classes)
             with _reporting("paradigm"):
-                trained = Trained(self.extractor, self._fit, head, self._background, self._features, y)
+                trained = Trained(self.extractor, self._fit, head, self._background, self._features, y, self._takes_prior)
                 for_selections = self._selector.fit(trained)
             lacks_a_class = 0 < np.count_nonzero(np.bincount(y)) < len(self._classes)
             exemplars = stack(self._learned()[-MAX_EXEMPLARS:], "row", self._width) if lacks_a_class else None
