@@ -6,23 +6,21 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import Refusal
+from bcid.paradigms.p300.response import FlashSums, Response
+from bcid.paradigms.p300.self_training import lit_matrix
+from bcid.paradigms.p300.separation import IDLE, SEPARATION_PRIOR, SeparationTest
 from bcid.paradigms.selection import (
     TINY,
     PredictedTrial,
     Selection,
     Selector,
     Standing,
+    Trained,
     normalized,
     option_prior,
     safe_log,
 )
 
-SEPARATIONS = np.r_[0.0, np.geomspace(0.25, 8, 16)]
-"""How far attended flashes may score above the others, in standard deviations. At 0 the person attends to none."""
-_USUAL = np.exp(-((np.log(SEPARATIONS[1:] / 1.3) / 0.7) ** 2) / 2)
-SEPARATION_PRIOR = np.r_[0.1, 0.9 * _USUAL / _USUAL.sum()]
-CHANGE = 0.3
-"""The chance that the separation is another from one selection to the next, as attention and the model change."""
 FLASH_ATTENTION = 20.0
 """The Bayes factor that shows attention. Noise reaches it in at most one selection in 20 (Ville's inequality)."""
 CLOSE_CALL = 3.0
@@ -49,6 +47,11 @@ class FlashSelector(Selector):
     def trial_class(self, selection: Selection, option: str, lit: tuple[str, ...]) -> str:
         return next(name for name in self._classes if (name in self._targets) == (option in lit))
 
+    def fit(self, trained: Trained) -> Response | None:
+        """A head that the user has chosen decides the selections too."""
+        response = trained.fit.for_selections
+        return response if isinstance(response, Response) and trained.head_takes_prior else None
+
     def open(self, selection: Selection) -> "FlashEvidence":
         return FlashEvidence(selection, self._classes.index(self._targets[0]), self._separation_prior)
 
@@ -69,50 +72,39 @@ class FlashSelector(Selector):
 
 
 class FlashEvidence:
-    """A P300 selection. Each flash's log odds are taken as level + scale * (separation * attended + Gaussian noise).
-
-    Adding up log odds would trust the head's level and scale, and after few labels both are off for every flash alike.
-    So all three are integrated out: level and scale as in a Bayesian t test, and the separation over `belief`.
-    """
+    """A P300 selection, judged by the person's response, or by the head's log odds where there is no model of that."""
 
     def __init__(self, selection: Selection, target: int, separation_prior: Floats) -> None:
-        self._options = {option: index for index, option in enumerate(selection.options)}
-        self._target, self._prior, self._separation_prior = target, option_prior(selection), separation_prior
-        self._n, self._mean, self._squares = 0, 0.0, 0.0
-        self._n_lit, self._sum_lit = np.zeros((2, len(self._options), 1))
+        self._options, self._target, self._prior = selection.options, target, option_prior(selection)
+        self._separation = SeparationTest(len(self._options), separation_prior)
+        self._rows: list[Floats] = []
+        self._lit: list[Floats] = []
+        self._response: Response | None = None
 
     def add(self, trial: PredictedTrial) -> None:
-        proba, lit = trial.proba, trial.lit
-        score = math.log((proba[self._target] + TINY) / (proba[1 - self._target] + TINY))
-        self._n += 1
-        surprise = score - self._mean
-        self._mean += surprise / self._n
-        self._squares += surprise * (score - self._mean)
-        indices = [self._options[option] for option in lit]
-        self._n_lit[indices] += 1
-        self._sum_lit[indices] += score
+        proba, lit = trial.proba, lit_matrix(self._options, [trial.lit])[0]
+        self._separation.add(math.log((proba[self._target] + TINY) / (proba[1 - self._target] + TINY)), lit)
+        self._rows.append(trial.row)
+        self._lit.append(lit)
+        is_new, self._response = trial.fitted is not self._response, trial.fitted
+        if (response := self._response) is None:
+            return
+        if is_new:
+            # A new person's first flashes are worth far more once the background is known, so all are scored again.
+            self._sums = FlashSums(len(self._options), len(response.mean))
+        first = 0 if is_new else -1
+        self._sums.add(response.scores(np.array(self._rows[first:])), np.array(self._lit[first:]))
 
     def standing(self) -> Standing:
-        factors = self._log_factors() + np.log(self._separation_prior)
-        attended = np.logaddexp.reduce(factors[:, 1:], axis=1)
-        proba = normalized(safe_log(self._prior) + np.logaddexp(attended, factors[:, 0]))
+        if self._response is None:
+            factors, idle = self._separation.log_factors(), self._separation.idle
+        else:
+            factors, idle = self._response.log_factors(self._sums.contrast()), IDLE
+        proba = normalized(safe_log(self._prior) + np.logaddexp(factors + math.log(1 - idle), math.log(idle)))
         # Half by the prior, so that it saves flashes and yet makes its favourite no easy choice for noise.
         shares = (self._prior + 1 / len(self._prior)) / 2
-        attention = np.logaddexp.reduce(np.log(shares) + attended) - math.log(1 - self._separation_prior[0])
-        return Standing(proba, self._prior, attended, np.full(len(proba), attention >= math.log(FLASH_ATTENTION)))
+        attention = np.logaddexp.reduce(np.log(shares) + factors)
+        return Standing(proba, self._prior, factors, np.full(len(proba), attention >= math.log(FLASH_ATTENTION)))
 
     def next_separation_prior(self) -> Floats:
-        """The probability of each of `SEPARATIONS` in the selection after this one."""
-        joint = normalized(safe_log(self._prior)[:, None] + np.log(self._separation_prior) + self._log_factors())
-        return (1 - CHANGE) * joint.sum(axis=0) + CHANGE * SEPARATION_PRIOR
-
-    def _log_factors(self) -> Floats:
-        """Log Bayes factors against a person who attends to no option, of shape (options, separations)."""
-        if self._squares < TINY:
-            return np.zeros((len(self._options), len(SEPARATIONS)))
-        freedom, n_lit = self._n - 1, self._n_lit
-        fit = SEPARATIONS * (self._sum_lit - n_lit * self._mean) / math.sqrt(self._squares)
-        # Laplace's approximation of log E[exp(fit * u)], where u, the inverse scale, has a chi distribution.
-        u = (fit + np.sqrt(fit**2 + 4 * freedom)) / 2
-        reward = freedom * np.log(u) + fit * u / 2 - np.log(u**2 + freedom) / 2
-        return reward - reward[:, :1] - SEPARATIONS**2 * n_lit * (1 - n_lit / self._n) / 2
+        return self._separation.next_prior(self._prior)

@@ -1,13 +1,18 @@
-"""P300: the window's voltage in short bins, under a belief that knows the noise and the look of a response."""
+"""P300: the window's voltage in short bins, under a prior that knows the background and the person's response."""
 
 import numpy as np
 
 from bcid.arrays import Floats, NamedArrays
 from bcid.features import scalp
-from bcid.features.base import Extractor, People, TrialLayout, class_deviations, prior_array
+from bcid.features.base import Extractor, Fit, People, TrialLayout, class_deviations, prior_array
 from bcid.features.head_prior import HeadPrior, MixtureComponent, prior_around
 from bcid.features.matrices import TINY
-from bcid.paradigms.p300 import P300Paradigm, evoked
+from bcid.features.training import UNLABELLED, TrainingSet
+from bcid.paradigms.p300 import P300Paradigm
+from bcid.paradigms.p300.background import Background
+from bcid.paradigms.p300.rare_trials import rare_direction
+from bcid.paradigms.p300.response import Envelope, Response, ResponseSpace
+from bcid.paradigms.p300.self_training import learn_response
 
 MAX_FEATURES = 250
 BIN_SECONDS = 0.032
@@ -19,19 +24,31 @@ MEMORY = 200
 """Trials over which each channel's usual amplitude is taken."""
 LOUD = 1.5
 """Past this many times its usual amplitude a channel holds an artifact, and the louder it is the less it counts."""
+SILENT = 0.003
+"""A channel's amplitude counts as at least this share of the median one."""
+BACKGROUND_TRIALS = 1000
+ANY_WAVE = Envelope(0.33, 0.2)
+"""From the visual N1 at about 150 ms to the end of the P3."""
+LATE_WAVES = Envelope(0.38, 0.17)
+"""The N2 and the P3, between about 200 and 550 ms."""
 TARGET_RATE = 1 / 6
 INTERCEPT_SD = 0.7
 COMPONENTS = (
-    MixtureComponent(1.0, (1.5, 0.0), 0.6, 0.7),  # The rare trials found without labels are the targets,
-    MixtureComponent(1.0, (0.3, 0.3), 0.4, 1.0),  # or only labels will tell, and the response is weak
-    MixtureComponent(1.0, (0.3, 0.3), 0.4, 2.5),  # or strong.
+    MixtureComponent(1.0, (1.5, 0.0, 0.0), 0.6, 0.7),  # The rare trials found without labels are the targets,
+    MixtureComponent(1.0, (0.3, 0.3, 0.0), 0.4, 1.0),  # or only labels will tell, and the response is weak
+    MixtureComponent(1.0, (0.3, 0.3, 0.0), 0.4, 2.5),  # or strong.
 )
-LIKE_THE_OTHERS = MixtureComponent(2.0, (0.0, 1.3), 0.4, 0.4)
+LIKE_THE_OTHERS = MixtureComponent(2.0, (0.0, 1.3, 0.0), 0.4, 0.4)
+SPELLED_WEIGHT = 20.0
+"""The prior weight of the response that selections have taught, where as much of it is known as unknown."""
 
 
 class P300(Extractor):
-    """A row is each channel's bins in turn, in units of the session's usual amplitude."""
+    """A row is each channel's bins in turn, in units of that channel's usual amplitude in the session."""
 
+    version = 2
+    learns_from = frozenset({"labels", "choices"})
+    memory = 3000
     prior_shapes_rows = False
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
@@ -56,35 +73,75 @@ class P300(Extractor):
 
     def adapt(self, alignment: NamedArrays, summary: Floats) -> NamedArrays:
         amplitude = _amplitude(summary)
-        amplitude = np.maximum(amplitude, 0.01 * amplitude.mean())  # Or a silent channel would seem loud once it woke.
+        # Or a silent channel would seem loud long after it woke.
+        amplitude = np.maximum(amplitude, SILENT * np.sort(amplitude)[len(amplitude) // 2])
         count, usual = alignment.get("count", 0) + 1, alignment.get("usual", amplitude)
         usual = usual * (amplitude / usual) ** (1 / min(count, MEMORY))
-        return {"count": np.array(count), "usual": usual, "unit": np.array(np.sort(usual)[len(usual) // 2])}
+        return {"count": np.array(count), "usual": usual}
 
     def row(self, alignment: NamedArrays, summary: Floats) -> Floats:
         alignment = alignment or self.adapt(alignment, summary)
         excess = np.maximum(_amplitude(summary) / (LOUD * alignment["usual"]), 1)
-        return (summary / (alignment["unit"] * excess**2)[:, None]).ravel()
+        return (summary / (alignment["usual"] * excess**2)[:, None]).ravel()
 
     def belief(self, rows: Floats) -> HeadPrior:
-        n_classes = len(self._targets)
-        centre = rows.sum(0) / (len(rows) + 1)
-        centred = rows - centre
-        noise = evoked.Noise.of(centred.reshape(-1, *self._shape[1:]))
-        free = evoked.response_axes(noise, self._times)
-        found = np.outer(self._targets, free @ evoked.rare_direction(centred @ free))
+        background = Background.of(rows.reshape(-1, *self._shape[1:]))
+        return self._head_prior(rows, background, ResponseSpace(background, self._times, ANY_WAVE).prior)
+
+    def fit(self, training: TrainingSet) -> Fit:
+        rows = _background_rows(training)
+        background = Background.of(rows.reshape(-1, *self._shape[1:]))
+        others = None
+        if self._others is not None and self._targets.any():
+            weights = self._targets / self._targets.sum() - (1 - self._targets) / (1 - self._targets).sum()
+            others = np.tensordot(weights, self._others.mean(0), 1).ravel()
+        learned = learn_response(ResponseSpace(background, self._times, ANY_WAVE, others), training, self._targets)
+        return Fit(self._head_prior(rows, background, learned.without_labels), for_selections=learned.response)
+
+    def _head_prior(self, rows: Floats, background: Background, response: Response) -> HeadPrior:
+        late = _scaled_axes(ResponseSpace(background, self._times, LATE_WAVES).prior)
+        found = np.outer(self._targets, late @ rare_direction((rows - background.centre) @ late))
         shared, mixture = np.zeros_like(found), list(COMPONENTS)
         if self._others is not None:
-            each = np.array([noise.matched_filters(responses) for responses in self._others])
-            shared = noise.unit_odds(each.mean(0)).reshape(n_classes, -1)
+            each = [_matched_filters(background, responses.reshape(len(found), -1)) for responses in self._others]
+            shared = _unit_odds(background, np.mean(each, axis=0))
             mixture.append(LIKE_THE_OTHERS)
+        size = float(np.linalg.norm(response.mean))
+        spelled = np.outer(self._targets, response.axes @ response.mean / (size + TINY))
+        if size:
+            doubt = float(response.variance.sum())
+            mixture.append(MixtureComponent(SPELLED_WEIGHT * size**2 / doubt, (0.0, 0.0, size), 0.3 * size, doubt**0.5))
         log_rates = np.log(TARGET_RATE / (1 - TARGET_RATE)) * self._targets
         intercept_sd = INTERCEPT_SD if self._targets.any() else 2.0
-        return prior_around(centre, [found, shared], free, mixture, log_rates, intercept_sd)
+        guesses = [found, shared, spelled]
+        return prior_around(background.centre, guesses, _scaled_axes(response), mixture, log_rates, intercept_sd)
 
     def learn_prior(self, people: People) -> NamedArrays:
         responses = [class_deviations(self.rows(summaries)[0], y, len(self._targets)) for summaries, y in people]
         return {"responses": np.reshape(responses, (len(people), *self._shape))}
+
+
+def _background_rows(training: TrainingSet) -> Floats:
+    """Flashes after a decision are not among the latest trials, but those with a label show the background too."""
+    rows = training.rows[-BACKGROUND_TRIALS:]
+    seen = {row.tobytes() for row in training.rows[training.labels != UNLABELLED]}
+    recent = training.labelled_rows[training.labelled_sessions == training.sessions[-1:].sum()][-BACKGROUND_TRIALS:]
+    return np.vstack([rows, *(row for row in recent if row.tobytes() not in seen)])
+
+
+def _scaled_axes(response: Response) -> Floats:
+    """Under the background their variances sum to one."""
+    return response.axes * np.sqrt(response.variance / response.variance.sum())
+
+
+def _matched_filters(background: Background, responses: Floats) -> Floats:
+    """Each class's weights, were these the classes' responses."""
+    return _unit_odds(background, np.linalg.solve(background.covariance, responses.T).T)
+
+
+def _unit_odds(background: Background, weights: Floats) -> Floats:
+    """Class weights that sum to zero, scaled so that the background moves the log odds of two classes by one."""
+    return weights / np.sqrt(2 * np.vdot(weights, weights @ background.covariance) / (len(weights) - 1) + TINY)
 
 
 def _amplitude(summary: Floats) -> Floats:

@@ -1,0 +1,28 @@
+"""Finds the targets of an oddball task among unlabelled trials."""
+
+import numpy as np
+from scipy.special import expit
+
+from bcid.arrays import Floats
+from bcid.features.matrices import TINY
+
+MIN_TRIALS = 30
+
+
+def rare_direction(scores: Floats) -> Floats:
+    """Weights on the response axes along which a minority of trials stands out, scaled to unit variance.
+
+    Targets are rare and alike, so they skew the trials in their direction, and background does not. This starts from
+    the trials with the most energy, then alternates between their mean and the trials that resemble it. Blinks are rare
+    and alike too, so labels must confirm the result.
+    """
+    if len(scores) < MIN_TRIALS:
+        return np.zeros(scores.shape[1])
+    gain = 1 / (scores.var(0) + 0.02)
+    energy = scores**2 @ gain
+    rareness = np.minimum(energy, energy.mean() + 2 * energy.std())
+    for _ in range(8):
+        weights = gain * ((rareness - rareness.mean()) @ scores)
+        weights /= (scores @ weights).std() + TINY
+        rareness = expit(2 * (scores @ weights - 1.3))
+    return weights

@@ -1,0 +1,157 @@
+"""A Gaussian model of the response to an attended flash.
+
+On a few dozen whitened axes, a flash's scores are level + attended * response + noise of variance one. The response
+has a Gaussian prior, so it can be integrated out: that gives a Bayes factor for any guess at which flashes were
+attended, even before anything is known of the person (the linear model of Bishop 2006, section 3.5).
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from bcid.arrays import Floats
+from bcid.features.matrices import TINY, eigen, power
+from bcid.paradigms.p300.background import Background
+
+ELSEWHERE = 0.05
+"""The size of a response far from its latency, relative to the peak."""
+SMOOTHNESS = 0.04
+"""Seconds over which a response keeps its sign: its waves last about 100 ms."""
+LEAST_SHAPE = 0.02
+"""Time courses with less than this share of the likeliest one's variance are left out."""
+SIZE = 3.0
+"""The squared distance between attended and other flashes that is expected, in units of the noise."""
+EM_STEPS = 6
+SPACE_WEIGHT, TIME_WEIGHT = 4.0, 12.0
+"""How many time courses, and how many signals, the first prior counts for when its two factors are learned."""
+TAIL = 30.0
+"""The degrees of freedom of the noise, as a Student's t distribution."""
+OVERLAP = 1.2
+"""Windows share samples, so this many flashes count as one independent one."""
+GUESS_SIZE = 0.6
+"""How far from the other flashes a guess puts the attended ones, in units of the noise."""
+GP = 0.5
+GAINS = np.array([0.7, 1.0, 1.3])
+"""Attention varies, so a selection's response may be any of these times the usual one."""
+
+
+class Envelope(NamedTuple):
+    """When a response is expected, in seconds."""
+
+    latency: float
+    spread: float
+
+
+class Contrast(NamedTuple):
+    """All that flashes say of the response, given which were attended. A leading axis holds rival guesses at that."""
+
+    sums: Floats
+    """The sum of (attended - its mean) * scores."""
+    weight: Floats
+    """The sum of (attended - its mean) squared."""
+
+    def plus(self, other: "Contrast", times: float = 1.0) -> "Contrast":
+        return Contrast(self.sums + times * other.sums, self.weight + times * other.weight)
+
+    def expected(self, proba: Floats) -> "Contrast":
+        return Contrast(proba @ self.sums, proba @ self.weight)
+
+
+class FlashSums:
+    """Running sums for each option's contrast. A flash with large scores is probably an artifact, and counts less."""
+
+    def __init__(self, n_options: int, n_axes: int) -> None:
+        self._weight, self._scores = TINY, np.zeros(n_axes)
+        self._lit_weight, self._lit_scores = np.zeros(n_options), np.zeros((n_options, n_axes))
+
+    def add(self, scores: Floats, lit: Floats) -> Self:
+        """Both have one flash a line."""
+        weights = flash_weights(scores)
+        self._weight += weights.sum()
+        self._scores += weights @ scores
+        self._lit_weight += weights @ lit
+        self._lit_scores += (lit.T * weights) @ scores
+        return self
+
+    def contrast(self) -> Contrast:
+        share = self._lit_weight / self._weight
+        return Contrast(self._lit_scores - np.outer(share, self._scores), self._lit_weight * np.maximum(1 - share, 0))
+
+
+def flash_weights(scores: Floats) -> Floats:
+    return (TAIL + scores.shape[1]) / (TAIL + np.vecdot(scores, scores)) / OVERLAP
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """What is known of a person's response: a mean and a variance on each axis."""
+
+    centre: Floats
+    axes: Floats
+    mean: Floats
+    variance: Floats
+    noise: float = 1.0
+    """The variance of a flash's scores along `mean`. The axes were whitened with the responses included."""
+
+    def scores(self, rows: Floats) -> Floats:
+        return (rows - self.centre) @ self.axes
+
+    def given(self, contrast: Contrast) -> Self:
+        variance = 1 / (1 / self.variance + contrast.weight)
+        return replace(self, mean=variance * (self.mean / self.variance + contrast.sums), variance=variance)
+
+    def log_factors(self, contrast: Contrast) -> Floats:
+        """For each guess, the log Bayes factor against flashes with no response."""
+        sums, weight = contrast.sums, contrast.weight[:, None]
+        doubt = weight * self.variance
+        unknown = ((sums**2 / (1 + doubt)) @ self.variance - np.log1p(doubt).sum(1)) / 2
+        matched = self.mean / (self.noise + doubt)
+        known = GAINS * np.vecdot(matched, sums)[:, None] - GAINS**2 * weight * (matched @ self.mean)[:, None] / 2
+        return unknown + np.logaddexp.reduce(known, axis=1) - np.log(len(GAINS))
+
+
+class ResponseSpace:
+    """The responses that are likely: smooth, timely, and spread over the signals as the background is."""
+
+    def __init__(self, background: Background, times: Floats, envelope: Envelope, guess: Floats | None = None) -> None:
+        """`guess` is a row with the shape of the response that is expected."""
+        size = np.exp(-(((times - envelope.latency) / envelope.spread) ** 2) / 2) + ELSEWHERE
+        variances, shapes = eigen(np.outer(size, size) * np.exp(-(((times[:, None] - times) / SMOOTHNESS) ** 2) / 2))
+        kept = variances > LEAST_SHAPE * variances[-1]
+        patterns = np.kron(power(background.space, 0.5), shapes[:, kept] * np.sqrt(variances[kept]))
+        filters = cho_solve(cho_factor(background.covariance), patterns)
+        variances, directions = eigen(patterns.T @ filters)
+        axes = filters @ directions / np.sqrt(variances)
+        variances *= SIZE / variances.sum()
+        # Whitening magnifies the parts of a guess that no likely response has, so the prior weighs them.
+        mean = np.zeros(len(variances)) if guess is None else guess @ axes * variances**GP
+        self.prior = Response(background.centre, axes, GUESS_SIZE * mean / np.sqrt(mean @ mean + TINY), variances)
+        self._shape = len(background.space), int(kept.sum())
+        self._loadings = directions * np.sqrt(variances)
+        """From independent weights on the patterns, signal by time course, to the response on the axes."""
+
+    def learn_prior(self, contrast: Contrast) -> tuple[Response, Floats]:
+        """A prior that favours the places and time courses seen so far, and the rotation from the old axes to its own.
+
+        The weights on the patterns get a covariance over signals times one over time courses, and both are fitted by
+        expectation maximisation. A response has few sources, so this leaves far fewer numbers to learn.
+        """
+        (n_signals, n_courses), loadings = self._shape, self._loadings
+        information = contrast.weight * loadings @ loadings.T
+        sums = loadings @ (contrast.sums - contrast.weight * self.prior.mean)
+        space, time = np.eye(n_signals), np.eye(n_courses)
+        for _ in range(EM_STEPS):
+            over_time = np.linalg.inv(time)
+            covariance = np.linalg.inv(information + np.kron(np.linalg.inv(space), over_time))
+            mean = covariance @ sums
+            moments = (covariance + np.outer(mean, mean)).reshape(*self._shape, *self._shape)
+            space = np.einsum("aibj,ij->ab", moments, over_time) + SPACE_WEIGHT * np.eye(n_signals)
+            space /= n_courses + SPACE_WEIGHT
+            time = np.einsum("aibj,ab->ij", moments, np.linalg.inv(space)) + TIME_WEIGHT * np.eye(n_courses)
+            time /= n_signals + TIME_WEIGHT
+        variances, rotation = eigen(loadings.T @ np.kron(space, time) @ loadings)
+        # Flashes that nobody attended must not teach that there is no response to find.
+        variances *= max(1, SIZE / 2 / variances.sum())
+        return Response(self.prior.centre, self.prior.axes @ rotation, self.prior.mean @ rotation, variances), rotation

@@ -1,0 +1,108 @@
+"""Learns the response from labels, and from past selections whose answers nobody gave.
+
+Which options each flash lit leaves only as many labellings as a selection has options, so the one that was meant can be
+inferred, as in Kindermans et al. 2012. The decoder's own choices are not used: every past selection is judged again in
+the light of all the others, so an early mistake does not last.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bcid.arrays import Floats
+from bcid.features.matrices import TINY
+from bcid.features.training import UNLABELLED, PastSelection, TrainingSet
+from bcid.paradigms.p300.response import Contrast, FlashSums, Response, ResponseSpace, flash_weights
+from bcid.paradigms.selection import normalized, option_prior, safe_log
+
+MAX_SELECTIONS = 40
+MAX_LABELS = 3000
+SWEEPS = 2
+LOOKED_AWAY = 0.3
+"""The prior probability that a past selection had no attended option. It then teaches nothing."""
+LEAST_NOISE, NOISE_FLASHES = 0.2, 50
+
+
+class Learned(NamedTuple):
+    response: Response
+    without_labels: Response
+    """For the head, which learns the labels itself."""
+
+
+class _Unlabelled(NamedTuple):
+    contrast: Contrast
+    log_prior: Floats
+    """Of each option, and last of none."""
+
+
+def lit_matrix(options: Sequence[str], lit: Iterable[Sequence[str]]) -> Floats:
+    """One flash a line, with 1 for each option that it lit."""
+    columns, flashes = {option: index for index, option in enumerate(options)}, list(lit)
+    matrix = np.zeros((len(flashes), len(options)))
+    for line, group in zip(matrix, flashes, strict=True):
+        line[[columns[option] for option in group]] = 1
+    return matrix
+
+
+def learn_response(space: ResponseSpace, training: TrainingSet, targets: Floats) -> Learned:
+    """`targets` is 1 for each class that is attended."""
+    prior = space.prior
+    scores, label_scores = prior.scores(training.rows), prior.scores(training.labelled_rows[-MAX_LABELS:])
+    labelled = nothing = Contrast(np.zeros(len(prior.mean)), np.zeros(()))
+    attended, sessions = targets[training.y[-MAX_LABELS:], None], training.labelled_sessions[-MAX_LABELS:]
+    for session in np.unique(sessions):
+        sums = FlashSums(1, len(prior.mean)).add(label_scores[sessions == session], attended[sessions == session])
+        labelled = labelled.plus(sums.contrast().expected(np.ones(1)))
+    past = [each for each in training.selections if each.label is None][-MAX_SELECTIONS:]
+    selections = [_unlabelled(each, scores, training.labels == UNLABELLED) for each in past]
+    if not selections and not labelled.weight:
+        return Learned(prior, prior)
+
+    shares = _infer(prior, labelled, selections, [nothing] * len(selections))
+    prior, rotation = space.learn_prior(_total(labelled, shares))
+
+    def rotated(contrast: Contrast) -> Contrast:
+        return Contrast(contrast.sums @ rotation, contrast.weight)
+
+    selections = [each._replace(contrast=rotated(each.contrast)) for each in selections]
+    shares = _infer(prior, rotated(labelled), selections, [rotated(share) for share in shares])
+    inferred = _total(nothing, shares)
+    response = prior.given(inferred.plus(rotated(labelled)))
+    flashes = np.vstack([label_scores, *(scores[each.trials] for each in past)])
+    noise = _noise(flashes, rotation @ response.mean, float(labelled.weight + inferred.weight))
+    return Learned(replace(response, noise=noise), prior.given(inferred))
+
+
+def _unlabelled(selection: PastSelection, scores: Floats, is_unlabelled: np.ndarray) -> _Unlabelled:
+    kept = is_unlabelled[selection.trials]
+    sums = FlashSums(len(selection.options), scores.shape[1])
+    sums.add(scores[selection.trials[kept]], lit_matrix(selection.options, selection.lit)[kept])
+    return _Unlabelled(sums.contrast(), safe_log(np.append((1 - LOOKED_AWAY) * option_prior(selection), LOOKED_AWAY)))
+
+
+def _infer(prior: Response, known: Contrast, selections: list[_Unlabelled], shares: list[Contrast]) -> list[Contrast]:
+    """Each selection's expected contrast. Its own is left out while it is judged, so it cannot confirm itself."""
+    shares, total = list(shares), _total(known, shares)
+    for _ in range(SWEEPS):
+        for index, (contrast, log_prior) in enumerate(selections):
+            rest = total.plus(shares[index], -1)
+            proba = normalized(log_prior + np.append(prior.given(rest).log_factors(contrast), 0))
+            shares[index] = contrast.expected(proba[:-1])
+            total = rest.plus(shares[index])
+    return shares
+
+
+def _total(total: Contrast, shares: list[Contrast]) -> Contrast:
+    for share in shares:
+        total = total.plus(share)
+    return total
+
+
+def _noise(scores: Floats, mean: Floats, weight: float) -> float:
+    """The flashes' variance along the response, less the part that the response explains."""
+    size, weights = float(mean @ mean), flash_weights(scores)
+    along = scores @ mean / np.sqrt(size + TINY)
+    squares = weights @ (along - weights @ along / (weights.sum() + TINY)) ** 2
+    return max(float(squares - size * weight + NOISE_FLASHES) / (len(scores) + NOISE_FLASHES), LEAST_NOISE)
