@@ -7,7 +7,7 @@ import numpy as np
 from bcid.arrays import Floats
 from bcid.errors import Refusal
 from bcid.paradigms.p300.response import FlashSums, Response
-from bcid.paradigms.p300.self_training import lit_matrix
+from bcid.paradigms.p300.self_training import ONSET_FLASHES, lit_matrix
 from bcid.paradigms.p300.separation import IDLE, SEPARATION_PRIOR, SeparationTest
 from bcid.paradigms.selection import (
     TINY,
@@ -77,6 +77,7 @@ class FlashEvidence:
     def __init__(self, selection: Selection, target: int, separation_prior: Floats) -> None:
         self._options, self._target, self._prior = selection.options, target, option_prior(selection)
         self._separation = SeparationTest(len(self._options), separation_prior)
+        self._n_flashes = 0
         self._rows: list[Floats] = []
         self._lit: list[Floats] = []
         self._response: Response | None = None
@@ -84,6 +85,9 @@ class FlashEvidence:
     def add(self, trial: PredictedTrial) -> None:
         proba, lit = trial.proba, lit_matrix(self._options, [trial.lit])[0]
         self._separation.add(math.log((proba[self._target] + TINY) / (proba[1 - self._target] + TINY)), lit)
+        self._n_flashes += 1
+        if self._n_flashes <= ONSET_FLASHES:
+            return
         self._rows.append(trial.row)
         self._lit.append(lit)
         is_new, self._response = trial.fitted is not self._response, trial.fitted

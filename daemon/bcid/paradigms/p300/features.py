@@ -13,6 +13,7 @@ from bcid.paradigms.p300.background import Background
 from bcid.paradigms.p300.rare_trials import rare_direction
 from bcid.paradigms.p300.response import Envelope, Response, ResponseSpace
 from bcid.paradigms.p300.self_training import learn_response
+from bcid.paradigms.p300.waves import textbook_response
 
 MAX_FEATURES = 250
 BIN_SECONDS = 0.032
@@ -66,6 +67,10 @@ class P300(Extractor):
         rare = [(layout.roles.get(name) or P300Paradigm.role_in(name)) == "target" for name in layout.classes]
         self._targets = np.array(rare, dtype=float) * (not all(rare))
         self._others = None if prior is None else prior_array(prior, "responses", self._shape)
+        guess = self._reduction @ textbook_response(layout.channels, self._times)
+        if self._others is not None:
+            guess = np.tensordot(self._targets, self._others.mean(0), 1)
+        self._guess = guess.ravel()
 
     def summarize(self, window: Floats) -> Floats:
         signals = window[:, :: self._stride]
@@ -91,11 +96,8 @@ class P300(Extractor):
     def fit(self, training: TrainingSet) -> Fit:
         rows = _background_rows(training)
         background = Background.of(rows.reshape(-1, *self._shape[1:]))
-        others = None
-        if self._others is not None and self._targets.any():
-            weights = self._targets / self._targets.sum() - (1 - self._targets) / (1 - self._targets).sum()
-            others = np.tensordot(weights, self._others.mean(0), 1).ravel()
-        learned = learn_response(ResponseSpace(background, self._times, ANY_WAVE, others), training, self._targets)
+        space = ResponseSpace(background, self._times, ANY_WAVE, self._guess)
+        learned = learn_response(space, training, self._targets)
         return Fit(self._head_prior(rows, background, learned.without_labels), for_selections=learned.response)
 
     def _head_prior(self, rows: Floats, background: Background, response: Response) -> HeadPrior:

@@ -32,7 +32,6 @@ OVERLAP = 1.2
 """Windows share samples, so this many flashes count as one independent one."""
 GUESS_SIZE = 0.6
 """How far from the other flashes a guess puts the attended ones, in units of the noise."""
-GP = 0.5
 GAINS = np.array([0.7, 1.0, 1.3])
 """Attention varies, so a selection's response may be any of these times the usual one."""
 
@@ -126,7 +125,7 @@ class ResponseSpace:
         axes = filters @ directions / np.sqrt(variances)
         variances *= SIZE / variances.sum()
         # Whitening magnifies the parts of a guess that no likely response has, so the prior weighs them.
-        mean = np.zeros(len(variances)) if guess is None else guess @ axes * variances**GP
+        mean = np.zeros(len(variances)) if guess is None else guess @ axes * np.sqrt(variances)
         self.prior = Response(background.centre, axes, GUESS_SIZE * mean / np.sqrt(mean @ mean + TINY), variances)
         self._shape = len(background.space), int(kept.sum())
         self._loadings = directions * np.sqrt(variances)

@@ -19,6 +19,8 @@ from bcid.paradigms.selection import normalized, option_prior, safe_log
 
 MAX_SELECTIONS = 40
 MAX_LABELS = 3000
+ONSET_FLASHES = 1
+"""A selection's first flash follows a pause, and evokes a large response whether it is attended or not."""
 SWEEPS = 2
 LOOKED_AWAY = 0.3
 """The prior probability that a past selection had no attended option. It then teaches nothing."""
@@ -58,7 +60,7 @@ def learn_response(space: ResponseSpace, training: TrainingSet, targets: Floats)
     past = [each for each in training.selections if each.label is None][-MAX_SELECTIONS:]
     selections = [_unlabelled(each, scores, training.labels == UNLABELLED) for each in past]
     if not selections and not labelled.weight:
-        return Learned(prior, prior)
+        return Learned(prior, _for_head(prior, nothing))
 
     shares = _infer(prior, labelled, selections, [nothing] * len(selections))
     prior, rotation = space.learn_prior(_total(labelled, shares))
@@ -72,11 +74,17 @@ def learn_response(space: ResponseSpace, training: TrainingSet, targets: Floats)
     response = prior.given(inferred.plus(rotated(labelled)))
     flashes = np.vstack([label_scores, *(scores[each.trials] for each in past)])
     noise = _noise(flashes, rotation @ response.mean, float(labelled.weight + inferred.weight))
-    return Learned(replace(response, noise=noise), prior.given(inferred))
+    return Learned(replace(response, noise=noise), _for_head(prior, inferred))
+
+
+def _for_head(prior: Response, inferred: Contrast) -> Response:
+    """Without the guess, which is about spellers, whereas the head serves any oddball task."""
+    return replace(prior, mean=np.zeros_like(prior.mean)).given(inferred)
 
 
 def _unlabelled(selection: PastSelection, scores: Floats, is_unlabelled: np.ndarray) -> _Unlabelled:
     kept = is_unlabelled[selection.trials]
+    kept[:ONSET_FLASHES] = False
     sums = FlashSums(len(selection.options), scores.shape[1])
     sums.add(scores[selection.trials[kept]], lit_matrix(selection.options, selection.lit)[kept])
     return _Unlabelled(sums.contrast(), safe_log(np.append((1 - LOOKED_AWAY) * option_prior(selection), LOOKED_AWAY)))
