@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from bcid.engine.trial_queue import REMEMBERED_IDS
-from bcid.io.recorder.journal import Outcome
+from bcid.io.recorder.journal import Entry, Outcome, description_of
 from bcid.preprocessing.description import StreamDescription
 
 
@@ -33,6 +33,22 @@ class Annotations:
         self._windows: OrderedDict[str, Placed] = OrderedDict()
         """Of continuous control. They count as trials once they are labelled."""
 
+    def note(self, entry: Entry) -> None:
+        """One entry of the journal, as JSON gives it."""
+        match entry:
+            case ("connect", _, fields):
+                self.connect(description_of(fields))
+            case ("samples", _, count):
+                self.samples(count)
+            case ("outcome", fields):
+                self._place(Outcome(**fields))
+            case ("labels", changes):
+                for trial_id, label in changes.items():
+                    if trial_id in self._windows:
+                        self.trials[trial_id] = self._windows.pop(trial_id)
+                    if trial_id in self.trials:
+                        self.trials[trial_id].label = label
+
     def connect(self, description: StreamDescription) -> None:
         if not self.parts or self.parts[-1].description != description:
             self.parts.append(Part(description))
@@ -41,7 +57,7 @@ class Annotations:
     def samples(self, count: int) -> None:
         self.parts[-1].n_samples += count
 
-    def outcome(self, outcome: Outcome) -> None:
+    def _place(self, outcome: Outcome) -> None:
         if outcome.samples_ago is None:
             return
         sample = self.parts[-1].n_samples - outcome.samples_ago
@@ -49,10 +65,3 @@ class Annotations:
         (self.trials if outcome.announced else self._windows)[outcome.trial_id] = placed
         if len(self._windows) > REMEMBERED_IDS:
             self._windows.popitem(last=False)
-
-    def labels(self, changes: dict[str, str | None]) -> None:
-        for trial_id, label in changes.items():
-            if trial_id in self._windows:
-                self.trials[trial_id] = self._windows.pop(trial_id)
-            if trial_id in self.trials:
-                self.trials[trial_id].label = label

@@ -68,7 +68,9 @@ class FlashSelector(Selector):
             return False
         if standing.stands_out[best]:
             return standing.lead(best) > -math.log(CLOSE_CALL)
-        return bool(leaders[best] and standing.prior[best] <= standing.prior[leaders].min())
+        # Otherwise the EEG may be noise, and an option that the prior favours would be stated as likely by it alone.
+        prior = standing.prior
+        return bool(leaders[best] and prior[best] <= min(prior[leaders].min(), prior[prior > 0].mean() + TINY))
 
 
 class FlashEvidence:
