@@ -6,7 +6,8 @@ import pytest
 from bcid.features.base import unchanged
 from bcid.paradigms.baseline import Response
 from bcid.paradigms.menus import ClassEvidence, MenuFit, Scatter
-from bcid.paradigms.p300.evidence import SEPARATION_PRIOR, SEPARATIONS, FlashEvidence
+from bcid.paradigms.p300.evidence import FlashEvidence
+from bcid.paradigms.p300.separation import SEPARATION_PRIOR, SEPARATIONS
 from bcid.paradigms.selection import PredictedTrial
 from bcid.protocol.commands import OpenSelection
 from support.signals import P300, SSVEP

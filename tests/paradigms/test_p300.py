@@ -3,8 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bcid.config.loading import make_config
-from bcid.paradigms.p300 import evoked
+from bcid.paradigms.p300.background import Background
 from bcid.paradigms.p300.features import P300
+from scipy.linalg import toeplitz
 from sklearn.metrics import roc_auc_score
 from support.trials import held_out_proba, layout, numbered, oddball, prior_from
 
@@ -15,12 +16,17 @@ def auc(extractor, windows, y, n_labels, n_tested=300):
     return roc_auc_score(y[-n_tested:], held_out_proba(extractor, windows, y, n_labels, n_tested)[:, 1])
 
 
-def test_the_noise_model_recovers_a_separable_covariance():
+def test_the_background_model_recovers_a_stationary_covariance():
     rng = np.random.default_rng(0)
-    left, right = np.eye(3) + 0.3 * rng.random((3, 3)), np.eye(5) + 0.3 * rng.random((5, 5))
-    noise = evoked.Noise.of(left @ rng.standard_normal((20_000, 3, 5)) @ right.T)
-    truth = np.kron(left @ left.T, right @ right.T)
-    np.testing.assert_allclose(np.kron(noise.space, noise.time), truth, atol=0.05 * truth.max())
+    space, time = np.eye(3) + 0.3, toeplitz(0.6 ** np.arange(25))
+    trials = np.linalg.cholesky(space) @ rng.standard_normal((5000, 3, 25)) @ np.linalg.cholesky(time).T
+    np.testing.assert_allclose(Background.of(trials + 1).covariance, np.kron(space, time), atol=0.06)
+
+
+def test_the_background_model_knows_which_signal_leads():
+    source = np.random.default_rng(0).standard_normal((2000, 26))
+    covariance = Background.of(np.stack([source[:, 1:], source[:, :-1]], axis=1)).covariance.reshape(2, 25, 2, 25)
+    assert covariance[0, 10, 1, 11] > 0.5 > 10 * abs(covariance[0, 11, 1, 10])
 
 
 @pytest.mark.parametrize("classes", [("nontarget", "target"), ("Target", "Non-Target"), ("oddball", "standard")])

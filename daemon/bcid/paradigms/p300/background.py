@@ -25,7 +25,7 @@ class Background(NamedTuple):
 
         One is a covariance over signals times one over time. The other lets each rhythm have a place of its own.
         """
-        n_trials, n_signals, n_bins = trials.shape
+        n_trials = len(trials)
         centre = trials.sum(0) / (n_trials + 1)
         centred = trials - centre
         space, time = _separable(centred)

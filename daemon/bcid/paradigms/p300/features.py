@@ -11,11 +11,12 @@ from bcid.features.training import UNLABELLED, TrainingSet
 from bcid.paradigms.p300 import P300Paradigm
 from bcid.paradigms.p300.background import Background
 from bcid.paradigms.p300.rare_trials import rare_direction
-from bcid.paradigms.p300.response import Envelope, Response, ResponseSpace
+from bcid.paradigms.p300.response import Timing, Response, ResponseSpace
 from bcid.paradigms.p300.self_training import learn_response
 from bcid.paradigms.p300.waves import textbook_response
 
 MAX_FEATURES = 250
+MAX_AXES = 80
 BIN_SECONDS = 0.032
 MAX_BINS = 31
 ENOUGH_RATE = 250.0
@@ -28,9 +29,9 @@ LOUD = 1.5
 SILENT = 0.003
 """A channel's amplitude counts as at least this share of the median one."""
 BACKGROUND_TRIALS = 1000
-ANY_WAVE = Envelope(0.33, 0.2)
-"""From the visual N1 at about 150 ms to the end of the P3."""
-LATE_WAVES = Envelope(0.38, 0.17)
+SPELLER_WAVES = Timing(0.3, 0.2, 0.04)
+"""A person who looks at a key responds from about 150 ms on."""
+ODDBALL_WAVES = Timing(0.38, 0.17, 0.035)
 """The N2 and the P3, between about 200 and 550 ms."""
 TARGET_RATE = 1 / 6
 INTERCEPT_SD = 0.7
@@ -91,18 +92,22 @@ class P300(Extractor):
 
     def belief(self, rows: Floats) -> HeadPrior:
         background = Background.of(rows.reshape(-1, *self._shape[1:]))
-        return self._head_prior(rows, background, ResponseSpace(background, self._times, ANY_WAVE).prior)
+        oddball = ResponseSpace(background, self._times, ODDBALL_WAVES).prior
+        return self._head_prior(rows, background, oddball, oddball)
 
     def fit(self, training: TrainingSet) -> Fit:
         rows = _background_rows(training)
         background = Background.of(rows.reshape(-1, *self._shape[1:]))
-        space = ResponseSpace(background, self._times, ANY_WAVE, self._guess)
-        learned = learn_response(space, training, self._targets)
-        return Fit(self._head_prior(rows, background, learned.without_labels), for_selections=learned.response)
+        speller = ResponseSpace(background, self._times, SPELLER_WAVES, self._guess)
+        oddball = ResponseSpace(background, self._times, ODDBALL_WAVES)
+        learned = learn_response(speller, training, self._targets)
+        for_head = learned if training.selections else learn_response(oddball, training, self._targets)
+        prior = self._head_prior(rows, background, oddball.prior, for_head.without_labels)
+        return Fit(prior, for_selections=learned.response)
 
-    def _head_prior(self, rows: Floats, background: Background, response: Response) -> HeadPrior:
-        late = _scaled_axes(ResponseSpace(background, self._times, LATE_WAVES).prior)
-        found = np.outer(self._targets, late @ rare_direction((rows - background.centre) @ late))
+    def _head_prior(self, rows: Floats, background: Background, oddball: Response, response: Response) -> HeadPrior:
+        axes = _scaled_axes(oddball)
+        found = np.outer(self._targets, axes @ rare_direction((rows - background.centre) @ axes))
         shared, mixture = np.zeros_like(found), list(COMPONENTS)
         if self._others is not None:
             each = [_matched_filters(background, responses.reshape(len(found), -1)) for responses in self._others]
@@ -132,8 +137,9 @@ def _background_rows(training: TrainingSet) -> Floats:
 
 
 def _scaled_axes(response: Response) -> Floats:
-    """Under the background their variances sum to one."""
-    return response.axes * np.sqrt(response.variance / response.variance.sum())
+    """Those on which the response is least known. Under the background their variances sum to one."""
+    kept = np.argsort(response.variance)[-MAX_AXES:]
+    return response.axes[:, kept] * np.sqrt(response.variance[kept] / response.variance[kept].sum())
 
 
 def _matched_filters(background: Background, responses: Floats) -> Floats:

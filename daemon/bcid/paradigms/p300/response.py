@@ -17,8 +17,6 @@ from bcid.paradigms.p300.background import Background
 
 ELSEWHERE = 0.05
 """The size of a response far from its latency, relative to the peak."""
-SMOOTHNESS = 0.04
-"""Seconds over which a response keeps its sign: its waves last about 100 ms."""
 LEAST_SHAPE = 0.02
 """Time courses with less than this share of the likeliest one's variance are left out."""
 SIZE = 3.0
@@ -32,15 +30,19 @@ OVERLAP = 1.2
 """Windows share samples, so this many flashes count as one independent one."""
 GUESS_SIZE = 0.6
 """How far from the other flashes a guess puts the attended ones, in units of the noise."""
+CHANGED = 0.02
+"""The chance that a selection's response is unlike the one learned: that was an artifact, or the cap has moved."""
 GAINS = np.array([0.7, 1.0, 1.3])
 """Attention varies, so a selection's response may be any of these times the usual one."""
 
 
-class Envelope(NamedTuple):
+class Timing(NamedTuple):
     """When a response is expected, in seconds."""
 
     latency: float
     spread: float
+    smoothness: float
+    """How long it keeps its sign."""
 
 
 class Contrast(NamedTuple):
@@ -91,6 +93,8 @@ class Response:
     axes: Floats
     mean: Floats
     variance: Floats
+    first_variance: Floats
+    """As for a person of whom nothing is known."""
     noise: float = 1.0
     """The variance of a flash's scores along `mean`. The axes were whitened with the responses included."""
 
@@ -104,20 +108,25 @@ class Response:
     def log_factors(self, contrast: Contrast) -> Floats:
         """For each guess, the log Bayes factor against flashes with no response."""
         sums, weight = contrast.sums, contrast.weight[:, None]
-        doubt = weight * self.variance
-        unknown = ((sums**2 / (1 + doubt)) @ self.variance - np.log1p(doubt).sum(1)) / 2
-        matched = self.mean / (self.noise + doubt)
-        known = GAINS * np.vecdot(matched, sums)[:, None] - GAINS**2 * weight * (matched @ self.mean)[:, None] / 2
-        return unknown + np.logaddexp.reduce(known, axis=1) - np.log(len(GAINS))
+        matched = self.mean / (self.noise + weight * self.variance)
+        by_gain = GAINS * np.vecdot(matched, sums)[:, None] - GAINS**2 * weight * (matched @ self.mean)[:, None] / 2
+        usual = np.logaddexp.reduce(by_gain, axis=1) - np.log(len(GAINS)) + _zero_mean_factors(contrast, self.variance)
+        changed = _zero_mean_factors(contrast, self.first_variance)
+        return np.logaddexp(np.log1p(-CHANGED) + usual, np.log(CHANGED) + changed)
+
+
+def _zero_mean_factors(contrast: Contrast, variance: Floats) -> Floats:
+    doubt = contrast.weight[:, None] * variance
+    return ((contrast.sums**2 / (1 + doubt)) @ variance - np.log1p(doubt).sum(1)) / 2
 
 
 class ResponseSpace:
     """The responses that are likely: smooth, timely, and spread over the signals as the background is."""
 
-    def __init__(self, background: Background, times: Floats, envelope: Envelope, guess: Floats | None = None) -> None:
+    def __init__(self, background: Background, times: Floats, timing: Timing, guess: Floats | None = None) -> None:
         """`guess` is a row with the shape of the response that is expected."""
-        size = np.exp(-(((times - envelope.latency) / envelope.spread) ** 2) / 2) + ELSEWHERE
-        variances, shapes = eigen(np.outer(size, size) * np.exp(-(((times[:, None] - times) / SMOOTHNESS) ** 2) / 2))
+        size = np.exp(-(((times - timing.latency) / timing.spread) ** 2) / 2) + ELSEWHERE
+        variances, shapes = eigen(np.outer(size, size) * np.exp(-(((times[:, None] - times) / timing.smoothness) ** 2) / 2))
         kept = variances > LEAST_SHAPE * variances[-1]
         patterns = np.kron(power(background.space, 0.5), shapes[:, kept] * np.sqrt(variances[kept]))
         filters = cho_solve(cho_factor(background.covariance), patterns)
@@ -126,7 +135,8 @@ class ResponseSpace:
         variances *= SIZE / variances.sum()
         # Whitening magnifies the parts of a guess that no likely response has, so the prior weighs them.
         mean = np.zeros(len(variances)) if guess is None else guess @ axes * np.sqrt(variances)
-        self.prior = Response(background.centre, axes, GUESS_SIZE * mean / np.sqrt(mean @ mean + TINY), variances)
+        mean *= GUESS_SIZE / np.sqrt(mean @ mean + TINY)
+        self.prior = Response(background.centre, axes, mean, variances, variances)
         self._shape = len(background.space), int(kept.sum())
         self._loadings = directions * np.sqrt(variances)
         """From independent weights on the patterns, signal by time course, to the response on the axes."""
@@ -153,4 +163,6 @@ class ResponseSpace:
         variances, rotation = eigen(loadings.T @ np.kron(space, time) @ loadings)
         # Flashes that nobody attended must not teach that there is no response to find.
         variances *= max(1, SIZE / 2 / variances.sum())
-        return Response(self.prior.centre, self.prior.axes @ rotation, self.prior.mean @ rotation, variances), rotation
+        first = self.prior
+        rotated = first.axes @ rotation, first.mean @ rotation, variances, first.variance @ rotation**2
+        return Response(first.centre, *rotated), rotation
