@@ -46,7 +46,9 @@ def spell(it, meant, seed, groups=ROWS_AND_COLUMNS, rounds=15, wave=WAVE, gains=
         if lit:
             it.ok("trial", onset=it.now, selection_id=name, lit=lit)
         it.push(next(pieces))
-        if ended := [event for event in it.events[-8:] if event["type"] == "selection" and event["selection_id"] == name]:
+        if ended := [
+            event for event in it.events[-8:] if event["type"] == "selection" and event["selection_id"] == name
+        ]:
             break
     for index in range(12 * bool(late)):
         it.ok("trial", onset=it.now + index / 8, selection_id=name, lit=late)
@@ -170,7 +172,9 @@ def test_hidden_answers_have_no_effect_without_labels(tmp_path):
             markers.append((start, {"type": "selection", **name, "options": GRID.ravel().tolist(), "label": answer}))
             markers += [(start + i / 8, {"type": "trial", **name, "lit": lit}) for i, lit in enumerate(flashes) if i]
             signals.append(signal)
-        raw = mne.io.RawArray(1e-6 * np.vstack(signals).T, mne.create_info(list(CHANNELS), RATE, "eeg"), verbose="error")
+        raw = mne.io.RawArray(
+            1e-6 * np.vstack(signals).T, mne.create_info(list(CHANNELS), RATE, "eeg"), verbose="error"
+        )
         raw.set_annotations(mne.Annotations([t for t, _ in markers], 0, [json.dumps(body) for _, body in markers]))
         raw.save(file := tmp_path / f"{answers}_raw.fif", verbose="error")
         bcid("evaluate", config, file, "--labels", 0, "--no-controls", "--selections", rows)

@@ -11,7 +11,7 @@ from bcid.features.training import UNLABELLED, TrainingSet
 from bcid.paradigms.p300 import P300Paradigm
 from bcid.paradigms.p300.background import Background
 from bcid.paradigms.p300.rare_trials import rare_direction
-from bcid.paradigms.p300.response import Timing, Response, ResponseSpace
+from bcid.paradigms.p300.response import Response, ResponseSpace, Timing
 from bcid.paradigms.p300.self_training import learn_response
 from bcid.paradigms.p300.waves import textbook_response
 

@@ -126,7 +126,9 @@ class ResponseSpace:
     def __init__(self, background: Background, times: Floats, timing: Timing, guess: Floats | None = None) -> None:
         """`guess` is a row with the shape of the response that is expected."""
         size = np.exp(-(((times - timing.latency) / timing.spread) ** 2) / 2) + ELSEWHERE
-        variances, shapes = eigen(np.outer(size, size) * np.exp(-(((times[:, None] - times) / timing.smoothness) ** 2) / 2))
+        variances, shapes = eigen(
+            np.outer(size, size) * np.exp(-(((times[:, None] - times) / timing.smoothness) ** 2) / 2)
+        )
         kept = variances > LEAST_SHAPE * variances[-1]
         patterns = np.kron(power(background.space, 0.5), shapes[:, kept] * np.sqrt(variances[kept]))
         filters = cho_solve(cho_factor(background.covariance), patterns)
