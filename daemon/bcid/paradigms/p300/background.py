@@ -8,7 +8,7 @@ from bcid.arrays import Floats
 from bcid.features.matrices import power, shrunk
 
 SHRINKAGE = 0.02
-TOEPLITZ_SHARE, TOEPLITZ_TRIALS = 0.7, 50
+TOEPLITZ_SHARE, TOEPLITZ_TRIALS = 0.6, 50
 """The weight of the block Toeplitz estimate, and the number of trials at which it has half of that."""
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import Refusal
-from bcid.paradigms.p300.response import FlashSums, Response
+from bcid.paradigms.p300.response import FlashSums, Recovery, Response
 from bcid.paradigms.p300.self_training import ONSET_FLASHES, lit_matrix
 from bcid.paradigms.p300.separation import IDLE, SEPARATION_PRIOR, SeparationTest
 from bcid.paradigms.selection import (
@@ -79,27 +79,31 @@ class FlashEvidence:
     def __init__(self, selection: Selection, target: int, separation_prior: Floats) -> None:
         self._options, self._target, self._prior = selection.options, target, option_prior(selection)
         self._separation = SeparationTest(len(self._options), separation_prior)
-        self._n_flashes = 0
+        self._recovery, self._n_flashes = Recovery(len(self._options)), 0
         self._rows: list[Floats] = []
-        self._lit: list[Floats] = []
+        self._sizes: list[Floats] = []
         self._response: Response | None = None
 
     def add(self, trial: PredictedTrial) -> None:
-        proba, lit = trial.proba, lit_matrix(self._options, [trial.lit])[0]
-        self._separation.add(math.log((proba[self._target] + TINY) / (proba[1 - self._target] + TINY)), lit)
+        proba, lit = trial.proba, lit_matrix(self._options, [trial.lit])
+        self._separation.add(math.log((proba[self._target] + TINY) / (proba[1 - self._target] + TINY)), lit[0])
+        (sizes,) = self._recovery.sizes(lit)
         self._n_flashes += 1
         if self._n_flashes <= ONSET_FLASHES:
             return
         self._rows.append(trial.row)
-        self._lit.append(lit)
-        is_new, self._response = trial.fitted is not self._response, trial.fitted
-        if (response := self._response) is None:
+        self._sizes.append(sizes)
+        former, response = self._response, trial.fitted
+        self._response = response
+        if response is None:
             return
+        # By value, as each label brings a copy.
+        is_new = former is None or not response.scores_like(former)
         if is_new:
             # A new person's first flashes are worth far more once the background is known, so all are scored again.
             self._sums = FlashSums(len(self._options), len(response.mean))
         first = 0 if is_new else -1
-        self._sums.add(response.scores(np.array(self._rows[first:])), np.array(self._lit[first:]))
+        self._sums.add(response.scores(np.array(self._rows[first:])), np.array(self._sizes[first:]))
 
     def standing(self) -> Standing:
         if self._response is None:

@@ -29,16 +29,16 @@ LOUD = 1.5
 SILENT = 0.003
 """A channel's amplitude counts as at least this share of the median one."""
 BACKGROUND_TRIALS = 1000
-SPELLER_WAVES = Timing(0.3, 0.2, 0.04)
+SPELLER_WAVES = Timing(0.28, 0.2, 0.035)
 """A person who looks at a key responds from about 150 ms on."""
 ODDBALL_WAVES = Timing(0.38, 0.17, 0.035)
 """The N2 and the P3, between about 200 and 550 ms."""
 TARGET_RATE = 1 / 6
 INTERCEPT_SD = 0.7
 COMPONENTS = (
-    MixtureComponent(1.0, (1.5, 0.0, 0.0), 0.6, 0.7),  # The rare trials found without labels are the targets,
-    MixtureComponent(1.0, (0.3, 0.3, 0.0), 0.4, 1.0),  # or only labels will tell, and the response is weak
-    MixtureComponent(1.0, (0.3, 0.3, 0.0), 0.4, 2.5),  # or strong.
+    MixtureComponent(1.0, (1.5, 0.0, 0.0), 0.5, 0.7),  # The rare trials found without labels are clearly the targets,
+    MixtureComponent(2.0, (0.7, 0.0, 0.0), 0.15, 0.7),  # or faintly so, which a few unlucky labels must not overturn,
+    MixtureComponent(1.0, (0.3, 0.3, 0.0), 0.3, 2.0),  # or only labels will tell.
 )
 LIKE_THE_OTHERS = MixtureComponent(2.0, (0.0, 1.3, 0.0), 0.4, 0.4)
 SPELLED_WEIGHT = 20.0

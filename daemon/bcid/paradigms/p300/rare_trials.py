@@ -7,6 +7,7 @@ from bcid.arrays import Floats
 from bcid.features.matrices import TINY
 
 MIN_TRIALS = 30
+STEPS = 20
 
 
 def rare_direction(scores: Floats) -> Floats:
@@ -21,7 +22,7 @@ def rare_direction(scores: Floats) -> Floats:
     gain = 1 / (scores.var(0) + 0.02)
     energy = scores**2 @ gain
     rareness = np.minimum(energy, energy.mean() + 2 * energy.std())
-    for _ in range(8):
+    for _ in range(STEPS):
         weights = gain * ((rareness - rareness.mean()) @ scores)
         weights /= (scores @ weights).std() + TINY
         rareness = expit(2 * (scores @ weights - 1.3))

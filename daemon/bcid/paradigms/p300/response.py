@@ -1,6 +1,6 @@
 """A Gaussian model of the response to an attended flash.
 
-On a few dozen whitened axes, a flash's scores are level + attended * response + noise of variance one. The response
+On a few dozen whitened axes, a flash's scores are level + size * response + noise of variance one. The response
 has a Gaussian prior, so it can be integrated out: that gives a Bayes factor for any guess at which flashes were
 attended, even before anything is known of the person (the linear model of Bishop 2006, section 3.5).
 """
@@ -17,21 +17,25 @@ from bcid.paradigms.p300.background import Background
 
 ELSEWHERE = 0.05
 """The size of a response far from its latency, relative to the peak."""
-LEAST_SHAPE = 0.02
+LEAST_SHAPE = 0.005
 """Time courses with less than this share of the likeliest one's variance are left out."""
-SIZE = 3.0
+SIZE = 2.0
 """The squared distance between attended and other flashes that is expected, in units of the noise."""
 EM_STEPS = 6
 SPACE_WEIGHT, TIME_WEIGHT = 4.0, 12.0
 """How many time courses, and how many signals, the first prior counts for when its two factors are learned."""
 TAIL = 30.0
 """The degrees of freedom of the noise, as a Student's t distribution."""
-OVERLAP = 1.2
+OVERLAP = 1.1
 """Windows share samples, so this many flashes count as one independent one."""
 GUESS_SIZE = 0.6
 """How far from the other flashes a guess puts the attended ones, in units of the noise."""
 CHANGED = 0.02
 """The chance that a selection's response is unlike the one learned: that was an artifact, or the cap has moved."""
+RECOVERY = 2.0
+"""The flashes over which the response recovers from the last attended one, as the constant of an exponential."""
+EARLIEST = 0.1
+"""Seconds. No wave is briefer than those at this latency."""
 GAINS = np.array([0.7, 1.0, 1.3])
 """Attention varies, so a selection's response may be any of these times the usual one."""
 
@@ -42,16 +46,26 @@ class Timing(NamedTuple):
     latency: float
     spread: float
     smoothness: float
-    """How long it keeps its sign."""
+    """How long it keeps its sign at that latency. Earlier waves are briefer, by the square root of their latency."""
+
+    def courses(self, times: Floats) -> Floats:
+        """Time courses as columns. With standard normal weights they add up to a likely response."""
+        size = np.exp(-(((times - self.latency) / self.spread) ** 2) / 2) + ELSEWHERE
+        late = np.maximum(times, EARLIEST)
+        warped = 2 * np.sqrt(late * self.latency) + (times - late) * np.sqrt(self.latency / EARLIEST)
+        correlation = np.exp(-(((warped[:, None] - warped) / self.smoothness) ** 2) / 2)
+        variances, shapes = eigen(np.outer(size, size) * correlation)
+        kept = variances > LEAST_SHAPE * variances[-1]
+        return shapes[:, kept] * np.sqrt(variances[kept])
 
 
 class Contrast(NamedTuple):
     """All that flashes say of the response, given which were attended. A leading axis holds rival guesses at that."""
 
     sums: Floats
-    """The sum of (attended - its mean) * scores."""
+    """The sum of (size - its mean) * scores."""
     weight: Floats
-    """The sum of (attended - its mean) squared."""
+    """The sum of (size - its mean) squared."""
 
     def plus(self, other: "Contrast", times: float = 1.0) -> "Contrast":
         return Contrast(self.sums + times * other.sums, self.weight + times * other.weight)
@@ -60,25 +74,44 @@ class Contrast(NamedTuple):
         return Contrast(proba @ self.sums, proba @ self.weight)
 
 
+class Recovery:
+    """The response is small just after another, so an option that is lit twice in a row gains little by the second."""
+
+    def __init__(self, n_options: int) -> None:
+        self._since = np.full(n_options, np.inf)
+
+    def sizes(self, lit: Floats) -> Floats:
+        """For the next flashes, one a line, the size of the response if each option were the attended one."""
+        sizes = np.empty_like(lit)
+        for index, line in enumerate(lit):
+            self._since += 1
+            sizes[index] = line * -np.expm1(-self._since / RECOVERY)
+            self._since[line > 0] = 0
+        return sizes
+
+
 class FlashSums:
     """Running sums for each option's contrast. A flash with large scores is probably an artifact, and counts less."""
 
     def __init__(self, n_options: int, n_axes: int) -> None:
         self._weight, self._scores = TINY, np.zeros(n_axes)
-        self._lit_weight, self._lit_scores = np.zeros(n_options), np.zeros((n_options, n_axes))
+        self._lit_weight, self._lit_squares = np.zeros((2, n_options))
+        self._lit_scores = np.zeros((n_options, n_axes))
 
-    def add(self, scores: Floats, lit: Floats) -> Self:
-        """Both have one flash a line."""
+    def add(self, scores: Floats, sizes: Floats) -> Self:
+        """Both have one flash a line. A size is 0 for an option that was not lit."""
         weights = flash_weights(scores)
         self._weight += weights.sum()
         self._scores += weights @ scores
-        self._lit_weight += weights @ lit
-        self._lit_scores += (lit.T * weights) @ scores
+        self._lit_weight += weights @ sizes
+        self._lit_squares += weights @ sizes**2
+        self._lit_scores += (sizes.T * weights) @ scores
         return self
 
     def contrast(self) -> Contrast:
         share = self._lit_weight / self._weight
-        return Contrast(self._lit_scores - np.outer(share, self._scores), self._lit_weight * np.maximum(1 - share, 0))
+        weight = np.maximum(self._lit_squares - share * self._lit_weight, 0)
+        return Contrast(self._lit_scores - np.outer(share, self._scores), weight)
 
 
 def flash_weights(scores: Floats) -> Floats:
@@ -100,6 +133,9 @@ class Response:
 
     def scores(self, rows: Floats) -> Floats:
         return (rows - self.centre) @ self.axes
+
+    def scores_like(self, other: "Response") -> bool:
+        return self is other or (np.array_equal(self.centre, other.centre) and np.array_equal(self.axes, other.axes))
 
     def given(self, contrast: Contrast) -> Self:
         variance = 1 / (1 / self.variance + contrast.weight)
@@ -125,12 +161,8 @@ class ResponseSpace:
 
     def __init__(self, background: Background, times: Floats, timing: Timing, guess: Floats | None = None) -> None:
         """`guess` is a row with the shape of the response that is expected."""
-        size = np.exp(-(((times - timing.latency) / timing.spread) ** 2) / 2) + ELSEWHERE
-        variances, shapes = eigen(
-            np.outer(size, size) * np.exp(-(((times[:, None] - times) / timing.smoothness) ** 2) / 2)
-        )
-        kept = variances > LEAST_SHAPE * variances[-1]
-        patterns = np.kron(power(background.space, 0.5), shapes[:, kept] * np.sqrt(variances[kept]))
+        courses = timing.courses(times)
+        patterns = np.kron(power(background.space, 0.5), courses)
         filters = cho_solve(cho_factor(background.covariance), patterns)
         variances, directions = eigen(patterns.T @ filters)
         axes = filters @ directions / np.sqrt(variances)
@@ -139,7 +171,7 @@ class ResponseSpace:
         mean = np.zeros(len(variances)) if guess is None else guess @ axes * np.sqrt(variances)
         mean *= GUESS_SIZE / np.sqrt(mean @ mean + TINY)
         self.prior = Response(background.centre, axes, mean, variances, variances)
-        self._shape = len(background.space), int(kept.sum())
+        self._shape = len(background.space), courses.shape[1]
         self._loadings = directions * np.sqrt(variances)
         """From independent weights on the patterns, signal by time course, to the response on the axes."""
 

@@ -14,7 +14,7 @@ import numpy as np
 from bcid.arrays import Floats
 from bcid.features.matrices import TINY
 from bcid.features.training import UNLABELLED, PastSelection, TrainingSet
-from bcid.paradigms.p300.response import Contrast, FlashSums, Response, ResponseSpace, flash_weights
+from bcid.paradigms.p300.response import Contrast, FlashSums, Recovery, Response, ResponseSpace, flash_weights
 from bcid.paradigms.selection import normalized, option_prior, safe_log
 
 MAX_SELECTIONS = 40
@@ -54,8 +54,12 @@ def learn_response(space: ResponseSpace, training: TrainingSet, targets: Floats)
     scores, label_scores = prior.scores(training.rows), prior.scores(training.labelled_rows[-MAX_LABELS:])
     labelled = nothing = Contrast(np.zeros(len(prior.mean)), np.zeros(()))
     attended, sessions = targets[training.y[-MAX_LABELS:], None], training.labelled_sessions[-MAX_LABELS:]
+    spelled_in = {training.sessions[each.trials[0]] for each in training.selections if each.label is not None}
     for session in np.unique(sessions):
-        sums = FlashSums(1, len(prior.mean)).add(label_scores[sessions == session], attended[sessions == session])
+        sizes = attended[sessions == session]
+        # A selection's flashes are labelled in a row. Other labels may lie any distance apart.
+        sizes = Recovery(1).sizes(sizes) if session in spelled_in else sizes
+        sums = FlashSums(1, len(prior.mean)).add(label_scores[sessions == session], sizes)
         labelled = labelled.plus(sums.contrast().expected(np.ones(1)))
     past = [each for each in training.selections if each.label is None][-MAX_SELECTIONS:]
     selections = [_unlabelled(each, scores, training.labels == UNLABELLED) for each in past]
@@ -85,8 +89,8 @@ def _for_head(prior: Response, inferred: Contrast) -> Response:
 def _unlabelled(selection: PastSelection, scores: Floats, is_unlabelled: np.ndarray) -> _Unlabelled:
     kept = is_unlabelled[selection.trials]
     kept[:ONSET_FLASHES] = False
-    sums = FlashSums(len(selection.options), scores.shape[1])
-    sums.add(scores[selection.trials[kept]], lit_matrix(selection.options, selection.lit)[kept])
+    sizes = Recovery(len(selection.options)).sizes(lit_matrix(selection.options, selection.lit))
+    sums = FlashSums(len(selection.options), scores.shape[1]).add(scores[selection.trials[kept]], sizes[kept])
     return _Unlabelled(sums.contrast(), safe_log(np.append((1 - LOOKED_AWAY) * option_prior(selection), LOOKED_AWAY)))
 
 
