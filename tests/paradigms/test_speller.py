@@ -40,15 +40,13 @@ def letter(meant, seed, groups=ROWS_AND_COLUMNS, rounds=15, wave=WAVE):
 def spell(it, meant, seed, groups=ROWS_AND_COLUMNS, rounds=15, wave=WAVE, gains=1, late=None, **fields):
     """Flashes until the selection ends, and gives its event. `late` is what 12 further flashes light."""
     name, (flashes, signal) = str(seed), letter(meant, seed, groups, rounds, wave)
-    it.ok("selection", selection_id=name, options=sorted({*sum(groups, [])}), max_trials=len(flashes), **fields)
+    it.ok("selection", selection_id=name, options=sorted(set().union(*groups)), max_trials=len(flashes), **fields)
     pieces = iter(np.split(signal * np.float32(gains), len(signal) // STEP))
     for lit in itertools.chain(flashes, itertools.repeat(None)):
         if lit:
             it.ok("trial", onset=it.now, selection_id=name, lit=lit)
         it.push(next(pieces))
-        if ended := [
-            event for event in it.events[-8:] if event["type"] == "selection" and event["selection_id"] == name
-        ]:
+        if ended := [event for event in it.of("selection") if event["selection_id"] == name]:
             break
     for index in range(12 * bool(late)):
         it.ok("trial", onset=it.now + index / 8, selection_id=name, lit=late)
@@ -72,16 +70,17 @@ def response(it):
 
 def test_the_bayes_factor_is_that_of_a_gaussian_model_with_level_and_response_integrated_out():
     rng = np.random.default_rng(0)
-    scores, lit = rng.normal(size=(14, 3)), (rng.random((14, 4)) < 0.3).astype(float)
+    scores, lit = rng.normal(size=(14, 3)), rng.random((14, 4)) * (rng.random((14, 4)) < 0.3)
     model = Response(np.zeros(3), np.eye(3), rng.normal(size=3), *rng.random((2, 3)))
     weights, level_free = flash_weights(scores), null_space(np.ones((1, 14))).T
     noise = level_free / weights @ level_free.T
 
     def density(attended, gain, variances=model.variance):
         design = level_free @ attended
+        axes = zip(scores.T, model.mean, variances, strict=True)
         return np.prod([
-            multivariate_normal(gain * mean * design, noise + variance * np.outer(design, design)).pdf(level_free @ axis)
-            for axis, mean, variance in zip(scores.T, model.mean, variances, strict=True)
+            multivariate_normal.pdf(level_free @ axis, gain * mean * design, noise + spread * np.outer(design, design))
+            for axis, mean, spread in axes
         ])  # fmt: skip
 
     usual = np.array([np.mean([density(attended, gain) for gain in GAINS]) for attended in lit.T])

@@ -7,7 +7,7 @@ import numpy as np
 from bcid.arrays import Floats
 from bcid.features.matrices import power, shrunk
 
-SHRINKAGE = 0.02
+SHRINKAGE = 0.01
 TOEPLITZ_SHARE, TOEPLITZ_TRIALS = 0.6, 50
 """The weight of the block Toeplitz estimate, and the number of trials at which it has half of that."""
 

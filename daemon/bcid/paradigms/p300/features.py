@@ -12,7 +12,7 @@ from bcid.paradigms.p300 import P300Paradigm
 from bcid.paradigms.p300.background import Background
 from bcid.paradigms.p300.rare_trials import rare_direction
 from bcid.paradigms.p300.response import Response, ResponseSpace, Timing
-from bcid.paradigms.p300.self_training import learn_response
+from bcid.paradigms.p300.self_training import Learned, learn_response
 from bcid.paradigms.p300.waves import textbook_response
 
 MAX_FEATURES = 250
@@ -31,10 +31,10 @@ SILENT = 0.003
 BACKGROUND_TRIALS = 1000
 SPELLER_WAVES = Timing(0.28, 0.2, 0.035)
 """A person who looks at a key responds from about 150 ms on."""
-ODDBALL_WAVES = Timing(0.38, 0.17, 0.035)
+ODDBALL_WAVES = Timing(0.38, 0.2, 0.035)
 """The N2 and the P3, between about 200 and 550 ms."""
 TARGET_RATE = 1 / 6
-INTERCEPT_SD = 0.7
+INTERCEPT_SD = 0.5
 COMPONENTS = (
     MixtureComponent(1.0, (1.5, 0.0, 0.0), 0.5, 0.7),  # The rare trials found without labels are clearly the targets,
     MixtureComponent(2.0, (0.7, 0.0, 0.0), 0.15, 0.7),  # or faintly so, which a few unlucky labels must not overturn,
@@ -93,7 +93,7 @@ class P300(Extractor):
     def belief(self, rows: Floats) -> HeadPrior:
         background = Background.of(rows.reshape(-1, *self._shape[1:]))
         oddball = ResponseSpace(background, self._times, ODDBALL_WAVES).prior
-        return self._head_prior(rows, background, oddball, oddball)
+        return self._head_prior(rows, background, oddball, Learned(oddball, oddball))
 
     def fit(self, training: TrainingSet) -> Fit:
         rows = _background_rows(training)
@@ -102,12 +102,12 @@ class P300(Extractor):
         oddball = ResponseSpace(background, self._times, ODDBALL_WAVES)
         learned = learn_response(speller, training, self._targets)
         for_head = learned if training.selections else learn_response(oddball, training, self._targets)
-        prior = self._head_prior(rows, background, oddball.prior, for_head.without_labels)
-        return Fit(prior, for_selections=learned.response)
+        return Fit(self._head_prior(rows, background, oddball.prior, for_head), for_selections=learned.response)
 
-    def _head_prior(self, rows: Floats, background: Background, oddball: Response, response: Response) -> HeadPrior:
-        axes = _scaled_axes(oddball)
-        found = np.outer(self._targets, axes @ rare_direction((rows - background.centre) @ axes))
+    def _head_prior(self, rows: Floats, background: Background, oddball: Response, learned: Learned) -> HeadPrior:
+        axes, response = _scaled_axes(oddball), learned.without_labels
+        likeness = learned.response.scores(rows) @ learned.response.mean
+        found = np.outer(self._targets, axes @ rare_direction((rows - background.centre) @ axes, likeness))
         shared, mixture = np.zeros_like(found), list(COMPONENTS)
         if self._others is not None:
             each = [_matched_filters(background, responses.reshape(len(found), -1)) for responses in self._others]

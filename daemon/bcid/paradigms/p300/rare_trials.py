@@ -10,18 +10,19 @@ MIN_TRIALS = 30
 STEPS = 20
 
 
-def rare_direction(scores: Floats) -> Floats:
+def rare_direction(scores: Floats, likeness: Floats) -> Floats:
     """Weights on the response axes along which a minority of trials stands out, scaled to unit variance.
 
     Targets are rare and alike, so they skew the trials in their direction, and background does not. This starts from
-    the trials with the most energy, then alternates between their mean and the trials that resemble it. Blinks are rare
-    and alike too, so labels must confirm the result.
+    the trials with the most energy and the most `likeness` to the response known so far, then alternates between their
+    mean and the trials that resemble it. Blinks are rare and alike too, so labels must confirm the result.
     """
     if len(scores) < MIN_TRIALS:
         return np.zeros(scores.shape[1])
     gain = 1 / (scores.var(0) + 0.02)
     energy = scores**2 @ gain
     rareness = np.minimum(energy, energy.mean() + 2 * energy.std())
+    rareness = rareness / (rareness.std() + TINY) + likeness / (likeness.std() + TINY)
     for _ in range(STEPS):
         weights = gain * ((rareness - rareness.mean()) @ scores)
         weights /= (scores @ weights).std() + TINY
