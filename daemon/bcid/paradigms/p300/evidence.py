@@ -6,7 +6,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import Refusal
-from bcid.paradigms.p300.response import FlashSums, Recovery, Response
+from bcid.paradigms.p300.response import FlashSums, Recovery, Response, with_free_noise
 from bcid.paradigms.p300.self_training import ONSET_FLASHES, lit_matrix
 from bcid.paradigms.p300.separation import IDLE, SEPARATION_PRIOR, SeparationTest
 from bcid.paradigms.selection import (
@@ -21,8 +21,9 @@ from bcid.paradigms.selection import (
     safe_log,
 )
 
-FLASH_ATTENTION = 20.0
-"""The Bayes factor that shows attention. Noise reaches it in at most one selection in 20 (Ville's inequality)."""
+FLASH_ATTENTION = 40.0
+"""The Bayes factor that shows attention. Gaussian noise reaches it in at most one selection in 40 (Ville's inequality),
+which leaves room for the heavier tails of EEG."""
 CLOSE_CALL = 3.0
 """The largest likelihood ratio that a prior may overrule in a best guess."""
 
@@ -102,14 +103,18 @@ class FlashEvidence:
         if is_new:
             # A new person's first flashes are worth far more once the background is known, so all are scored again.
             self._sums = FlashSums(len(self._options), len(response.mean))
+            self._scores = np.empty((0, len(response.mean)))
         first = 0 if is_new else -1
-        self._sums.add(response.scores(np.array(self._rows[first:])), np.array(self._sizes[first:]))
+        scores = response.scores(np.array(self._rows[first:]))
+        self._sums.add(scores, np.array(self._sizes[first:]))
+        self._scores = np.vstack([self._scores, scores])
 
     def standing(self) -> Standing:
-        if self._response is None:
+        if (response := self._response) is None:
             factors, idle = self._separation.log_factors(), self._separation.idle
         else:
-            factors, idle = self._response.log_factors(self._sums.contrast()), IDLE
+            factors, idle = response.log_factors(self._sums.contrast()), IDLE
+            factors = with_free_noise(factors, response.squares(self._scores) / response.noise, len(self._scores))
         proba = normalized(safe_log(self._prior) + np.logaddexp(factors + math.log(1 - idle), math.log(idle)))
         # Half by the prior, so that it saves flashes and yet makes its favourite no easy choice for noise.
         shares = (self._prior + 1 / len(self._prior)) / 2

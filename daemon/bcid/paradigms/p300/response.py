@@ -137,6 +137,11 @@ class Response:
     def scores_like(self, other: "Response") -> bool:
         return self is other or (np.array_equal(self.centre, other.centre) and np.array_equal(self.axes, other.axes))
 
+    def squares(self, scores: Floats) -> float:
+        """The flashes' weighted sum of squares along the response, about their mean."""
+        along, weights = scores @ self.mean / np.sqrt(self.mean @ self.mean + TINY), flash_weights(scores)
+        return float(weights @ (along - weights @ along / (weights.sum() + TINY)) ** 2)
+
     def given(self, contrast: Contrast) -> Self:
         variance = 1 / (1 / self.variance + contrast.weight)
         return replace(self, mean=variance * (self.mean / self.variance + contrast.sums), variance=variance)
@@ -149,6 +154,17 @@ class Response:
         usual = np.logaddexp.reduce(by_gain, axis=1) - np.log(len(GAINS)) + _zero_mean_factors(contrast, self.variance)
         changed = _zero_mean_factors(contrast, self.first_variance)
         return np.logaddexp(np.log1p(-CHANGED) + usual, np.log(CHANGED) + changed)
+
+
+def with_free_noise(factors: Floats, squares: float, n_flashes: int) -> Floats:
+    """Log Bayes factors, had each hypothesis been free to take more noise than usual, as in a t test.
+
+    `squares` is the sum of the flashes' squared scores along the response, in units of the usual noise. A selection may
+    be noisier than those that taught the model, or hold responses to something else, and neither is evidence.
+    """
+    ratios = np.maximum((squares - 2 * np.append(factors, 0)) / n_flashes, 1)
+    gains = n_flashes / 2 * (ratios - 1 - np.log(ratios))
+    return factors + gains[:-1] - gains[-1]
 
 
 def _zero_mean_factors(contrast: Contrast, variance: Floats) -> Floats:

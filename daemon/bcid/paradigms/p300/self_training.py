@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.features.matrices import TINY
 from bcid.features.training import UNLABELLED, PastSelection, TrainingSet
-from bcid.paradigms.p300.response import Contrast, FlashSums, Recovery, Response, ResponseSpace, flash_weights
+from bcid.paradigms.p300.response import Contrast, FlashSums, Recovery, Response, ResponseSpace
 from bcid.paradigms.selection import normalized, option_prior, safe_log
 
 MAX_SELECTIONS = 40
@@ -77,7 +76,7 @@ def learn_response(space: ResponseSpace, training: TrainingSet, targets: Floats)
     inferred = _total(nothing, shares)
     response = prior.given(inferred.plus(rotated(labelled)))
     flashes = np.vstack([label_scores, *(scores[each.trials] for each in past)])
-    noise = _noise(flashes, rotation @ response.mean, float(labelled.weight + inferred.weight))
+    noise = _noise(response, flashes @ rotation, float(labelled.weight + inferred.weight))
     return Learned(replace(response, noise=noise), _for_head(prior, inferred))
 
 
@@ -112,9 +111,7 @@ def _total(total: Contrast, shares: list[Contrast]) -> Contrast:
     return total
 
 
-def _noise(scores: Floats, mean: Floats, weight: float) -> float:
+def _noise(response: Response, scores: Floats, weight: float) -> float:
     """The flashes' variance along the response, less the part that the response explains."""
-    size, weights = float(mean @ mean), flash_weights(scores)
-    along = scores @ mean / np.sqrt(size + TINY)
-    squares = weights @ (along - weights @ along / (weights.sum() + TINY)) ** 2
-    return max(float(squares - size * weight + NOISE_FLASHES) / (len(scores) + NOISE_FLASHES), LEAST_NOISE)
+    unexplained = response.squares(scores) - float(response.mean @ response.mean) * weight
+    return max((unexplained + NOISE_FLASHES) / (len(scores) + NOISE_FLASHES), LEAST_NOISE)
