@@ -83,7 +83,10 @@ class OfflineRunner:
             self._settle()
             if self.engine.refusal:
                 raise (InputError if index else ConfigError)(f"{path}: {self.engine.refusal}")
-            yield from self._play_file(recording, deque(timeline))
+            for event in self._play_file(recording, deque(timeline)):
+                if failure := self.engine.session.progress.failure:
+                    raise BcidError(failure)
+                yield event
 
     def advance(self) -> Iterator[Event]:
         """Resolves every trial that can be."""
@@ -139,5 +142,5 @@ class OfflineRunner:
 def quiet_runner(
     pipeline: Pipeline, store: Store | None = None, name: str = "offline", lasting: bool = False
 ) -> OfflineRunner:
-    """A `Rig` that asks for no label, and does not judge the calibration."""
+    """A runner that asks for no label, and does not judge the calibration."""
     return OfflineRunner(replace(pipeline, stopping_rule=None), store, name, Plan(labels=0, trials=0), lasting)
