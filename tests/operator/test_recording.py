@@ -20,6 +20,7 @@ from bcid.worker.sessions import SessionManager
 from support import wait_for
 from support.lab import Lab
 from support.signals import CHANNELS, MOTOR, P300, RATE, labels_for, stretch
+from support.speller import spell_word
 
 
 class RecordedLab(Lab):
@@ -230,6 +231,18 @@ def test_a_selections_label_marks_its_flashes(recorded):
     folder = lab.finish()
     assert trials_in(read_raw(folder)) == ["Trial/target", "Trial/nontarget", "Trial/unlabelled"]
     assert verify(folder).n_predictions == 3
+
+
+def test_a_replay_reproduces_a_speller_that_taught_itself_while_the_learner_lagged(recorded):
+    lab = recorded(task=P300)
+    lab.is_slow = True
+    ends = spell_word(lab, "FA")
+    lab.is_slow = False
+    lab.ok("label", selection_id="0", label="G")
+    lab.ok("undo", selection_id="0")
+    assert [end["choice"] for end in ends + spell_word(lab, "D", 2)] == list("FAD")
+    result = verify(lab.finish())
+    assert (result.n_predictions, result.largest_difference) == (len(lab.of("prediction")), 0)
 
 
 @pytest.mark.parametrize("trouble", ["full", "hanging"])

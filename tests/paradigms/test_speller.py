@@ -1,65 +1,27 @@
-"""A person spells with no calibration, on a simulated signal whose windows overlap."""
+"""A person spells with no calibration."""
 
-import itertools
 import json
 
 import mne
 import numpy as np
 import pytest
 import tomli_w
-from bcid.paradigms.p300.response import CHANGED, GAINS, FlashSums, Response, flash_weights
+from bcid.paradigms.p300.response import (
+    CHANGED,
+    GAINS,
+    RECOVERY,
+    FlashSums,
+    Recovery,
+    Response,
+    flash_weights,
+    with_free_noise,
+)
 from scipy.linalg import null_space
-from scipy.signal import lfilter
-from scipy.stats import multivariate_normal
+from scipy.optimize import minimize_scalar
+from scipy.stats import multivariate_normal, norm
 from support.commands import bcid
 from support.signals import CHANNELS, P300, RATE
-
-STEP = RATE // 8
-TIMES = np.arange(RATE) / RATE
-WAVE = np.outer(np.exp(-(((TIMES - 0.35) / 0.06) ** 2)), [0, 9, -3, 9])
-OTHER_WAVE = np.outer(np.exp(-(((TIMES - 0.25) / 0.05) ** 2)), [14, 0, -14, 0])
-GRID = np.reshape(list("ABCDEFGHI"), (3, 3))
-ROWS_AND_COLUMNS = [*GRID.tolist(), *GRID.T.tolist()]
-LAYOUTS = {
-    "rows and columns": ROWS_AND_COLUMNS,
-    "single keys": [[key] for key in "ABCDEF"],
-    "uneven groups": [list(group) for group in ("ABG", "BC", "CDE", "A", "EFGH", "DH", "BF")],
-}
-
-
-def letter(meant, seed, groups=ROWS_AND_COLUMNS, rounds=15, wave=WAVE):
-    """What each flash lights, and a signal that goes on for a window after the last one."""
-    rng = np.random.default_rng(seed)
-    flashes = [groups[index] for _ in range(rounds) for index in rng.permutation(len(groups))]
-    signal = 4 * lfilter([1], [1, -0.7], rng.standard_normal((len(flashes) * STEP + RATE, 4)), axis=0)
-    for index, lit in enumerate(flashes):
-        signal[index * STEP :][:RATE] += wave * (meant in lit)
-    return flashes, signal.astype(np.float32)
-
-
-def spell(it, meant, seed, groups=ROWS_AND_COLUMNS, rounds=15, wave=WAVE, gains=1, late=None, **fields):
-    """Flashes until the selection ends, and gives its event. `late` is what 12 further flashes light."""
-    name, (flashes, signal) = str(seed), letter(meant, seed, groups, rounds, wave)
-    it.ok("selection", selection_id=name, options=sorted(set().union(*groups)), max_trials=len(flashes), **fields)
-    pieces = iter(np.split(signal * np.float32(gains), len(signal) // STEP))
-    for lit in itertools.chain(flashes, itertools.repeat(None)):
-        if lit:
-            it.ok("trial", onset=it.now, selection_id=name, lit=lit)
-        it.push(next(pieces))
-        if ended := [event for event in it.of("selection") if event["selection_id"] == name]:
-            break
-    for index in range(12 * bool(late)):
-        it.ok("trial", onset=it.now + index / 8, selection_id=name, lit=late)
-    it.push(letter(None, (seed, 1), rounds=3 if late is not None else 1)[1] * np.float32(gains))
-    return ended[0]
-
-
-def spell_word(it, word, first_seed=0, **options):
-    return [spell(it, meant, first_seed + place, **options) for place, meant in enumerate(word)]
-
-
-def text(ends):
-    return "".join(end["choice"] if end["reason"] == "confident" else "?" for end in ends)
+from support.speller import GRID, LAYOUTS, OTHER_WAVE, letter, spell, spell_word, text
 
 
 def response(it):
@@ -90,10 +52,30 @@ def test_the_bayes_factor_is_that_of_a_gaussian_model_with_level_and_response_in
     assert model.log_factors(sums.contrast()) == pytest.approx(np.log(factors))
 
 
+@pytest.mark.parametrize("scale", [0.5, 1.2, 3.0])
+def test_with_free_noise_each_hypothesis_takes_the_likeliest_variance_of_one_or_more(scale):
+    rng = np.random.default_rng(0)
+    means = np.vstack([1.5 * (rng.random((3, 40)) < 0.2), np.zeros(40)])
+    scores = means[0] + scale * rng.normal(size=40)
+    usual = norm.logpdf(scores, means).sum(1)
+    free = np.array([
+        -minimize_scalar(lambda sd, mean: -norm.logpdf(scores, mean, sd).sum(), bounds=(1, 9), args=(mean,)).fun
+        for mean in means
+    ])  # fmt: skip
+    assert with_free_noise(usual[:3] - usual[3], scores @ scores, 40) == pytest.approx(free[:3] - free[3], abs=1e-3)
+
+
+def test_the_response_recovers_with_the_flashes_since_that_option_was_lit():
+    lit, recovery = np.array([[1.0, 0], [1, 1], [0, 0], [0, 0], [1, 0]]), Recovery(2)
+    sizes = np.vstack([recovery.sizes(lit[:2]), recovery.sizes(lit[2:])])
+    after_one, after_three = 1 - np.exp(-np.array([1, 3]) / RECOVERY)
+    np.testing.assert_allclose(sizes, [[1, 0], [after_one, 1], [0, 0], [0, 0], [after_three, 0]])
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_new_person_spells_without_a_label_and_gets_faster(lab, layout):
     it = lab(task=P300)
-    ends = spell_word(it, "FACADE", groups=LAYOUTS[layout])
+    ends = spell_word(it, "FACADE", groups=LAYOUTS[layout], rounds=25)
     assert text(ends) == "FACADE" and it.n_labels == 0
     assert np.mean([end["n_trials"] for end in ends[-3:]]) < 0.7 * ends[0]["n_trials"]
 
@@ -121,6 +103,14 @@ def test_a_prior_does_not_answer_for_a_person_who_looks_away(lab):
     it = lab(task=P300)
     ends = spell_word(it, [None] * 8, groups=[["y"], ["n"]], rounds=6, prior={"y": 0.99})
     assert [end["choice"] for end in ends] == [None] * 8
+
+
+def test_responses_to_something_else_give_no_confident_letter(lab):
+    it = lab(task=P300)
+    spell_word(it, "FACADE")
+    it.ok("mode", mode="frozen")
+    ends = [spell(it, None, 60 + place, [["y"], ["n"]], rounds=10, stray=0.3, prior={"y": 0.99}) for place in range(30)]
+    assert text(ends).count("?") >= 29
 
 
 def test_a_wrong_first_letter_does_not_lock_in(lab):

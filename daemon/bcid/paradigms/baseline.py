@@ -73,7 +73,8 @@ class ClassBaseline:
 
 def fit_baseline(trained: Trained, has_rest: bool) -> Baseline | None:
     """`None` while there are too few rows to tell the noise by."""
-    _, (belief, _), snapshot, background, labelled, labels = trained
+    belief, snapshot, background = trained.fit.belief, trained.head, trained.background
+    labelled, labels = trained.labelled, trained.y
     n_classes = len(snapshot.classes_)
     latest = _latest_of_each_class(labels, n_classes)
     if max(len(latest), len(background)) <= n_classes:
