@@ -49,11 +49,16 @@ def test_labels_overrule_rare_trials_that_are_not_the_targets():
 
 @pytest.mark.parametrize("classes", [TASK.classes, ("x", "y")])
 def test_probabilities_are_calibrated(classes):
-    windows, y = oddball(1800, size=0.8)
-    proba = held_out_proba(P300(layout(numbered(4), classes, 0.8)), windows, y, 300, 1200)[:, 1]
+    """One draw of 300 labels is off by about 0.06, so four are pooled."""
+    draws, extractor = (
+        [oddball(1200, size=0.8, seed=seed) for seed in range(4)],
+        P300(layout(numbered(4), classes, 0.8)),
+    )
+    proba = np.concatenate([held_out_proba(extractor, *draw, 300, 600)[:, 1] for draw in draws])
+    y = np.concatenate([y[-600:] for _, y in draws])
     assert proba.max() > 0.7
     for part in np.array_split(np.argsort(proba), 4):
-        assert proba[part].mean() == pytest.approx(y[-1200:][part].mean(), abs=0.08)
+        assert proba[part].mean() == pytest.approx(y[part].mean(), abs=0.08)
 
 
 def test_other_days_predict_at_once_and_can_be_overruled():
