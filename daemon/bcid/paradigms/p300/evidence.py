@@ -49,7 +49,7 @@ class FlashSelector(Selector):
         return next(name for name in self._classes if (name in self._targets) == (option in lit))
 
     def fit(self, trained: Trained) -> Response | None:
-        """A head that the user has chosen decides the selections too."""
+        """A head that takes no prior has to learn from labels, and decides the selections by itself."""
         response = trained.fit.for_selections
         return response if isinstance(response, Response) and trained.head_takes_prior else None
 
