@@ -144,7 +144,7 @@ def _scaled_axes(response: Response) -> Floats:
 
 def _matched_filters(background: Background, responses: Floats) -> Floats:
     """Each class's weights, were these the classes' responses."""
-    return _unit_odds(background, np.linalg.solve(background.covariance, responses.T).T)
+    return _unit_odds(background, np.linalg.solve(background.covariance, responses.T).T.astype(float))
 
 
 def _unit_odds(background: Background, weights: Floats) -> Floats:
