@@ -38,8 +38,9 @@ INTERCEPT_SD = 0.5
 COMPONENTS = (
     MixtureComponent(1.0, (1.5, 0.0, 0.0), 0.5, 0.7),  # The rare trials found without labels are clearly the targets,
     MixtureComponent(2.0, (0.7, 0.0, 0.0), 0.15, 0.7),  # or faintly so, which a few unlucky labels must not overturn,
-    MixtureComponent(1.0, (0.3, 0.3, 0.0), 0.3, 2.0),  # or only labels will tell.
+    MixtureComponent(1.0, (0.3, 0.3, 0.0), 0.4, 3.2),  # or only labels will tell.
 )
+"""Were the last one narrower, there would seem to be little left to learn, and calibration would end too soon."""
 LIKE_THE_OTHERS = MixtureComponent(2.0, (0.0, 1.3, 0.0), 0.4, 0.4)
 SPELLED_WEIGHT = 20.0
 """The prior weight of the response that selections have taught, where as much of it is known as unknown."""
