@@ -1,7 +1,7 @@
 """Plays recordings through the engine and answers their labels: all of them, or one pass's budget."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -68,10 +68,9 @@ def play_and_label(
     runner: OfflineRunner,
     dataset: Dataset,
     pick: Callable[[Event], str | None] = _resolved_id,
-    skipped: Container[str | None] = (),
 ) -> Iterator[tuple[Event, str | None]]:
     """Each event, and the trial or selection that was labelled upon it. `pick` names the one to label, if any."""
-    for event in runner.play(dataset, skipped):
+    for event in runner.play(dataset):
         name = pick(event) or ""
         yield event, name if name in dataset.answers and runner.command(dataset.answers[name])["ok"] else None
 
@@ -103,8 +102,6 @@ def run_pass(
     plan = None if budget == "gate" else Plan(limit if by_gate else 0, len(allowed))
     outcomes, choices = {trial.trial_id: Outcome(trial) for trial in dataset.trials}, _open_choices(dataset)
     may_answer, answered = set(allowed), set[str]()
-    # Live, a selection's flashes stop at its decision, unless it is being labelled.
-    decided: set[str] = set()
 
     def pick(event: Event) -> str | None:
         asked = event.trial_id or event.selection_id if isinstance(event, LabelRequest) else None
@@ -113,10 +110,9 @@ def run_pass(
 
     pipeline = pipeline if budget == "gate" else replace(pipeline, stopping_rule=None)
     with closing(OfflineRunner(pipeline, plan=plan)) as runner:
-        for event, labelled in play_and_label(runner, dataset, pick, decided):
+        for event, labelled in play_and_label(runner, dataset, pick):
             if isinstance(event, SelectionEnded):
                 choices[event.selection_id].ended = event
-                decided.add(event.selection_id)
             elif isinstance(event, Prediction | TrialRejected) and (outcome := outcomes.get(event.trial_id)):
                 on_trial()
                 if isinstance(event, Prediction):
@@ -127,7 +123,6 @@ def run_pass(
                     own.n_flashes += 1
             if labelled:
                 answered.add(labelled)
-                decided.discard(labelled)
     for outcome in outcomes.values():
         trial = outcome.trial
         outcome.queried = outcome.proba is not None and not answered.isdisjoint((trial.trial_id, trial.selection_id))

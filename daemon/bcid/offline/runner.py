@@ -2,7 +2,7 @@
 
 import secrets
 from collections import deque
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -16,7 +16,7 @@ from bcid.errors import BcidError, ConfigError, InputError
 from bcid.io.recordings import Recording
 from bcid.offline.dataset import Dataset, TimedCommand
 from bcid.protocol.codec import Reply
-from bcid.protocol.commands import AnnounceTrial, Command, SetMode
+from bcid.protocol.commands import AnnounceTrial, Command
 from bcid.protocol.events import Envelope, Event
 from bcid.storage.database import in_memory
 from bcid.storage.directory import dated_name
@@ -74,8 +74,7 @@ class OfflineRunner:
         self._settle()
         return self._last_reply
 
-    def play(self, dataset: Dataset, skipped: Container[str | None] = ()) -> Iterator[Event]:
-        """Further trials of the selections in `skipped`, which may grow meanwhile, are predicted and teach nothing."""
+    def play(self, dataset: Dataset) -> Iterator[Event]:
         for index, (path, recording, timeline) in enumerate(
             zip(dataset.paths, dataset.recordings, dataset.timeline, strict=True)
         ):
@@ -84,7 +83,7 @@ class OfflineRunner:
             self._settle()
             if self.engine.refusal:
                 raise (InputError if index else ConfigError)(f"{path}: {self.engine.refusal}")
-            for event in self._play_file(recording, deque(timeline), skipped):
+            for event in self._play_file(recording, deque(timeline)):
                 if failure := self.engine.session.progress.failure:
                     raise BcidError(failure)
                 yield event
@@ -101,9 +100,7 @@ class OfflineRunner:
     def close(self) -> None:
         self.store.close()
 
-    def _play_file(
-        self, recording: Recording, timeline: deque[TimedCommand], skipped: Container[str | None]
-    ) -> Iterator[Event]:
+    def _play_file(self, recording: Recording, timeline: deque[TimedCommand]) -> Iterator[Event]:
         self.file_start, trial = self.now, self.engine.pipeline.config.trial
         stamps = recording.stamps + self.file_start
         size = max(1, round(CHUNK_SECONDS * recording.description.rate))
@@ -113,24 +110,22 @@ class OfflineRunner:
         firsts = firsts[firsts < len(stamps)]
         arrivals = np.maximum.reduceat(stamps, firsts).tolist()
         for (first, stop), arrival in zip(pairwise([*firsts.tolist(), len(stamps)]), arrivals, strict=True):
-            self._announce(timeline, arrival, skipped)
+            self._announce(timeline, arrival)
             self.now = max(self.now, arrival)
             self.engine.samples(recording.data[first:stop], stamps[first:stop], self.now)
             yield from self.advance()
         self.engine.disconnect(self.now)
-        self._announce(timeline, np.inf, skipped)
+        self._announce(timeline, np.inf)
         self.now += max(trial.stop, 0) + PAUSE_BETWEEN_FILES
         yield from self.advance()
 
-    def _announce(self, timeline: deque[TimedCommand], until: float, skipped: Container[str | None]) -> None:
+    def _announce(self, timeline: deque[TimedCommand], until: float) -> None:
         while timeline and (time := timeline[0].time + self.file_start) <= until:
             command = timeline.popleft().command
             if isinstance(command, AnnounceTrial):
                 command = command.model_copy(update={"onset": time})
-            is_skipped = isinstance(command, AnnounceTrial) and command.selection_id in skipped
-            for each in (SetMode(mode="practice"), command, SetMode(mode="learn")) if is_skipped else (command,):
-                self.engine.command(None, each, time)
-                self._settle()
+            self.engine.command(None, command, time)
+            self._settle()
 
     def _settle(self) -> None:
         while self._jobs:

@@ -198,7 +198,9 @@ class Trainer:
         with self._reporting("head"):
             head: Snapshot = self._head.snapshot() if self._y or self._takes_prior else UniformSnapshot(self._classes)
             with self._reporting("paradigm"):
-                trained = Trained(self.extractor, self._fit, head, self._background, self._features, y)
+                trained = Trained(
+                    self.extractor, self._fit, head, self._background, self._features, y, self._takes_prior
+                )
                 for_selections = self._selector.fit(trained)
             lacks_a_class = 0 < np.count_nonzero(np.bincount(y)) < len(self._classes)
             # Under an extractor's own model of the classes, a row unlike the labelled ones is only a noisy one.
