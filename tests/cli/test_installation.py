@@ -11,7 +11,9 @@ from support.signals import labels_for, write_recording
 def test_the_demo_runs_from_a_built_wheel_and_leaves_nothing_behind(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert {"bcid/paradigms/p300/preset.toml", "bcid/systemd/bcid@.service", "bcid/py.typed"} <= set(wheel.namelist())
+        assert {"bcid/paradigms/p300/preset.toml", "bcid/systemd/bcid@.service", "bcid/py.typed"} <= set(
+            wheel.namelist()
+        )
         wheel.extractall(tmp_path / "site")
     home = tmp_path / "home"
     home.mkdir()

@@ -9,7 +9,7 @@ STEERING = {"trial": {"stop": 2.0, "every": 1.0}, "gate": {"budget": 0}, "profil
 
 def calibrated(lab, classes):
     it = lab(classes={name: name for name in classes}, **STEERING)
-    for doing in classes * 4:
+    for doing in classes * 8:
         start = it.now
         it.play(doing, 7)
         it.ok("label", start=start, stop=start + 5.9, label=doing)

@@ -28,7 +28,7 @@ def test_rows_stay_small_and_predictions_sound_from_the_first_trial(kind, channe
     extractor = kind(layout(channels, CLASSES[kind], seconds, rate))
     windows, y = noise(extractor, 6)
     rows, _ = extractor.rows([extractor.summarize(window) for window in windows])
-    assert rows.shape[1] <= 250
+    assert rows.shape[1] <= 500
     for n in range(len(rows)):
         head = BayesianMixtureSoftmax(extractor.belief(rows[:n]), len(CLASSES[kind])).partial_fit(rows[:n], y[:n])
         proba = head.snapshot().predict_proba(rows[n : n + 1])

@@ -54,7 +54,7 @@ def test_the_commands_read_it_without_changing_it(released, tmp_path):
     assert "6 labels" in bcid("profile", "export", "anna", tmp_path / "anna.bcid", *state)
     assert "6 labels" in bcid("profile", "import", store, "copy", *state)
     (recording,) = (released / "recorded/anna").iterdir()
-    assert "all 7 predictions are reproduced" in bcid("verify", recording)
+    assert "no longer those that bcid 0.1.0 recorded with" in bcid("verify", recording, code=65)
     bcid("predict", config, recording, "--out", tmp_path / "out.csv")
     assert store.read_bytes() == before
 

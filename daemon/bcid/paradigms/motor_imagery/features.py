@@ -1,150 +1,161 @@
-"""Motor imagery: the covariance of the sensorimotor rhythms, in the tangent space at its own running mean."""
+"""Motor imagery: each source's power in several bands, and the correlations of the whitened signals."""
 
 import numpy as np
 
 from bcid.arrays import Floats, NamedArrays
 from bcid.features.base import Extractor, People, TrialLayout, class_deviations, prior_array
-from bcid.features.head_prior import MAX_WEIGHTS, HeadPrior, MixtureComponent, principal_axes, prior_around
+from bcid.features.head_prior import HeadPrior
 from bcid.features.holding import without_hold
-from bcid.features.matrices import eigen, shrunk
+from bcid.features.matrices import TINY, eigen, shrunk
 from bcid.paradigms.motor_imagery import MotorImageryParadigm, motor_cortex
+from bcid.paradigms.motor_imagery.columns import N_PARTS, Columns, band_weights, part_weights
+from bcid.paradigms.motor_imagery.prior import head_prior
 
 MAX_SIGNALS = 21
 ENOUGH_RATE = 120.0
 """Samples a second that carry the rhythms. Faster streams are thinned."""
+SHORT_WINDOW = 256
+"""Up to this many samples, a matrix product gives the spectrum sooner than the FFT does."""
 SHRINKAGE = 0.01
 MEMORY = 30
-"""Trials over which the centre follows drift."""
+"""Trials over which the means follow drift."""
+CONTINUOUS_MEMORY = 12
+"""The same for the level in continuous control. There drift gives false commands, and a held class is kept out."""
+EARLY_TRIALS = 16
+"""Later, a row loses more to the drift since its trial than it gains from better filters."""
 YESTERDAY = 2
-"""The last session's centre counts as this many trials."""
+"""The last session's means count as this many trials."""
 OFFSET_WINDOWS = 8
-"""Rest's offset from the centre is the mean of this many windows. More would take drift for part of it."""
+"""Rest's offset from the level is the mean of this many windows. More would take drift for part of it."""
 MAX_LOG_POWER = 3.0
-"""No direction may stand out from the rest by more. Rhythms stay well within it, and electrode pops do not."""
-MAX_AXES = 48
-MAX_AXIS_SHARE = 0.05
-"""The largest swings, such as arousal, move every rhythm at once and say little about the class."""
-INTERCEPT_SD = 1.0
-COMPONENTS = (
-    MixtureComponent(0.7, (1.0,), 0.3, 2.0),  # A typical person,
-    MixtureComponent(0.25, (3.0,), 1.0, 4.0),  # a gifted one,
-    MixtureComponent(0.04, (0.0,), 0.5, 4.0),  # one unlike the guess,
-    MixtureComponent(0.01, (-2.0,), 1.0, 2.0),  # and names or electrodes the wrong way round.
-)
+"""No power may stand out from the others by more. Rhythms stay well within it, and electrode pops do not."""
 
 
 class MotorImagery(Extractor):
-    """A row is the upper triangle of log(W C W), then the log power of each motor area if the electrodes are named.
+    """A row holds the features of `Columns`, each less its running mean, the level.
 
-    C is the window's shrunk covariance, and W whitens the running geometric mean of all trials so far.
+    The spatial filters follow from the running geometric mean C of the trials' covariances. C^(-1/2) whitens, and a
+    source of pattern a is seen through the beamformer C^-1 a / (a' C^-1 a) (Van Veen et al. 1997). They are computed
+    after each trial, so a row costs a few matrix products.
     """
 
+    version = 2
     prior_shapes_rows = False
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         super().__init__(layout)
-        self._reduction, self._sources, self._areas = motor_cortex.view(layout.channels, MAX_SIGNALS)
+        self._view = motor_cortex.view(layout.channels, MAX_SIGNALS)
+        self._n_signals = n = len(self._view.reduction)
+        self._level_memory = CONTINUOUS_MEMORY if layout.continuous else MEMORY
+        self._columns = Columns.of(n)
         self._stride = max(int(layout.rate / ENOUGH_RATE), 1)
-        n_signals = len(self._reduction)
-        first, second = np.triu_indices(n_signals)
-        self._upper, self._doubling = first * n_signals + second, np.where(first == second, 1.0, 2**0.5)
-        self._n_features = len(first) + len(self._areas)
-        self._textbook = np.zeros((len(layout.classes), self._n_features))
-        if len(self._areas):
-            roles = [layout.roles.get(name) or MotorImageryParadigm.role_in(name) for name in layout.classes]
-            self._textbook[:, len(first) :] = -motor_cortex.suppression(roles)
-        self._others = None if prior is None else prior_array(prior, "patterns", (len(layout.classes), len(first)))
+        n_samples = len(range(0, layout.n_samples, self._stride))
+        self._bins, self._bands = band_weights(n_samples, layout.rate / self._stride)
+        self._fourier = self._spectrum(np.eye(n_samples)) if n_samples <= SHORT_WINDOW else None
+        self._parts = part_weights(n_samples)
+        self._upper = np.flatnonzero(np.triu(np.ones((n, n)), 1))
+        shape = len(layout.classes), len(self._columns.tangent)
+        self._others = None if prior is None else prior_array(prior, "patterns", shape).mean(0)
 
     def summarize(self, window: Floats) -> Floats:
-        signals = window[:, :: self._stride]
-        if len(self._reduction) < len(signals):
-            signals = self._reduction @ signals
-        return shrunk(signals @ signals.T / signals.shape[1], SHRINKAGE)
+        """Side by side: the signals' scatter matrix, their Fourier coefficients, and their power in each part."""
+        signals = self._view.reduction @ window[:, :: self._stride]
+        spectrum = self._spectrum(signals) if self._fourier is None else signals @ self._fourier
+        return np.concatenate((signals @ signals.T, spectrum, np.square(signals) @ self._parts), axis=1)
 
     def start(self, previous: NamedArrays | None) -> NamedArrays:
         return {**without_hold(previous), "count": np.array(0)} if previous else {}
 
     def adapt(self, alignment: NamedArrays, summary: Floats) -> NamedArrays:
         if not alignment:
-            return self._centred_on(summary, 1)
-        count = int(alignment["count"])
-        logs, directions = self._spectrum(alignment["whitener"], summary)
-        if count:
-            step = logs / min(count + 1, MEMORY)
-        else:
-            count, step = YESTERDAY, logs.mean() + (logs - logs.mean()) / (YESTERDAY + 1)
-        half = alignment["root"] @ directions * np.exp(step / 2)
-        return {**alignment, **self._centred_on(half @ half.T, count + 1)}
+            filters = self._filters(self._covariance(summary))
+            return {**filters, "count": np.array(1), "level": self._features(filters, summary)}
+        count, tangent, change = int(alignment["count"]), *self._deviations(alignment, summary)
+        if not count:
+            # A new day's gain is taken up at once.
+            gain, powers = np.trace(tangent) / self._n_signals, change[len(self._upper) :]
+            count = YESTERDAY
+            tangent += YESTERDAY * gain * np.eye(self._n_signals)
+            powers += YESTERDAY * powers.mean()
+        moved = self._moved(alignment, tangent / min(count + 1, MEMORY), change / min(count + 1, self._level_memory))
+        return {**moved, "count": np.array(count + 1)}
 
     def adapt_at_rest(self, alignment: NamedArrays, summary: Floats, n_held: int) -> NamedArrays:
-        """Rest's offset from the centre is measured first. The centre follows only what changes beyond it."""
-        logs, directions = self._spectrum(alignment["whitener"], summary)
-        tangent = (directions * logs) @ directions.T
-        offset = alignment.get("offset", tangent)
+        """Rest's offset from the level is measured first. The level follows only what changes beyond it."""
+        tangent, change = self._deviations(alignment, summary)
+        offset = alignment.get("offset", change)
         if n_held <= OFFSET_WINDOWS:
-            offset = offset + (tangent - offset) / n_held
-        step, directions = eigen((tangent - offset) / MEMORY)
-        half = alignment["root"] @ directions * np.exp(step / 2)
-        return {**self._centred_on(half @ half.T, int(alignment["count"])), "offset": offset}
+            offset = offset + (change - offset) / n_held
+        return {**self._moved(alignment, tangent / MEMORY, (change - offset) / self._level_memory), "offset": offset}
 
     def row(self, alignment: NamedArrays, summary: Floats) -> Floats:
         if not alignment:
-            return np.zeros(self._n_features)
-        logs, directions = self._spectrum(alignment["whitener"], summary)
+            return np.zeros(self._columns.size)
+        row = self._change(alignment, summary)
         if not alignment["count"]:
-            logs -= logs.mean()  # A new day's gain is not yet known.
-        tangent = self._flatten((directions * logs) @ directions.T)
-        return np.concatenate([tangent, alignment["areas"] @ tangent]) if len(self._areas) else tangent
+            row[len(self._upper) :] -= row[len(self._upper) :].mean()  # A new day's gain is not yet known.
+        return row
+
+    def is_early(self, n_trials: int) -> bool:
+        return n_trials <= EARLY_TRIALS
 
     def belief(self, rows: Floats) -> HeadPrior:
-        """Power falls over the area that moves. Beyond that, the classes differ where the trials vary most."""
-        n_classes, n_tangent = len(self.layout.classes), len(self._upper)
-        # Rows are already centred. Their mean would only carry the class shares of the trials so far.
-        tangent = np.pad(rows[:, :n_tangent], ((0, 0), (0, len(self._areas))))
-        free = principal_axes(tangent, min(MAX_AXES, MAX_WEIGHTS // (n_classes - 1)), MAX_AXIS_SHARE)
-        prior_mean = _unit_odds(self._textbook, rows)
-        if self._others is not None:
-            shared = np.pad(self._others.mean(0), ((0, 0), (0, len(self._areas))))
-            prior_mean = _unit_odds(prior_mean + _unit_odds(shared, rows), rows)
-        return prior_around(
-            np.zeros(self._n_features), [prior_mean], free, COMPONENTS, np.zeros(n_classes), INTERCEPT_SD
-        )
+        roles = [self.layout.roles.get(name) or MotorImageryParadigm.role_in(name) for name in self.layout.classes]
+        return head_prior(rows, self._columns, self._view, roles, self._others)
 
     def learn_prior(self, people: People) -> NamedArrays:
         n_classes = len(self.layout.classes)
         patterns = np.array([class_deviations(self.rows(summaries)[0], y, n_classes) for summaries, y in people])
-        return {"patterns": patterns[..., : len(self._upper)]}
+        return {"patterns": patterns[..., self._columns.tangent]}
 
-    def _spectrum(self, whitener: Floats, summary: Floats) -> tuple[Floats, Floats]:
-        powers, directions = eigen(whitener @ summary @ whitener)
+    def _spectrum(self, signals: Floats) -> Floats:
+        return np.fft.rfft(signals).take(self._bins, axis=1).view(float)
+
+    def _features(self, filters: NamedArrays, summary: Floats) -> Floats:
+        n, whitening = self._n_signals, filters["whitening"]
+        whitened = whitening @ summary[:, :n] @ whitening.T
+        bands = np.square(filters["beamformers"] @ summary[:, n:-N_PARTS]) @ self._bands
+        powers = np.concatenate((whitened.diagonal(), bands, summary[:, -N_PARTS:]), axis=None) + TINY
+        scale = (powers[:n] / 2**0.5) ** -0.5
+        return np.concatenate(((whitened * scale * scale[:, None]).take(self._upper), np.log(powers)))
+
+    def _change(self, alignment: NamedArrays, summary: Floats) -> Floats:
+        change = self._features(alignment, summary) - alignment["level"]
+        _clip(change[len(self._upper) :])
+        return change
+
+    def _covariance(self, summary: Floats) -> Floats:
+        return shrunk(summary[:, : self._n_signals], SHRINKAGE)
+
+    def _deviations(self, alignment: NamedArrays, summary: Floats) -> tuple[Floats, Floats]:
+        """From the mean covariance, in its tangent space, and from the level."""
+        powers, directions = eigen(alignment["whitener"] @ self._covariance(summary) @ alignment["whitener"])
         logs = np.log(powers)
-        middle = logs.item(len(logs) // 2)
-        if logs.item(-1) - middle > MAX_LOG_POWER or middle - logs.item(0) > MAX_LOG_POWER:
-            logs = logs.clip(middle - MAX_LOG_POWER, middle + MAX_LOG_POWER)
-        return logs, directions
+        _clip(logs)
+        return (directions * logs) @ directions.T, self._change(alignment, summary)
 
-    def _flatten(self, symmetric: Floats) -> Floats:
-        return symmetric.take(self._upper) * self._doubling
+    def _moved(self, alignment: NamedArrays, tangent: Floats, change: Floats) -> NamedArrays:
+        logs, directions = eigen(tangent)
+        half = alignment["root"] @ directions * np.exp(logs / 2)
+        return {**alignment, **self._filters(half @ half.T), "level": alignment["level"] + change}
 
-    def _centred_on(self, centre: Floats, count: int) -> NamedArrays:
-        powers, directions = eigen(centre)
+    def _filters(self, covariance: Floats) -> NamedArrays:
+        """Their gain is one whatever the signal's size, so that the level alone follows a change in power."""
+        powers, directions = eigen(covariance)
         roots = np.sqrt(powers)
         whitener = (directions / roots) @ directions.T
-        alignment = {"count": np.array(count), "whitener": whitener, "root": (directions * roots) @ directions.T}
-        if len(self._areas):
-            # Directions that hold nothing but the shrinkage, as after an average reference, show no source.
-            live = np.maximum(1 - SHRINKAGE * powers.mean() / powers, 0)
-            seen = self._sources @ (directions * (live / roots)) @ directions.T
-            seen /= np.linalg.norm(seen, axis=1, keepdims=True)
-            alignment["areas"] = np.array([self._flatten((seen.T * shares) @ seen) for shares in self._areas])
-        return alignment
+        # Directions that hold nothing but the shrinkage, as after an average reference, show no source.
+        live = np.maximum(1 - SHRINKAGE * powers.mean() / powers, 0)
+        seen = self._view.patterns @ (directions * (live / roots)) @ directions.T
+        return {
+            "whitener": whitener,
+            "root": (directions * roots) @ directions.T,
+            "whitening": whitener / whitener.diagonal()[:, None],
+            "beamformers": seen @ whitener / np.square(seen).sum(1, keepdims=True),
+        }
 
 
-def _unit_odds(weights: Floats, rows: Floats) -> Floats:
-    """Class weights, scaled so that the log odds between two classes typically have size one."""
-    weights = weights - weights.mean(0)
-    if not weights.any():
-        return weights
-    # Two imagined rows, whose log powers vary by a half, steady the estimate while there are few real ones.
-    squares = ((rows @ weights.T) ** 2).sum() + 2 * 0.5**2 * (weights**2).sum()
-    return weights / np.sqrt(squares / (len(rows) + 2) * 2 / (len(weights) - 1))
+def _clip(logs: Floats) -> None:
+    if np.maximum.reduce(np.abs(logs)) > MAX_LOG_POWER:
+        middle = np.median(logs)
+        logs.clip(middle - MAX_LOG_POWER, middle + MAX_LOG_POWER, out=logs)

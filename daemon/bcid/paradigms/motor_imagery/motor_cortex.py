@@ -1,6 +1,7 @@
 """Textbook anatomy: which patch of cortex each movement engages, and how electrodes see it. Places as in `scalp`."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,23 +31,35 @@ def suppression(roles: Sequence[str]) -> Floats:
     return np.array([_LOSSES.get(role, (0,) * len(AREAS)) for role in roles], dtype=float)
 
 
-def view(channels: Sequence[str], limit: int) -> tuple[Floats, Floats, Floats]:
-    """The matrix that picks the signals, each source's pattern over them, and each area's share in each source.
+class View(NamedTuple):
+    """How a montage sees the motor cortex. One source is assumed under each signal's electrode."""
 
-    There are no sources or areas unless named electrodes lie over the motor cortex. If they do, the others are left
-    out: at the front they see the eyes, and at the back the response to the cue.
+    reduction: Floats
+    """Of shape (signals, channels)."""
+    patterns: Floats
+    """Each source's pattern over the signals."""
+    shares: Floats
+    """Of shape (areas, sources). Zero for an area out of sight, and for all if the electrodes' places are unknown."""
+    nearness: Floats
+    """Of each source to a motor area, from 0 to 1."""
+
+
+def view(channels: Sequence[str], limit: int) -> View:
+    """If named electrodes lie over the motor cortex, the others are left out.
+
+    At the front they see the eyes, and at the back the response to the cue.
     """
     at = scalp.places(channels)
     central = [] if at is None else np.flatnonzero((abs(at) <= (3.5, 2)).all(1)).tolist()
     if at is None or not central:
-        return scalp.reduction(channels, SITES.split(), limit), np.zeros((0, 0)), np.zeros((0, 0))
+        mixtures = scalp.reduction(channels, SITES.split(), limit)
+        return View(mixtures, np.eye(len(mixtures)), np.zeros((len(AREAS), len(mixtures))), np.ones(len(mixtures)))
     picks = scalp.reduction([channels[index] for index in central], SITES.split(), limit) @ np.eye(len(at))[central]
     electrodes = at[picks.argmax(1)]
-    sources = np.mgrid[-3.5:3.6:0.5, -1.5:1.6:0.5].reshape(2, -1).T
-    shares = _bell(AREAS, sources, AREA_RADIUS)
-    in_sight = _bell(AREAS, electrodes, SOURCE_RADIUS).max(1, keepdims=True) > 0.3
-    patterns = _bell(sources, electrodes, SOURCE_RADIUS)
-    return picks, patterns, in_sight * shares / shares.sum(1, keepdims=True)
+    shares, seen = _bell(AREAS, electrodes, AREA_RADIUS), _bell(AREAS, electrodes, SOURCE_RADIUS)
+    in_sight = seen.max(1, keepdims=True) > 0.3
+    patterns = _bell(electrodes, electrodes, SOURCE_RADIUS)
+    return View(picks, patterns, in_sight * shares / shares.sum(1, keepdims=True), seen[[1, 3]].max(0))
 
 
 def _bell(these: Floats, those: Floats, radius: float) -> Floats:
