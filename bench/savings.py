@@ -2,6 +2,7 @@
 
     python bench/savings.py ../shared sources --plot docs/labels.svg
     python bench/savings.py ../shared motor
+    python bench/savings.py ../shared gate
     python bench/savings.py ../shared stopping
 
 Every pass runs through the engine of `bcid evaluate`, with the splits and budgets of the folder's bench/labels.py.
@@ -21,15 +22,18 @@ from bcid.config.loading import load_config
 from bcid.engine.pipeline import Pipeline
 from bcid.features.base import Extractor
 from bcid.io.pipelines import load_pipeline
-from bcid.offline.passes import Budget, Pass, answerable, held_out, run_pass
+from bcid.offline.passes import Budget, Chooser, Pass, answerable, held_out, run_pass
 from bcid.offline.prior import learn_prior
 from bcid.offline.scoring import score, tabulate
 from bcid.offline.script import Cue, Script, read_script
 from bcid.protocol.commands import AnnounceTrial, SetMode
 from threadpoolctl import threadpool_limits
 
-HOLDOUT = {"motor": 1 / 3, "ssvep": 1 / 2, "p300": 1 / 3, "muse": 1 / 3}
+HOLDOUT = {"motor": 1 / 3, "ssvep": 1 / 2, "p300": 1 / 3, "muse": 1 / 3, "graz": 0.4}
 BUDGETS = {"motor": [6, 10, 15], "ssvep": [4, 8], "p300": [25, 50, 100, 200], "muse": [25, 50, 100, 150]}
+GATE_BUDGETS = {**BUDGETS, "motor": range(6, 26, 2), "ssvep": range(4, 17), "graz": range(10, 61, 10)}
+"""Many budgets, since each gives one draw of questions."""
+IMAGINED = ("04", "08", "12")
 DRAWS = 3
 RULES = (
     "posterior_stability threshold=0.02",
@@ -55,9 +59,9 @@ class Study(NamedTuple):
         for folder in self.folders():
             yield read_script(pipeline.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
 
-    def run(self, pipeline: Pipeline, script: Script, budget: Budget) -> tuple[float, Pass]:
+    def run(self, pipeline: Pipeline, script: Script, budget: Budget, chooser: Chooser = "gate") -> tuple[float, Pass]:
         """The score on the held-out trials."""
-        result = run_pass(pipeline, script, HOLDOUT[self.name], budget)
+        result = run_pass(pipeline, script, HOLDOUT[self.name], budget, chooser)
         names = {trial.trial_id for trial in held_out(script, HOLDOUT[self.name])}
         scored = score(*tabulate([each for each in result.outcomes if each.trial.trial_id in names], pipeline.classes))
         assert scored
@@ -146,13 +150,30 @@ def motor(study: Study) -> None:
     pipeline, swapped = study.pipeline(), study.pipeline("classes.left=T2", "classes.right=T1")
     print("labels  ", *(f"{budget:>5}" for budget in budgets))
     for kind, used, runs in (
-        ("imagined", pipeline, ("04", "08", "12")),
+        ("imagined", pipeline, IMAGINED),
         ("executed", pipeline, ("03", "07", "11")),
         ("all runs", pipeline, ("",)),
         ("swapped ", swapped, ("",)),
     ):
         scores = [[study.run(used, script, n)[0] for n in budgets] for script in study.scripts(used, runs)]
         print(kind, *(f"{value:.3f}" for value in np.mean(scores, axis=0)))
+
+
+def gate(study: Study) -> None:
+    """Against as many random questions, and left to itself."""
+    pipeline, leads, alone = study.pipeline(), [], []
+    for script in study.scripts(pipeline):
+        scores = [
+            [study.run(pipeline, script, n, by)[0] for by in ("gate", "random")] for n in GATE_BUDGETS[study.name]
+        ]
+        leads.append(np.subtract(*np.mean(scores, axis=0)))
+        asked = [outcome.queried for outcome in run_pass(pipeline, script, 0, "gate").outcomes]
+        alone.append([np.mean(part) for part in np.array_split(asked, 3)])
+    error = np.std(leads, ddof=1) / len(leads) ** 0.5
+    shares = ", ".join(f"{share:.0%}" for share in np.mean(alone, axis=0))
+    print(
+        f"{study.name}: lead over random {np.mean(leads):+.3f} ± {error:.3f}; asked in each third: {shares}", flush=True
+    )
 
 
 def stopping(study: Study, rules: Sequence[str]) -> None:
@@ -184,8 +205,8 @@ def stopping(study: Study, rules: Sequence[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shared", type=Path, help="the folder that holds eeg/ and bench/")
-    parser.add_argument("figure", choices=["sources", "motor", "stopping"])
-    parser.add_argument("--sets", nargs="+", choices=list(BUDGETS), default=list(BUDGETS))
+    parser.add_argument("figure", choices=["sources", "motor", "gate", "stopping"])
+    parser.add_argument("--sets", nargs="+", choices=list(HOLDOUT), default=list(BUDGETS))
     parser.add_argument("--rules", nargs="+", default=RULES, help="each a rule's name, a space and one setting")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
@@ -195,6 +216,9 @@ if __name__ == "__main__":
         sources(studies, args.plot)
     elif args.figure == "motor":
         motor(Study(args.shared, "motor"))
+    elif args.figure == "gate":
+        for study in studies:
+            gate(study)
     else:
         for study in studies:
             stopping(study, args.rules)
