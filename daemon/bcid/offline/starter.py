@@ -10,7 +10,8 @@ from typing import Any
 import tomli_w
 
 from bcid.io.recordings import Recording
-from bcid.offline.survey import WINDOW_SECONDS, Survey, survey
+from bcid.offline.signal_check import WINDOW_SECONDS, Survey
+from bcid.offline.signal_check import Survey as survey
 from bcid.paradigms.base import Paradigm
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.electrodes import placed

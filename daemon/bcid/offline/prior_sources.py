@@ -11,9 +11,9 @@ from bcid.config.schema import Config
 from bcid.errors import InputError
 from bcid.io.priors import read_sources
 from bcid.io.recorder.journal import JOURNAL
+from bcid.offline.dataset import Script, recordings_in
 from bcid.offline.fingerprints import Fingerprint, shared
 from bcid.offline.repeats import Indexed
-from bcid.offline.script import Script, recordings_in
 
 MIN_LANDMARKS, MAX_LANDMARKS, LANDMARKS_PER_SECOND = 512, 4096, 4
 """How many a prior keeps of each recording."""
@@ -105,3 +105,11 @@ def _place(path: Path) -> int:
     except OSError:
         return 0  # Somebody else's file, which no prior of this user's can come from.
     return int.from_bytes(digest.digest()[:8])
+
+
+def refuse_own_prior(script: Script, files: list[Indexed], config: Config) -> bool:
+    """False if the prior does not tell its sources."""
+    if sources := Sources.of_prior(config):
+        sources.refuse_signal(script, files)
+        sources.refuse_folders(script)
+    return sources is not None
