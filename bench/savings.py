@@ -9,6 +9,7 @@ Every pass runs through the engine of `bcid evaluate`, with the splits and budge
 """
 
 import argparse
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,15 +19,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from bcid.config.loading import load_config
+from bcid.config.loading import load_config, make_config
 from bcid.engine.pipeline import Pipeline
 from bcid.features.base import Extractor
 from bcid.io.pipelines import load_pipeline
 from bcid.offline.dataset import Cue, Script, read_script
-from bcid.offline.playback import Budget, Chooser, Pass, answerable, held_out, run_pass
+from bcid.offline.playback import Budget, Chooser, Outcome, Pass, answerable, held_out, play_and_label, run_pass
 from bcid.offline.prior import learn_prior
+from bcid.offline.runner import OfflineRunner
 from bcid.offline.scoring import score, tabulate
 from bcid.protocol.commands import AnnounceTrial, SetMode
+from bcid.protocol.events import Prediction
+from bcid.storage.database import in_memory
+from bcid.storage.store import Store
 from threadpoolctl import threadpool_limits
 
 HOLDOUT = {"motor": 1 / 3, "ssvep": 1 / 2, "p300": 1 / 3, "muse": 1 / 3, "graz": 0.4}
@@ -34,6 +39,8 @@ BUDGETS = {"motor": [6, 10, 15], "ssvep": [4, 8], "p300": [25, 50, 100, 200], "m
 GATE_BUDGETS = {**BUDGETS, "motor": range(6, 26, 2), "ssvep": range(4, 17), "graz": range(10, 61, 10)}
 """Many budgets, since each gives one draw of questions."""
 IMAGINED = ("04", "08", "12")
+HAND_AND_REST = {"hand": ["T1", "T2"], "rest": "T0"}
+LABELLED_DAYS = (0, 1, 3)
 DRAWS = 3
 RULES = (
     "posterior_stability threshold=0.02",
@@ -159,6 +166,36 @@ def motor(study: Study) -> None:
         print(kind, *(f"{value:.3f}" for value in np.mean(scores, axis=0)))
 
 
+def against_rest(study: Study) -> None:
+    pipeline = load_pipeline(make_config({"paradigm": "motor_imagery", "classes": HAND_AND_REST}, Path()), Path())
+    budgets: list[Budget] = [0, 10, "all"]
+    shares = []
+    for script in study.scripts(pipeline, IMAGINED):
+        n_tested = len(held_out(script, HOLDOUT[study.name]))
+        shares.append([share_right(study.run(pipeline, script, n)[1].outcomes[-n_tested:]) for n in budgets])
+    print("hand against rest, share right with 0, 10 and all labels:", np.mean(shares, axis=0).round(3))
+
+
+def later_days(study: Study) -> None:
+    """Each day is a session of its own, and only the first days are labelled."""
+    pipeline, shares = study.pipeline(), []
+    for script, n_labelled in itertools.product(study.scripts(pipeline), LABELLED_DAYS):
+        store, trials = Store(in_memory(), "memory"), {trial.trial_id: Outcome(trial) for trial in script.trials}
+        for day in range(len(script.paths)):
+            played = replace(script.only([day]), answers=script.answers if day < n_labelled else {})
+            for event, _ in play_and_label(OfflineRunner(pipeline, store, lasting=True), played):
+                if isinstance(event, Prediction):
+                    trials[event.trial_id].proba = event.proba
+        store.close()
+        shares.append(share_right([each for each in trials.values() if each.trial.file >= max(LABELLED_DAYS)]))
+    means = np.reshape(shares, (-1, len(LABELLED_DAYS))).mean(0)
+    print(f"{study.name}, share right on the last days after {LABELLED_DAYS} labelled days:", means.round(3))
+
+
+def share_right(outcomes: Sequence[Outcome]) -> float:
+    return np.mean([bool(each.proba) and max(each.proba, key=each.proba.get) == each.trial.label for each in outcomes])
+
+
 def gate(study: Study) -> None:
     """Against as many random questions, and left to itself."""
     pipeline, leads, alone = study.pipeline(), [], []
@@ -216,6 +253,8 @@ if __name__ == "__main__":
         sources(studies, args.plot)
     elif args.figure == "motor":
         motor(Study(args.shared, "motor"))
+        against_rest(Study(args.shared, "motor"))
+        later_days(Study(args.shared, "graz"))
     elif args.figure == "gate":
         for study in studies:
             gate(study)
