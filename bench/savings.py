@@ -23,7 +23,7 @@ from bcid.config.loading import load_config, make_config
 from bcid.engine.pipeline import Pipeline
 from bcid.features.base import Extractor
 from bcid.io.pipelines import load_pipeline
-from bcid.offline.dataset import Cue, Script, read_script
+from bcid.offline.dataset import Dataset, TimedCommand, read_dataset
 from bcid.offline.playback import Budget, Chooser, Outcome, Pass, answerable, held_out, play_and_label, run_pass
 from bcid.offline.prior import learn_prior
 from bcid.offline.runner import OfflineRunner
@@ -62,14 +62,14 @@ class Study(NamedTuple):
     def pipeline(self, *settings: str) -> Pipeline:
         return load_pipeline(load_config(self.shared / "bench" / f"{self.name}.toml", settings), Path())
 
-    def scripts(self, pipeline: Pipeline, runs: tuple[str, ...] = ("",)) -> Iterator[Script]:
+    def datasets(self, pipeline: Pipeline, runs: tuple[str, ...] = ("",)) -> Iterator[Dataset]:
         for folder in self.folders():
-            yield read_script(pipeline.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
+            yield read_dataset(pipeline.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
 
-    def run(self, pipeline: Pipeline, script: Script, budget: Budget, chooser: Chooser = "gate") -> tuple[float, Pass]:
+    def run(self, pipeline: Pipeline, dataset: Dataset, budget: Budget, chooser: Chooser = "gate") -> tuple[float, Pass]:
         """The score on the held-out trials."""
-        result = run_pass(pipeline, script, HOLDOUT[self.name], budget, chooser)
-        names = {trial.trial_id for trial in held_out(script, HOLDOUT[self.name])}
+        result = run_pass(pipeline, dataset, HOLDOUT[self.name], budget, chooser)
+        names = {trial.trial_id for trial in held_out(dataset, HOLDOUT[self.name])}
         scored = score(*tabulate([each for each in result.outcomes if each.trial.trial_id in names], pipeline.classes))
         assert scored
         return scored.value, result
@@ -82,16 +82,16 @@ def without_belief(pipeline: Pipeline) -> Pipeline:
     )
 
 
-def without_unlabelled(script: Script, holdout: float) -> Script:
+def without_unlabelled(dataset: Dataset, holdout: float) -> Dataset:
     """Only the labelled trials are played, and then the held-out ones to a frozen decoder."""
-    tested = held_out(script, holdout)
-    kept = {*script.answers, *(trial.trial_id for trial in tested)}
-    cues = [[cue for cue in file if isinstance(cue.command, AnnounceTrial)] for file in script.cues]
+    tested = held_out(dataset, holdout)
+    kept = {*dataset.answers, *(trial.trial_id for trial in tested)}
+    cues = [[cue for cue in file if isinstance(cue.command, AnnounceTrial)] for file in dataset.timeline]
     cues = [[cue for cue in file if cue.command.trial_id in kept] for file in cues]
     first = tested[0]
     at = next(index for index, cue in enumerate(cues[first.file]) if cue.command.trial_id == first.trial_id)
-    cues[first.file].insert(at, Cue(first.onset, SetMode(mode="frozen")))
-    return replace(script, cues=cues)
+    cues[first.file].insert(at, TimedCommand(first.onset, SetMode(mode="frozen")))
+    return replace(dataset, timeline=cues)
 
 
 def curves(study: Study) -> dict[str, np.ndarray]:
@@ -99,20 +99,22 @@ def curves(study: Study) -> dict[str, np.ndarray]:
     pipeline, holdout, rng = study.pipeline(), HOLDOUT[study.name], np.random.default_rng(0)
     everyone, *_ = learn_prior(pipeline, study.folders())
     scores = defaultdict(list)
-    for person, script in enumerate(study.scripts(pipeline)):
+    for person, dataset in enumerate(study.datasets(pipeline)):
         others = {key: np.delete(array, person, axis=0) for key, array in everyone.arrays.items()}
         primed = replace(pipeline, prior=replace(everyone, arrays=others))
         for budget in BUDGETS[study.name]:
-            scores["with --prior"].append(study.run(primed, script, budget)[0])
-            scores["bcid"].append(study.run(pipeline, script, budget)[0])
+            scores["with --prior"].append(study.run(primed, dataset, budget)[0])
+            scores["bcid"].append(study.run(pipeline, dataset, budget)[0])
             for _ in range(DRAWS):
-                chosen = set(rng.permutation(answerable(script, holdout))[:budget].tolist())
-                drawn = replace(script, answers={key: label for key, label in script.answers.items() if key in chosen})
+                chosen = set(rng.permutation(answerable(dataset, holdout))[:budget].tolist())
+                drawn = replace(
+                    dataset, answers={key: label for key, label in dataset.answers.items() if key in chosen}
+                )
                 scores["random questions"].append(study.run(pipeline, drawn, "all")[0])
                 scores["random, neutral belief"].append(study.run(without_belief(pipeline), drawn, "all")[0])
                 alone = without_unlabelled(drawn, holdout)
                 scores["random, no unlabelled trials"].append(study.run(pipeline, alone, "all")[0])
-        scores["no labels"] += [study.run(pipeline, script, 0)[0]] * len(BUDGETS[study.name])
+        scores["no labels"] += [study.run(pipeline, dataset, 0)[0]] * len(BUDGETS[study.name])
     shape = len(study.folders()), len(BUDGETS[study.name]), -1
     return {variant: np.reshape(values, shape).mean(2) for variant, values in scores.items()}
 
@@ -162,7 +164,7 @@ def motor(study: Study) -> None:
         ("all runs", pipeline, ("",)),
         ("swapped ", swapped, ("",)),
     ):
-        scores = [[study.run(used, script, n)[0] for n in budgets] for script in study.scripts(used, runs)]
+        scores = [[study.run(used, dataset, n)[0] for n in budgets] for dataset in study.datasets(used, runs)]
         print(kind, *(f"{value:.3f}" for value in np.mean(scores, axis=0)))
 
 
@@ -170,19 +172,19 @@ def against_rest(study: Study) -> None:
     pipeline = load_pipeline(make_config({"paradigm": "motor_imagery", "classes": HAND_AND_REST}, Path()), Path())
     budgets: list[Budget] = [0, 10, "all"]
     shares = []
-    for script in study.scripts(pipeline, IMAGINED):
-        n_tested = len(held_out(script, HOLDOUT[study.name]))
-        shares.append([share_right(study.run(pipeline, script, n)[1].outcomes[-n_tested:]) for n in budgets])
+    for dataset in study.datasets(pipeline, IMAGINED):
+        n_tested = len(held_out(dataset, HOLDOUT[study.name]))
+        shares.append([share_right(study.run(pipeline, dataset, n)[1].outcomes[-n_tested:]) for n in budgets])
     print("hand against rest, share right with 0, 10 and all labels:", np.mean(shares, axis=0).round(3))
 
 
 def later_days(study: Study) -> None:
     """Each day is a session of its own, and only the first days are labelled."""
     pipeline, shares = study.pipeline(), []
-    for script, n_labelled in itertools.product(study.scripts(pipeline), LABELLED_DAYS):
-        store, trials = Store(in_memory(), "memory"), {trial.trial_id: Outcome(trial) for trial in script.trials}
-        for day in range(len(script.paths)):
-            played = replace(script.only([day]), answers=script.answers if day < n_labelled else {})
+    for dataset, n_labelled in itertools.product(study.datasets(pipeline), LABELLED_DAYS):
+        store, trials = Store(in_memory(), "memory"), {trial.trial_id: Outcome(trial) for trial in dataset.trials}
+        for day in range(len(dataset.paths)):
+            played = replace(dataset.only([day]), answers=dataset.answers if day < n_labelled else {})
             for event, _ in play_and_label(OfflineRunner(pipeline, store, lasting=True), played):
                 if isinstance(event, Prediction):
                     trials[event.trial_id].proba = event.proba
@@ -199,12 +201,12 @@ def share_right(outcomes: Sequence[Outcome]) -> float:
 def gate(study: Study) -> None:
     """Against as many random questions, and left to itself."""
     pipeline, leads, alone = study.pipeline(), [], []
-    for script in study.scripts(pipeline):
+    for dataset in study.datasets(pipeline):
         scores = [
-            [study.run(pipeline, script, n, by)[0] for by in ("gate", "random")] for n in GATE_BUDGETS[study.name]
+            [study.run(pipeline, dataset, n, by)[0] for by in ("gate", "random")] for n in GATE_BUDGETS[study.name]
         ]
         leads.append(np.subtract(*np.mean(scores, axis=0)))
-        asked = [outcome.queried for outcome in run_pass(pipeline, script, 0, "gate").outcomes]
+        asked = [outcome.queried for outcome in run_pass(pipeline, dataset, 0, "gate").outcomes]
         alone.append([np.mean(part) for part in np.array_split(asked, 3)])
     error = np.std(leads, ddof=1) / len(leads) ** 0.5
     shares = ", ".join(f"{share:.0%}" for share in np.mean(alone, axis=0))
@@ -216,8 +218,8 @@ def gate(study: Study) -> None:
 def stopping(study: Study, rules: Sequence[str]) -> None:
     """Every trial is labelled, as in a cued calibration, until the rule is satisfied."""
     pipeline = study.pipeline()
-    scripts = list(study.scripts(pipeline))
-    complete = [study.run(pipeline, script, "all") for script in scripts]
+    datasets = list(study.datasets(pipeline))
+    complete = [study.run(pipeline, dataset, "all") for dataset in datasets]
     print(f"\n{study.name}: people who stop; their median labels, of those on offer; score given up, mean and worst")
     for rule in rules:
         name, setting = rule.split()
@@ -228,11 +230,11 @@ def stopping(study: Study, rules: Sequence[str]) -> None:
         )
         stops = [
             (result.n_labels, full.n_labels, best - value)
-            for script, (best, full) in zip(scripts, complete, strict=True)
-            for value, result in [study.run(ruled, script, "gate")]
+            for dataset, (best, full) in zip(datasets, complete, strict=True)
+            for value, result in [study.run(ruled, dataset, "gate")]
             if result.n_labels < full.n_labels
         ]
-        line = f"  {rule:36} {len(stops):2} of {len(scripts)}"
+        line = f"  {rule:36} {len(stops):2} of {len(datasets)}"
         if stops:
             taken, offered, lost = np.transpose(stops)
             line += f"  {np.median(taken):4.0f} of {np.median(offered):.0f}  {lost.mean():+.3f}  {lost.max():+.3f}"
