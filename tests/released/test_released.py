@@ -44,6 +44,21 @@ def test_its_trials_serve_another_filter_and_say_what_they_cannot_serve(lab, rel
             it.restart(**change)
 
 
+@pytest.mark.parametrize("detour", [{}, {"preprocessing": {"band": [9, 20]}}])
+def test_labels_whose_signal_is_gone_still_teach(lab, released, detour):
+    """The stored labels are swapped, so only they can overrule the prior."""
+    with closing(sqlite3.connect(released / "state/profiles/anna.sqlite")) as store, store:
+        store.execute("DELETE FROM signal")
+        store.execute("UPDATE labels SET label = iif(label = 'left', 'right', 'left')")
+    it = lab(**SETTINGS, state_dir=str(released / "state"), **detour)
+    assert it.n_labels == (0 if detour else 6)
+    it.restart(preprocessing={"band": [10, 30]})
+    assert it.n_labels == 6 and not it.notices
+    for seed, doing in enumerate(("left", "right") * 2):
+        found = it.trial(doing, seed=seed)
+    assert found["proba"]["left"] > 0.6
+
+
 def test_the_commands_read_it_without_changing_it(released, tmp_path):
     store, state = released / "state/profiles/anna.sqlite", ("--state-dir", released / "state")
     before = store.read_bytes()
@@ -54,7 +69,7 @@ def test_the_commands_read_it_without_changing_it(released, tmp_path):
     assert "6 labels" in bcid("profile", "export", "anna", tmp_path / "anna.bcid", *state)
     assert "6 labels" in bcid("profile", "import", store, "copy", *state)
     (recording,) = (released / "recorded/anna").iterdir()
-    assert "no longer those that bcid 0.1.0 recorded with" in bcid("verify", recording, code=65)
+    assert "decoder of another version, bcid 0.1.0" in bcid("verify", recording, code=65)
     bcid("predict", config, recording, "--out", tmp_path / "out.csv")
     assert store.read_bytes() == before
 

@@ -90,6 +90,8 @@ class Pipeline:
     prior: GroupPrior | None
     signature: str
     """Changes whenever the same signal would give other feature rows."""
+    earlier_signatures: dict[int, str]
+    """What it was for the same settings under each version that the extractor upgrades from."""
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -66,6 +66,8 @@ class Extractor(ABC):
 
     version = 1
     """Raise it when the same signal would give other rows, so that stored profiles are rebuilt."""
+    upgrades_from: tuple[int, ...] = ()
+    """The earlier versions whose rows `upgrade` takes."""
     learns_from: frozenset[Literal["labels", "choices"]] = frozenset()
     """What `fit` is given beside the rows, and so what makes it run again."""
     memory = 1000
@@ -102,6 +104,13 @@ class Extractor(ABC):
     def row(self, alignment: NamedArrays, summary: Floats) -> Floats:
         """The feature row, of shape (features,)."""
         return summary.ravel()
+
+    def upgrade(self, row: Floats, version: int, alignment: NamedArrays) -> Floats:
+        """The nearest row to one that an earlier `version` made, for a label whose signal is gone.
+
+        `alignment` is the profile's latest, and may be empty.
+        """
+        raise NotImplementedError
 
     def belief(self, rows: Floats) -> HeadPrior:
         """What to believe before any label, given the latest rows, of shape (trials, features). There may be none."""

@@ -49,6 +49,7 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
     head = plugin("model.head", "heads", config.model.head, config.model.settings)
     if prior:
         _check_prior_is_used(config, extractor, head)
+    signature = partial(_signature, config, paradigm, extractor, folder)
     return Pipeline(
         config=config,
         folder=folder,
@@ -60,7 +61,8 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
         stopping_rule=rule,
         cleaning=read_cleaning(config.preprocessing),
         prior=prior,
-        signature=_signature(config, paradigm, extractor, folder),
+        signature=signature(getattr(extractor.func, "version", 1)),
+        earlier_signatures={each: signature(each) for each in getattr(extractor.func, "upgrades_from", ())},
     )
 
 
@@ -75,6 +77,7 @@ def retune(pipeline: Pipeline, config: Config) -> Pipeline:
         cleaning=pipeline.cleaning,
         prior=pipeline.prior,
         signature=pipeline.signature,
+        earlier_signatures=pipeline.earlier_signatures,
     )
 
 
@@ -90,11 +93,11 @@ def _check_prior_is_used(config: Config, extractor: partial[Any], head: partial[
         )
 
 
-def _signature(config: Config, paradigm: Paradigm, extractor: partial[Any], folder: Path) -> str:
+def _signature(config: Config, paradigm: Paradigm, extractor: partial[Any], folder: Path, version: int) -> str:
     name = config.features.extractor
     file = (config.paradigm if name == paradigm.name else name).rpartition(".py")[0]
     inputs = [
-        getattr(extractor.func, "version", 1),
+        version,
         list(config.classes),
         config.preprocessing.model_dump(exclude={"artifact_limit"}),
         (config.trial.start, config.trial.stop),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 
@@ -31,6 +32,10 @@ class Diverged(BcidError):
     """The replay did not do what the daemon did."""
 
 
+class OtherFeatures(InputError):
+    """The recorded settings now give other rows."""
+
+
 @dataclass
 class Verified:
     n_predictions: int = 0
@@ -39,18 +44,32 @@ class Verified:
 
 
 def verify(folder: Path) -> Verified:
-    """Raises `Diverged` at the first difference."""
+    """Raises `Diverged` at the first difference, unless another version made the recording."""
     try:
         header = journal.read_header(folder)
-        pipeline = load_pipeline(load_config(folder / journal.CONFIG), Path(header.plugin_folder))
-        if pipeline.signature != header.signature:
+        try:
+            return _replay(folder, header)
+        except (Diverged, OtherFeatures) as error:
+            if (header.bcid, header.version) == (version("bcid"), journal.VERSION):
+                raise
             raise InputError(
-                f"its settings, plugins, prior or features are no longer those that bcid {header.bcid} recorded with"
-            )
-        with closing(Store(copy_to_memory(folder / journal.STATE, with_signal=False), str(folder))) as store:
-            return Replay(folder, header, pipeline, store).run()
+                f"it was made by the decoder of another version, bcid {header.bcid} with journal format"
+                f" {header.version}, which this one does not reproduce. That says nothing against the recording."
+                " To verify it, run `bcid verify` of that version. Here, `evaluate`, `report`, `calibrate` and"
+                " `replay` read it as usual"
+            ) from error
     except (InputError, Diverged) as error:
         raise type(error)(f"{folder}: {error}") from None
+
+
+def _replay(folder: Path, header: Header) -> Verified:
+    pipeline = load_pipeline(load_config(folder / journal.CONFIG), Path(header.plugin_folder))
+    if pipeline.signature != header.signature:
+        raise OtherFeatures(
+            f"its settings, plugins, prior or features are no longer those that bcid {header.bcid} recorded with"
+        )
+    with closing(Store(copy_to_memory(folder / journal.STATE, with_signal=False), str(folder))) as store:
+        return Replay(folder, header, pipeline, store).run()
 
 
 class Replay(OfflineRunner):

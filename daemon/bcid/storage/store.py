@@ -218,6 +218,10 @@ class Store:
                    WHERE row IS NOT NULL AND key IN (SELECT trial FROM labels)"""
         self._run(query, (made_with,))
 
+    def kept_rows(self, made_with: str) -> list[Record]:
+        """Of the trials that have no row now."""
+        return self._run("SELECT key, kept_row FROM trials WHERE row IS NULL AND kept_for = ?", (made_with,)).fetchall()
+
     def restore_kept_rows(self, made_with: str) -> None:
         """For the trials that have none. The others need no kept row."""
         self._run("UPDATE trials SET row = kept_row WHERE row IS NULL AND kept_for = ?", (made_with,))

@@ -98,8 +98,8 @@ def _made_with(store: Store) -> str:
     return f"{store.fact('signature')} {float(store.fact('delay', 0.0))}"
 
 
-def _makes(pipeline: Pipeline) -> str:
-    return f"{pipeline.signature} {pipeline.config.markers.delay}"
+def _makes(pipeline: Pipeline, signature: str | None = None) -> str:
+    return f"{signature or pipeline.signature} {pipeline.config.markers.delay}"
 
 
 def _fit_to(store: Store, pipeline: Pipeline, profile: str) -> None:
@@ -141,6 +141,9 @@ def _rebuild_or_reset(store: Store, pipeline: Pipeline, channel_layout: ChannelL
         if (alignment := _rebuild_session(store, extractor, windows, previous, session["key"])) is not None:
             store.set_checkpoint(session["key"], Checkpoint(alignment))
             previous = alignment
+    for version, signature in pipeline.earlier_signatures.items():
+        for trial in store.kept_rows(_makes(pipeline, signature)):
+            store.set_row(trial["key"], extractor.upgrade(floats(trial["kept_row"]), version, previous or {}))
 
 
 def _rebuild_session(

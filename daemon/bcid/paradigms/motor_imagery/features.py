@@ -40,6 +40,7 @@ class MotorImagery(Extractor):
     """
 
     version = 2
+    upgrades_from = (1,)
     prior_shapes_rows = False
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
@@ -95,6 +96,21 @@ class MotorImagery(Extractor):
         if not alignment["count"]:
             row[len(self._upper) :] -= row[len(self._upper) :].mean()  # A new day's gain is not yet known.
         return row
+
+    def upgrade(self, row: Floats, version: int, alignment: NamedArrays) -> Floats:
+        """Version 1 held the tangent vector T. To first order, the log power along a unit direction s is s' T s.
+
+        It knew no bands and no time course, so each band and part gets the whole window's value.
+        """
+        columns, upgraded = self._columns, np.empty(self._columns.size)
+        upgraded[columns.tangent] = vector = row[: len(columns.tangent)]
+        tangent = np.zeros((self._n_signals, self._n_signals))
+        tangent[np.triu_indices(self._n_signals)] = vector
+        tangent += (2**0.5 - 1) * np.triu(tangent, 1)  # One triangle then counts for both.
+        seen = alignment["beamformers"] @ alignment["root"] if alignment else self._view.patterns
+        upgraded[columns.broad] = powers = np.vecdot(seen @ tangent, seen) / np.vecdot(seen, seen)
+        upgraded[columns.bands], upgraded[columns.parts] = powers[:, None], tangent.diagonal()[:, None]
+        return upgraded
 
     def is_early(self, n_trials: int) -> bool:
         return n_trials <= EARLY_TRIALS
