@@ -36,7 +36,7 @@ from threadpoolctl import threadpool_limits
 
 HOLDOUT = {"motor": 1 / 3, "ssvep": 1 / 2, "p300": 1 / 3, "muse": 1 / 3, "graz": 0.4}
 BUDGETS = {"motor": [6, 10, 15], "ssvep": [4, 8], "p300": [25, 50, 100, 200], "muse": [25, 50, 100, 150]}
-GATE_BUDGETS = {**BUDGETS, "motor": range(6, 26, 2), "ssvep": range(4, 17), "graz": range(10, 61, 10)}
+GATE_BUDGETS = {**BUDGETS, "motor": range(6, 22, 3), "ssvep": range(4, 14), "graz": range(15, 61, 15)}
 """Many budgets, since each gives one draw of questions."""
 IMAGINED = ("04", "08", "12")
 HAND_AND_REST = {"hand": ["T1", "T2"], "rest": "T0"}
@@ -66,7 +66,9 @@ class Study(NamedTuple):
         for folder in self.folders():
             yield read_dataset(pipeline.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
 
-    def run(self, pipeline: Pipeline, dataset: Dataset, budget: Budget, chooser: Chooser = "gate") -> tuple[float, Pass]:
+    def run(
+        self, pipeline: Pipeline, dataset: Dataset, budget: Budget, chooser: Chooser = "gate"
+    ) -> tuple[float, Pass]:
         """The score on the held-out trials."""
         result = run_pass(pipeline, dataset, HOLDOUT[self.name], budget, chooser)
         names = {trial.trial_id for trial in held_out(dataset, HOLDOUT[self.name])}

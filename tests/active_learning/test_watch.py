@@ -78,6 +78,15 @@ def test_a_model_at_chance_is_not_learning_however_lax_the_rule(labels, seed):
     assert "not_learning" in states
 
 
+@pytest.mark.parametrize(("threshold", "saturates"), [(0.9, True), (1e-9, False)])
+def test_a_model_at_chance_is_saturated_once_labels_have_had_their_chance_and_change_little(threshold, saturates):
+    session, X, y = Session(partial(PosteriorStability, threshold)), *blobs(80, distance=0)
+    session.play(X[:25], y[:25])
+    assert not session.watch.is_saturated
+    session.play(X[25:], y[25:])
+    assert session.watch.is_saturated == saturates
+
+
 def test_a_model_that_ranks_well_but_predicts_one_class_is_not_calibrated():
     watch = CalibrationWatch(LAX, 2)
     for row, label in zip(*blobs(100), strict=True):

@@ -138,8 +138,9 @@ def test_once_calibrated_asking_drops_to_a_trickle_also_after_a_restart(lab):
     assert sum(answer_requests(it, labels_for(50, seed=1))) <= 2
 
 
-def test_a_model_at_chance_is_never_calibrated(lab):
+def test_a_model_at_chance_is_never_calibrated_and_is_asked_about_less(lab):
     it = lab(gate={"budget": 0.5})
-    answer_requests(it, labels_for(200), truthful=False)
+    asked = answer_requests(it, labels_for(200), truthful=False)
+    assert sum(asked[:50]) >= 24 and sum(asked[-80:]) <= 15
     assert not any(event["is_sufficient"] for event in it.of("calibration"))
     assert it.of("calibration")[-1]["state"] == "not_learning"

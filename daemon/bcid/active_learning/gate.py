@@ -24,8 +24,8 @@ RESTING_CREDIT = 2.0
 """Credit kept in hand, so that a doubtful trial seldom finds none."""
 CREDIT_HORIZON = 10.0
 """Trials over which a surplus of credit is spent, or a lack made up."""
-SPOT_CHECK_SHARE = 0.1
-"""Questions put at random, because a model that has drifted can be sure and wrong."""
+SPOT_CHECK_SHARE = 0.3
+"""Questions put at random. Doubtful trials cannot show that a prior, or a model that has drifted, is sure and wrong."""
 MAX_SAVED, MAX_DEBT = 100.0, 30.0
 """Labels of the budget that spot checks may leave unspent, or take ahead, to learn again with after a change."""
 

@@ -76,7 +76,8 @@ class CalibrationWatch:
         self._reference: DriftReference | None = None
         self._signal: float | None = None
         self._run: list[int] = []
-        self.calibrated = self._is_stuck = False
+        self._held: deque[bool] = deque(maxlen=RUN)
+        self.calibrated = self._is_stuck = self._is_weak = False
         self._doubt = 0.0
         self._n_since_reference = self._n_drifted = 0
 
@@ -86,6 +87,11 @@ class CalibrationWatch:
         if self._doubt > CHANCE_LIMIT / 3:
             return int(self._counts.sum())
         return self._swaps.n_doubted if self.calibrated or self._is_recovering else 0
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether labels no longer change a model that has shown no skill, or too little to be calibrated."""
+        return not self.calibrated and (self._is_stuck or self._is_weak) and sum(self._held) >= RUN - 1
 
     def observe(self, row: Floats) -> Verdict | None:
         """Note a usable trial. Gives a verdict only when it finds drift."""
@@ -158,6 +164,7 @@ class CalibrationWatch:
         status = self._rule.check(snapshot, self._set)
         self._signal = float(status.signal) if status.signal is not None and math.isfinite(status.signal) else None
         self._run = [*self._run[-HISTORY:], y] if status.is_sufficient else []
+        self._held.append(bool(status.is_sufficient))
 
     def _assess(self, on_set: Floats) -> Verdict:
         shown = self._skill()
@@ -169,8 +176,10 @@ class CalibrationWatch:
         has_had_time = len(self._labels) >= PATIENCE * (1 if self._counts.min() >= PATIENCE / 6 else 2)
         # The margin keeps the verdict from flickering.
         margin = 0.5 if self._is_stuck else 0.0
+        has_ample_labels = bool(self._counts.min() >= AMPLE_PER_CLASS)
+        self._is_weak = has_ample_labels and shown > SOME_SKILL
         # A prior can keep a model sure of itself, so many labels without a trace of skill count as well.
-        shows_nothing = shown < 1 and (self._is_stuck or bool(self._counts.min() >= AMPLE_PER_CLASS))
+        shows_nothing = shown <= SOME_SKILL if self._is_stuck else shown < 1 and has_ample_labels
         self._is_stuck = has_had_time and shown <= SOME_SKILL + margin and (shows_nothing or self._looks_blind(on_set))
         return self._verdict("not_learning" if self._is_stuck else "calibrating")
 

@@ -193,6 +193,8 @@ class Progress(Result):
     """Labels that are stored, but cannot teach under the present settings."""
     n_doubted: int
     """Above 0 while labels contradict a model that is or was calibrated. See `CalibrationWatch.n_doubted`."""
+    is_saturated: bool
+    """Labels no longer change a model that is not calibrated."""
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,7 @@ class Session:
             decision = None
             if self._learns_from(trial) and trial.label is None and trial.selection_id is None:
                 gate = self.gates["trial"]
-                decision = gate.decide(decoded.proba, decoded.row, decoder.model.exemplars, self._calibrated)
+                decision = gate.decide(decoded.proba, decoded.row, decoder.model.exemplars, self._needs_no_labels)
         except Exception as error:
             self.reject(trial, Rejection("plugin_error", f"the features, head or strategy raised {error!r}"), now)
             return None
@@ -207,7 +207,7 @@ class Session:
         definition, decision = outcome.definition, None
         if self.mode == "learn" and outcome.n_trials and outcome.reason != "cancelled" and definition.label is None:
             with contextlib.suppress(Exception):  # A faulty strategy costs the question, not the choice.
-                decision = self.gates["selection"].decide(outcome.proba, calibrated=self._calibrated)
+                decision = self.gates["selection"].decide(outcome.proba, calibrated=self._needs_no_labels)
         question = self._commit("selection", decision, None, outcome.n_attempts)
         proba = dict(zip(definition.options, outcome.proba.tolist(), strict=False))
         self._publish(
@@ -233,8 +233,8 @@ class Session:
         return self.state in (State.CONFIGURED, State.NAMED) or self.n_trials > 0
 
     @property
-    def _calibrated(self) -> bool:
-        return self.progress.calibration == "calibrated"
+    def _needs_no_labels(self) -> bool:
+        return self.progress.calibration == "calibrated" or self.progress.is_saturated
 
     def _learns_from(self, trial: Announced) -> bool:
         return self._mode_of(trial) == "learn" and not trial.overlapping
@@ -247,7 +247,7 @@ class Session:
         """The decision, if it was to ask."""
         if decision is None:
             return None
-        self.gates[unit].commit(decision, row, self._calibrated, n_trials)
+        self.gates[unit].commit(decision, row, self._needs_no_labels, n_trials)
         self.tally.n_asked += decision.should_query
         return decision if decision.should_query else None
 

@@ -71,6 +71,7 @@ class Trainer:
             calibration=self._calibration if self._pipeline.stopping_rule else "off",
             n_set_aside=self.n_set_aside,
             n_doubted=self._watch.n_doubted if self._watch else 0,
+            is_saturated=self._watch is not None and self._watch.is_saturated,
         )
 
     def update(self, refreshed: bool = False, row: Floats | None = None) -> None:
@@ -214,7 +215,7 @@ class Trainer:
     def _watch_labels(self, fresh: list[Record]) -> None:
         if (watch := self._watch) is None:
             return
-        verdict, n_doubted = None, watch.n_doubted
+        verdict, before = None, (watch.n_doubted, watch.is_saturated)
         for trial, label in zip(fresh, self._indices(fresh).tolist(), strict=True):
             with _reporting("stopping rule"):
                 latest = watch.labelled(self.model.snapshot, floats(trial["proba"]), label, floats(trial["row"]))
@@ -222,7 +223,7 @@ class Trainer:
                 if verdict is None or (latest and verdict.state != "spot_checks_failed"):
                     verdict = latest
         self._announce(verdict)
-        if watch.n_doubted != n_doubted:
+        if (watch.n_doubted, watch.is_saturated) != before:
             self._emit(self.progress(with_model=False))
 
     def _announce(self, verdict: Verdict | None) -> None:
