@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from bcid.heads.mixture_softmax import BayesianMixtureSoftmax
+from bcid.heads.mixture_softmax import MixtureSoftmax
 from bcid.paradigms.motor_imagery.columns import Columns
 from bcid.paradigms.motor_imagery.features import MotorImagery
 from bcid.paradigms.motor_imagery.motor_cortex import view
@@ -66,7 +66,7 @@ def two_rhythms(n, telling, seed=0):
 def test_labels_teach_the_band_and_it_serves_on_the_next_day(telling):
     extractor, (windows, y) = MotorImagery(layout(CENTRAL, HANDS)), two_rhythms(40, telling)
     rows, yesterday = extractor.rows([extractor.summarize(window) for window in windows])
-    head = BayesianMixtureSoftmax(extractor.belief(rows), 2)
+    head = MixtureSoftmax(extractor.belief(rows))
     untaught, taught = head.snapshot(), head.partial_fit(rows, y).snapshot()
     windows, y = two_rhythms(60, telling, seed=1)
     gains = np.random.default_rng(0).uniform(2, 3, (len(CENTRAL), 1))
