@@ -25,7 +25,9 @@ HANDS = ("left", "right")
 UNNAMED = numbered(len(CENTRAL))
 
 
-def test_a_row_agrees_with_filtering_the_signals_themselves():
+@pytest.mark.parametrize("short_window", [0, 1000])
+def test_a_row_agrees_with_filtering_the_signals_themselves(monkeypatch, short_window):
+    monkeypatch.setattr("bcid.paradigms.motor_imagery.features.SHORT_WINDOW", short_window)
     extractor, columns = MotorImagery(layout(CENTRAL, HANDS, seconds=3)), Columns.of(len(CENTRAL))
     first, second = background(np.random.default_rng(0), 2, len(CENTRAL), 384)
     row = extractor.row(extractor.adapt({}, extractor.summarize(first)), extractor.summarize(second))

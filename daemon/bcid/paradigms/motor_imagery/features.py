@@ -14,7 +14,7 @@ from bcid.paradigms.motor_imagery.prior import head_prior
 MAX_SIGNALS = 21
 ENOUGH_RATE = 120.0
 """Samples a second that carry the rhythms. Faster streams are thinned."""
-SHORT_WINDOW = 256
+SHORT_WINDOW = 384
 """Up to this many samples, a matrix product gives the spectrum sooner than the FFT does."""
 SHRINKAGE = 0.01
 MEMORY = 30
@@ -47,6 +47,8 @@ class MotorImagery(Extractor):
         super().__init__(layout)
         self._view = motor_cortex.view(layout.channels, MAX_SIGNALS)
         self._n_signals = n = len(self._view.reduction)
+        picks = self._view.reduction.argmax(1)
+        self._picks = picks if np.array_equal(self._view.reduction, np.eye(len(layout.channels))[picks]) else None
         self._level_memory = CONTINUOUS_MEMORY if layout.continuous else MEMORY
         self._columns = Columns.of(n)
         self._stride = max(int(layout.rate / ENOUGH_RATE), 1)
@@ -60,7 +62,8 @@ class MotorImagery(Extractor):
 
     def summarize(self, window: Floats) -> Floats:
         """Side by side: the signals' scatter matrix, their Fourier coefficients, and their power in each part."""
-        signals = self._view.reduction @ window[:, :: self._stride]
+        thinned = window[:, :: self._stride]
+        signals = self._view.reduction @ thinned if self._picks is None else thinned[self._picks]
         spectrum = self._spectrum(signals) if self._fourier is None else signals @ self._fourier
         return np.concatenate((signals @ signals.T, spectrum, np.square(signals) @ self._parts), axis=1)
 
