@@ -19,7 +19,7 @@ MU_SHARE = 0.3
 BAND_SD = 0.6
 """How much one band's gain varies between people, relative to the overall gain."""
 COMPONENTS = (
-    MixtureComponent(0.45, (0.4,), 0.6, 0.4),  # A person whose rhythms say little,
+    MixtureComponent(0.45, (0.7,), 0.35, 0.8),  # A person whose rhythms say little,
     MixtureComponent(0.3, (2.5,), 1.2, 2.0),  # a typical one,
     MixtureComponent(0.1, (4.0,), 2.0, 2.5),  # a gifted one,
     MixtureComponent(0.1, (3.0,), 0.5, 2.5),  # one who differs in place more than in band,
@@ -31,7 +31,7 @@ UNNAMED_SCALE, REST_SCALE = 2.0, 2.0
 INTERCEPT_SD, INTERCEPT_SD_PER_GAIN, REST_INTERCEPT_SD = 0.03, 0.1, 0.5
 """An intercept must not learn the class rates. It is there because unequal rates move the level towards one class,
 by more the further the classes lie apart. Rest can be any share of the time."""
-MOVEMENT_BLOCKS = (0.5, 1.0, 1.0, 0.0, 0.0)
+MOVEMENT_BLOCKS = (1.0, 0.7, 0.7, 0.0, 0.0)
 REST_BLOCKS = (1.0, 0.7, 0.8, 0.5, 0.5)
 """The weights of the blocks of `_free_axes`. The time course tells rest from movement, but no limb from another."""
 MAX_AXES = 48
