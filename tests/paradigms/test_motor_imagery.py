@@ -6,7 +6,7 @@ from bcid.heads.mixture_softmax import MixtureSoftmax
 from bcid.paradigms.motor_imagery.columns import Columns
 from bcid.paradigms.motor_imagery.features import MotorImagery
 from bcid.paradigms.motor_imagery.motor_cortex import view
-from scipy.linalg import solve, sqrtm
+from scipy.linalg import logm, solve, sqrtm
 from scipy.signal import periodogram
 from support.trials import (
     ACROSS,
@@ -53,6 +53,20 @@ def test_a_row_agrees_with_filtering_the_signals_themselves(monkeypatch, short_w
     )
 
 
+def test_an_upgraded_row_is_near_the_one_that_the_signal_gives():
+    extractor, columns = MotorImagery(layout(CENTRAL, HANDS)), Columns.of(len(CENTRAL))
+    windows = imagery(60)[0]
+    summaries = [extractor.summarize(window) for window in windows]
+    alignment, upper = extractor.rows(summaries)[1], np.triu_indices(len(CENTRAL))
+    whitened = alignment["whitener"] @ windows[-20:]
+    tangents = [logm(each @ each.T) * np.where(np.eye(len(CENTRAL)), 1, 2**0.5) for each in whitened]
+    upgraded = np.array([extractor.upgrade(tangent[upper], 1, alignment) for tangent in tangents])
+    rows = np.array([extractor.row(alignment, summary) for summary in summaries[-20:]])
+    for block in (columns.tangent, columns.broad):
+        ours, theirs = ((each - each.mean(0))[:, block].ravel() for each in (upgraded, rows))
+        assert np.corrcoef(ours, theirs)[0, 1] > 0.8 and ours.std() == pytest.approx(theirs.std(), rel=0.25)
+
+
 def two_rhythms(n, telling, seed=0):
     """Each side has a rhythm at 12 Hz and one at 21 Hz. Only the `telling` one follows the class."""
     rng = np.random.default_rng(seed)
@@ -66,7 +80,7 @@ def two_rhythms(n, telling, seed=0):
 
 @pytest.mark.parametrize("telling", [12, 21])
 def test_labels_teach_the_band_and_it_serves_on_the_next_day(telling):
-    extractor, (windows, y) = MotorImagery(layout(CENTRAL, HANDS)), two_rhythms(40, telling)
+    extractor, (windows, y) = MotorImagery(layout(CENTRAL, HANDS)), two_rhythms(60, telling)
     rows, yesterday = extractor.rows([extractor.summarize(window) for window in windows])
     head = MixtureSoftmax(extractor.belief(rows))
     untaught, taught = head.snapshot(), head.partial_fit(rows, y).snapshot()

@@ -1,14 +1,20 @@
 """Files that release 0.1.0 wrote. Those in `0.1.0/` hold seven trials of simulated signal."""
 
+import json
 import shutil
 import sqlite3
 import tomllib
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import tomli_w
-from bcid.errors import ConfigError
+from bcid.config.loading import load_config
+from bcid.errors import ConfigError, InputError
+from bcid.io.pipelines import load_pipeline
+from bcid.io.recorder import journal
+from bcid.offline.verify import Diverged, verify
 from support import RECORDINGS, needs_recordings
 from support.commands import bcid
 from support.signals import MOTOR, labels_for
@@ -72,6 +78,17 @@ def test_the_commands_read_it_without_changing_it(released, tmp_path):
     assert "decoder of another version, bcid 0.1.0" in bcid("verify", recording, code=65)
     bcid("predict", config, recording, "--out", tmp_path / "out.csv")
     assert store.read_bytes() == before
+
+
+def test_a_difference_is_a_divergence_only_in_a_recording_of_this_version(released):
+    (recording,) = (released / "recorded/anna").iterdir()
+    first, *entries = (recording / journal.JOURNAL).read_text().splitlines()
+    same_rows = {"signature": load_pipeline(load_config(recording / journal.CONFIG), Path()).signature}
+    for claimed, error in (({}, InputError), ({"version": journal.VERSION, "bcid": version("bcid")}, Diverged)):
+        header = json.dumps(json.loads(first) | same_rows | claimed)
+        (recording / journal.JOURNAL).write_text("\n".join([header, *entries, ""]))
+        with pytest.raises(error, match="the daemon predicted" if claimed else "another version"):
+            verify(recording)
 
 
 def test_erasing_finds_the_name_where_that_release_left_it(released, monkeypatch):

@@ -102,7 +102,7 @@ class StoppingSettings(Section):
     settings: dict[str, Any] = Field(default_factory=dict)
     """The rule's own settings, such as `threshold`."""
     trickle: Share = 0.04
-    """The share of trials spot-checked once calibration is sufficient. At most `gate.budget`."""
+    """The share of trials spot-checked once labels no longer change the model. At most `gate.budget`."""
 
 
 class ReviewSettings(Section):
