@@ -70,8 +70,10 @@ def head_prior(
     for component, (_, (gain,), *_) in zip(prior.components, COMPONENTS, strict=True):
         spread = component.spread.copy()
         spread[-1] += INTERCEPT_SD_PER_GAIN * abs(gain)
-        for_rest = np.diag(np.append(REST_SCALE * spread[:-1], REST_INTERCEPT_SD))[n_guided:] if is_rest.any() else []
-        modes = [*component.modes, *(np.outer(is_rest, each) for each in for_rest)]
+        modes = list(component.modes)
+        if is_rest.any():
+            for_rest = np.diag(np.append(REST_SCALE * spread[:-1], REST_INTERCEPT_SD))[n_guided:]
+            modes += [np.outer(is_rest, each) for each in for_rest]
         components.append(replace(component, spread=spread, modes=modes))
     return replace(prior, components=tuple(components))
 
