@@ -21,7 +21,7 @@ MEMORY = 30
 """Trials over which the means follow drift."""
 CONTINUOUS_MEMORY = 12
 """The same for the level in continuous control. There drift gives false commands, and a held class is kept out."""
-EARLY_TRIALS = 16
+EARLY_TRIALS = 32
 """Later, a row loses more to the drift since its trial than it gains from better filters."""
 YESTERDAY = 2
 """The last session's means count as this many trials."""

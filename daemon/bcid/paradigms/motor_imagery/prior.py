@@ -28,7 +28,7 @@ COMPONENTS = (
 )
 UNNAMED_SCALE, REST_SCALE = 2.0, 2.0
 """The free axes count this many times more without a prior mean, and between rest and the movements."""
-INTERCEPT_SD, INTERCEPT_SD_PER_GAIN, REST_INTERCEPT_SD = 0.03, 0.1, 0.5
+INTERCEPT_SD, INTERCEPT_SD_PER_GAIN, REST_INTERCEPT_SD = 0.03, 0.1, 1.2
 """An intercept must not learn the class rates. It is there because unequal rates move the level towards one class,
 by more the further the classes lie apart. Rest can be any share of the time."""
 MOVEMENT_BLOCKS = (1.0, 0.7, 0.7, 0.0, 0.0)
