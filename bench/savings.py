@@ -2,12 +2,14 @@
 
     python bench/savings.py ../shared sources --plot docs/labels.svg
     python bench/savings.py ../shared motor
+    python bench/savings.py ../shared gate
     python bench/savings.py ../shared stopping
 
 Every pass runs through the engine of `bcid evaluate`, with the splits and budgets of the folder's bench/labels.py.
 """
 
 import argparse
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,19 +19,28 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from bcid.config.loading import load_config
+from bcid.config.loading import load_config, make_config
 from bcid.engine.pipeline import Pipeline
 from bcid.features.base import Extractor
 from bcid.io.pipelines import load_pipeline
 from bcid.offline.dataset import Dataset, TimedCommand, read_dataset
-from bcid.offline.playback import Budget, Pass, answerable, held_out, run_pass
+from bcid.offline.playback import Budget, Chooser, Outcome, Pass, answerable, held_out, play_and_label, run_pass
 from bcid.offline.prior import learn_prior
+from bcid.offline.runner import OfflineRunner
 from bcid.offline.scoring import score, tabulate
 from bcid.protocol.commands import AnnounceTrial, SetMode
+from bcid.protocol.events import Prediction
+from bcid.storage.database import in_memory
+from bcid.storage.store import Store
 from threadpoolctl import threadpool_limits
 
-HOLDOUT = {"motor": 1 / 3, "ssvep": 1 / 2, "p300": 1 / 3, "muse": 1 / 3}
+HOLDOUT = {"motor": 1 / 3, "ssvep": 1 / 2, "p300": 1 / 3, "muse": 1 / 3, "graz": 0.4}
 BUDGETS = {"motor": [6, 10, 15], "ssvep": [4, 8], "p300": [25, 50, 100, 200], "muse": [25, 50, 100, 150]}
+GATE_BUDGETS = {**BUDGETS, "motor": range(6, 22, 3), "ssvep": range(4, 14), "graz": range(15, 61, 15)}
+"""Many budgets, since each gives one draw of questions."""
+IMAGINED = ("04", "08", "12")
+HAND_AND_REST = {"hand": ["T1", "T2"], "rest": "T0"}
+LABELLED_DAYS = (0, 1, 3)
 DRAWS = 3
 RULES = (
     "posterior_stability threshold=0.02",
@@ -55,9 +66,11 @@ class Study(NamedTuple):
         for folder in self.folders():
             yield read_dataset(pipeline.config, [path for path in sorted(folder.iterdir()) if path.stem.endswith(runs)])
 
-    def run(self, pipeline: Pipeline, dataset: Dataset, budget: Budget) -> tuple[float, Pass]:
+    def run(
+        self, pipeline: Pipeline, dataset: Dataset, budget: Budget, chooser: Chooser = "gate"
+    ) -> tuple[float, Pass]:
         """The score on the held-out trials."""
-        result = run_pass(pipeline, dataset, HOLDOUT[self.name], budget)
+        result = run_pass(pipeline, dataset, HOLDOUT[self.name], budget, chooser)
         names = {trial.trial_id for trial in held_out(dataset, HOLDOUT[self.name])}
         scored = score(*tabulate([each for each in result.outcomes if each.trial.trial_id in names], pipeline.classes))
         assert scored
@@ -148,13 +161,60 @@ def motor(study: Study) -> None:
     pipeline, swapped = study.pipeline(), study.pipeline("classes.left=T2", "classes.right=T1")
     print("labels  ", *(f"{budget:>5}" for budget in budgets))
     for kind, used, runs in (
-        ("imagined", pipeline, ("04", "08", "12")),
+        ("imagined", pipeline, IMAGINED),
         ("executed", pipeline, ("03", "07", "11")),
         ("all runs", pipeline, ("",)),
         ("swapped ", swapped, ("",)),
     ):
         scores = [[study.run(used, dataset, n)[0] for n in budgets] for dataset in study.datasets(used, runs)]
         print(kind, *(f"{value:.3f}" for value in np.mean(scores, axis=0)))
+
+
+def against_rest(study: Study) -> None:
+    pipeline = load_pipeline(make_config({"paradigm": "motor_imagery", "classes": HAND_AND_REST}, Path()), Path())
+    budgets: list[Budget] = [0, 10, "all"]
+    shares = []
+    for dataset in study.datasets(pipeline, IMAGINED):
+        n_tested = len(held_out(dataset, HOLDOUT[study.name]))
+        shares.append([share_right(study.run(pipeline, dataset, n)[1].outcomes[-n_tested:]) for n in budgets])
+    print("hand against rest, share right with 0, 10 and all labels:", np.mean(shares, axis=0).round(3))
+
+
+def later_days(study: Study) -> None:
+    """Each day is a session of its own, and only the first days are labelled."""
+    pipeline, shares = study.pipeline(), []
+    for dataset, n_labelled in itertools.product(study.datasets(pipeline), LABELLED_DAYS):
+        store, trials = Store(in_memory(), "memory"), {trial.trial_id: Outcome(trial) for trial in dataset.trials}
+        for day in range(len(dataset.paths)):
+            played = replace(dataset.only([day]), answers=dataset.answers if day < n_labelled else {})
+            for event, _ in play_and_label(OfflineRunner(pipeline, store, lasting=True), played):
+                if isinstance(event, Prediction):
+                    trials[event.trial_id].proba = event.proba
+        store.close()
+        shares.append(share_right([each for each in trials.values() if each.trial.file >= max(LABELLED_DAYS)]))
+    means = np.reshape(shares, (-1, len(LABELLED_DAYS))).mean(0)
+    print(f"{study.name}, share right on the last days after {LABELLED_DAYS} labelled days:", means.round(3))
+
+
+def share_right(outcomes: Sequence[Outcome]) -> float:
+    return np.mean([bool(each.proba) and max(each.proba, key=each.proba.get) == each.trial.label for each in outcomes])
+
+
+def gate(study: Study) -> None:
+    """Against as many random questions, and left to itself."""
+    pipeline, leads, alone = study.pipeline(), [], []
+    for dataset in study.datasets(pipeline):
+        scores = [
+            [study.run(pipeline, dataset, n, by)[0] for by in ("gate", "random")] for n in GATE_BUDGETS[study.name]
+        ]
+        leads.append(np.subtract(*np.mean(scores, axis=0)))
+        asked = [outcome.queried for outcome in run_pass(pipeline, dataset, 0, "gate").outcomes]
+        alone.append([np.mean(part) for part in np.array_split(asked, 3)])
+    error = np.std(leads, ddof=1) / len(leads) ** 0.5
+    shares = ", ".join(f"{share:.0%}" for share in np.mean(alone, axis=0))
+    print(
+        f"{study.name}: lead over random {np.mean(leads):+.3f} ± {error:.3f}; asked in each third: {shares}", flush=True
+    )
 
 
 def stopping(study: Study, rules: Sequence[str]) -> None:
@@ -186,8 +246,8 @@ def stopping(study: Study, rules: Sequence[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shared", type=Path, help="the folder that holds eeg/ and bench/")
-    parser.add_argument("figure", choices=["sources", "motor", "stopping"])
-    parser.add_argument("--sets", nargs="+", choices=list(BUDGETS), default=list(BUDGETS))
+    parser.add_argument("figure", choices=["sources", "motor", "gate", "stopping"])
+    parser.add_argument("--sets", nargs="+", choices=list(HOLDOUT), default=list(BUDGETS))
     parser.add_argument("--rules", nargs="+", default=RULES, help="each a rule's name, a space and one setting")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
@@ -197,6 +257,11 @@ if __name__ == "__main__":
         sources(studies, args.plot)
     elif args.figure == "motor":
         motor(Study(args.shared, "motor"))
+        against_rest(Study(args.shared, "motor"))
+        later_days(Study(args.shared, "graz"))
+    elif args.figure == "gate":
+        for study in studies:
+            gate(study)
     else:
         for study in studies:
             stopping(study, args.rules)

@@ -1,14 +1,20 @@
 """Files that release 0.1.0 wrote. Those in `0.1.0/` hold seven trials of simulated signal."""
 
+import json
 import shutil
 import sqlite3
 import tomllib
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import tomli_w
-from bcid.errors import ConfigError
+from bcid.config.loading import load_config
+from bcid.errors import ConfigError, InputError
+from bcid.io.pipelines import load_pipeline
+from bcid.io.recorder import journal
+from bcid.offline.verify import Diverged, verify
 from support import RECORDINGS, needs_recordings
 from support.commands import bcid
 from support.signals import MOTOR, labels_for
@@ -44,6 +50,21 @@ def test_its_trials_serve_another_filter_and_say_what_they_cannot_serve(lab, rel
             it.restart(**change)
 
 
+@pytest.mark.parametrize("detour", [{}, {"preprocessing": {"band": [9, 20]}}])
+def test_labels_whose_signal_is_gone_still_teach(lab, released, detour):
+    """The stored labels are swapped, so only they can overrule the prior."""
+    with closing(sqlite3.connect(released / "state/profiles/anna.sqlite")) as store, store:
+        store.execute("DELETE FROM signal")
+        store.execute("UPDATE labels SET label = iif(label = 'left', 'right', 'left')")
+    it = lab(**SETTINGS, state_dir=str(released / "state"), **detour)
+    assert it.n_labels == (0 if detour else 6)
+    it.restart(preprocessing={"band": [10, 30]})
+    assert it.n_labels == 6 and not it.notices
+    for seed, doing in enumerate(("left", "right") * 2):
+        found = it.trial(doing, seed=seed)
+    assert found["proba"]["left"] > 0.6
+
+
 def test_the_commands_read_it_without_changing_it(released, tmp_path):
     store, state = released / "state/profiles/anna.sqlite", ("--state-dir", released / "state")
     before = store.read_bytes()
@@ -54,9 +75,20 @@ def test_the_commands_read_it_without_changing_it(released, tmp_path):
     assert "6 labels" in bcid("profile", "export", "anna", tmp_path / "anna.bcid", *state)
     assert "6 labels" in bcid("profile", "import", store, "copy", *state)
     (recording,) = (released / "recorded/anna").iterdir()
-    assert "all 7 predictions are reproduced" in bcid("verify", recording)
+    assert "decoder of another version, bcid 0.1.0" in bcid("verify", recording, code=65)
     bcid("predict", config, recording, "--out", tmp_path / "out.csv")
     assert store.read_bytes() == before
+
+
+def test_a_difference_is_a_divergence_only_in_a_recording_of_this_version(released):
+    (recording,) = (released / "recorded/anna").iterdir()
+    first, *entries = (recording / journal.JOURNAL).read_text().splitlines()
+    same_rows = {"signature": load_pipeline(load_config(recording / journal.CONFIG), Path()).signature}
+    for claimed, error in (({}, InputError), ({"version": journal.VERSION, "bcid": version("bcid")}, Diverged)):
+        header = json.dumps(json.loads(first) | same_rows | claimed)
+        (recording / journal.JOURNAL).write_text("\n".join([header, *entries, ""]))
+        with pytest.raises(error, match="the daemon predicted" if claimed else "another version"):
+            verify(recording)
 
 
 def test_erasing_finds_the_name_where_that_release_left_it(released, monkeypatch):
