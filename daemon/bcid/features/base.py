@@ -74,6 +74,8 @@ class Extractor(ABC):
     """What `fit` is given beside the rows, and so what makes it run again."""
     memory = 1000
     """How many of the latest trials `fit` is given."""
+    response_memory = 0
+    """It is also given the latest so many that `shows_response`, however old, so that a break does not displace them."""
     revises_early_rows = True
     """Whether a session's first rows may be derived again, under an alignment that has since seen those very trials."""
     recentres = True
@@ -127,6 +129,10 @@ class Extractor(ABC):
     def fit(self, training: TrainingSet) -> Fit:
         """Runs in the worker. It must depend on `training` alone, so that a restart or an undo gives the same."""
         return Fit(self.belief(training.rows))
+
+    def shows_response(self, proba: Floats) -> bool:
+        """Whether a trial with this prediction counts for `response_memory`."""
+        return True
 
     def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
         """For one trial that may end early: a function from each next block of its window to the features so far.

@@ -272,6 +272,13 @@ class Store:
                    AND (:sitting IS NULL OR sitting = :sitting) ORDER BY key DESC LIMIT :limit"""
         return self._run(query, {"through": through, "limit": limit, "sitting": session}).fetchall()[::-1]
 
+    def adapted_predictions(self, through: int) -> Iterator[Record]:
+        """Each one's key and probabilities, from the latest back. They are read as they are needed."""
+        query = "SELECT key, proba FROM trials WHERE key <= ? AND adapted AND row IS NOT NULL ORDER BY key DESC LIMIT 256"
+        while page := self._run(query, (through,)).fetchall():
+            yield from page
+            through = page[-1]["key"] - 1
+
     def pool(self, session: int, size: int) -> list[Record]:
         """Those of the latest `size` trials that could do with a label."""
         query = f"""{WITH_LABEL} WHERE key > ? AND +sitting = ? AND label IS NULL AND row IS NOT NULL AND NOT skipped

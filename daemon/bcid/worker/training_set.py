@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
 from bcid.arrays import Ints
 from bcid.features.base import Extractor
 from bcid.features.training import UNLABELLED, PastSelection, TrainingSet
-from bcid.storage.store import Record, Store, definition_of, stack
+from bcid.storage.store import Record, Store, definition_of, floats, stack
 
 
 def class_indices(labelled: Sequence[Record], classes: tuple[str, ...]) -> Ints:
@@ -20,7 +21,7 @@ def read_training_set(
 ) -> TrainingSet:
     """As things stood at the last refresh, with no labels but those in `labelled`."""
     classes, (through, n_refreshes) = extractor.layout.classes, store.last_refresh()
-    trials, y = [] if is_empty else store.adapted_trials(through, extractor.memory), class_indices(labelled, classes)
+    trials, y = [] if is_empty else _remembered(store, extractor, through), class_indices(labelled, classes)
     known = {trial["key"]: label for trial, label in zip(labelled, y.tolist(), strict=True)}
     labels = np.array([known.get(trial["key"], UNLABELLED) for trial in trials], np.intp)
     return TrainingSet(
@@ -33,6 +34,15 @@ def read_training_set(
         y=y,
         labelled_sessions=np.array([trial["sitting"] for trial in labelled], np.intp),
     )
+
+
+def _remembered(store: Store, extractor: Extractor, through: int) -> list[Record]:
+    latest = store.adapted_trials(through, extractor.memory)
+    if not extractor.response_memory or len(latest) < extractor.memory:
+        return latest
+    responses = (key for key, proba in store.adapted_predictions(through) if extractor.shows_response(floats(proba)))
+    older = [key for key in islice(responses, extractor.response_memory) if key < latest[0]["key"]]
+    return [store.adapted_trials(key, 1)[0] for key in reversed(older)] + latest
 
 
 def _selections(store: Store, trials: list[Record], labels: Ints, n_refreshes: int) -> Iterator[PastSelection]:

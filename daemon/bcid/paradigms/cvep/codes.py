@@ -13,8 +13,10 @@ PREFERRED_PAIR = ((6, 1), (6, 5, 2, 1))
 N_GOLD_CODES = 65
 LEAST_DIFFERENCE = 0.05
 """The share of a window's frames in which two codes must differ."""
-SHIFT_SECONDS = 0.1
+SHIFT_SECONDS = 0.2
 """How far a response's latency may be mistaken."""
+ALIKE = 0.8
+"""A code is a shift of another if that makes this share of their frames agree."""
 BLUR_SECONDS = 0.005
 """The visual cortex does not follow changes that are faster than about this."""
 
@@ -44,17 +46,14 @@ def frames(codes: Iterable[str], n_frames: int) -> Floats:
     return np.array([np.resize([float(bit) for bit in code], n_frames) for code in codes])
 
 
-def shifts(codes: Sequence[str], frame_rate: float) -> list[Floats]:
-    """For codes that are shifts of one another: matrices that take each key to the one that is the same but later.
-
-    A response that came that much sooner would explain the same EEG, apart from the first frames.
-    """
-    reach, found = round(SHIFT_SECONDS * frame_rate), []
-    for by in (*range(-reach, 0), *range(1, reach + 1)):
-        moved = [code[by % len(code) :] + code[: by % len(code)] for code in codes]
-        matrix = np.equal.outer(moved, list(codes)) & ~np.eye(len(codes), dtype=bool)
-        if 2 * matrix.sum() >= len(codes):
-            found.append(matrix.astype(float))
+def shifts(codes: Sequence[str], frame_rate: float, stop: float) -> list[int]:
+    """0, then the numbers of frames by which some code is another one, sooner or later, until `stop` seconds."""
+    reach, n_frames = round(SHIFT_SECONDS * frame_rate), math.ceil(stop * frame_rate)
+    signs, found = 2 * frames(codes, n_frames + reach) - 1, [0]
+    for by in range(1, reach + 1):
+        agreement = (1 + signs[:, :n_frames] @ signs[:, by : by + n_frames].T / n_frames) / 2
+        if (agreement[~np.eye(len(codes), dtype=bool)] >= ALIKE).any():
+            found += [-by, by]
     return found
 
 

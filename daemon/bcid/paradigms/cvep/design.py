@@ -4,10 +4,11 @@ A response is a weighted sum of Gaussian bumps. The columns are scaled so that a
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bcid.arrays import Floats
 from bcid.paradigms.cvep.codes import frames
@@ -26,6 +27,7 @@ SECOND_ORDER = 0.25
 N_PLAIN = 2 * N_WAVES
 """The first so many columns are those of rising and falling edges."""
 N_COLUMNS = 6 * N_WAVES + len(ONSET_LAGS)
+FINE_RATE = 1000.0
 
 
 def design_matrices(codes: Collection[str], frame_rate: float, times: Floats) -> Floats:
@@ -35,8 +37,23 @@ def design_matrices(codes: Collection[str], frame_rate: float, times: Floats) ->
     responses = edge_responses(times[:, None] - recent / frame_rate) * (recent >= 0)[..., None]
     events = _events(frames(codes, n_frames), frame_rate).reshape(-1, n_frames)
     edges = (events[:, recent.clip(0)].swapaxes(0, 1) @ responses).reshape(len(times), len(codes), -1).swapaxes(0, 1)
-    onset = _bumps(times, ONSET_LAGS, 2 * BUMP_SECONDS)
+    onset = _onset_responses(times)
     return np.concatenate([edges, np.broadcast_to(onset, (len(codes), *onset.shape))], axis=2)
+
+
+def shifted_signals(
+    codes: Collection[str], frame_rate: float, times: Floats, weights: Floats, shifts: Sequence[int]
+) -> Floats:
+    """(shifts, codes, times, channels), if the plain responses came so many frames sooner. The onset's stays put."""
+    n_steps, n_lags = math.ceil(FINE_RATE / frame_rate), math.ceil(LAGS[-1] * frame_rate) + 2
+    seconds = (np.arange(n_lags)[::-1, None] + np.arange(n_steps) / n_steps) / frame_rate
+    waves = edge_responses(seconds) @ weights[:N_PLAIN].reshape(2, 1, N_WAVES, -1)
+    # Step 0 is the silent frame before the onset.
+    steps = np.round((times * frame_rate + np.array(shifts)[:, None] + 1) * n_steps).astype(int).clip(0)
+    edges = _events(frames(codes, max(steps.max() // n_steps, 2)), frame_rate)[:, :2]
+    recent = sliding_window_view(np.pad(edges, ((0, 0), (0, 0), (n_lags, 0))), n_lags, axis=2)
+    fine = np.tensordot(recent, waves, ((1, 3), (0, 1))).reshape(len(codes), -1, weights.shape[1])
+    return fine[:, steps].swapaxes(0, 1) + _onset_responses(times) @ weights[-len(ONSET_LAGS) :]
 
 
 def edge_responses(seconds: Floats) -> Floats:
@@ -49,6 +66,10 @@ def _principal_axes() -> Floats:
     axes = np.linalg.svd(_scaled_bumps(np.linspace(0, LAGS[-1], 200)), full_matrices=False)[2][:N_WAVES].T
     # Priors hold weights on these, and another LAPACK may choose other signs.
     return axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(N_WAVES)])
+
+
+def _onset_responses(times: Floats) -> Floats:
+    return _bumps(times, ONSET_LAGS, 2 * BUMP_SECONDS)
 
 
 def _scaled_bumps(seconds: Floats) -> Floats:

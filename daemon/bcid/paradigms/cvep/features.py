@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,14 +10,15 @@ from bcid.arrays import Floats, Ints, NamedArrays
 from bcid.errors import ConfigError
 from bcid.features.base import Extractor, Fit, People, TrialLayout, prior_array
 from bcid.features.head_prior import logit_prior
-from bcid.features.matrices import TINY, power
+from bcid.features.matrices import TINY, eigen, power
 from bcid.features.scalp import reduction
 from bcid.features.training import UNLABELLED, TrainingSet
 from bcid.paradigms.cvep.codes import shifts
-from bcid.paradigms.cvep.design import N_COLUMNS, N_PLAIN, design_matrices
-from bcid.paradigms.cvep.histories import HistorySearch
+from bcid.paradigms.cvep.design import N_COLUMNS, N_PLAIN, ONSET_LAGS, design_matrices, shifted_signals
+from bcid.paradigms.cvep.histories import ATTENDED, N_DIRECTIONS, History, HistorySearch
+from bcid.paradigms.cvep.latency import weigh_shifts
 from bcid.paradigms.cvep.regression import Regression, Response, whitener
-from bcid.paradigms.cvep.templates import Rivals, RunningEvidence, Templates, bins_of, make_templates
+from bcid.paradigms.cvep.templates import Rival, RunningEvidence, Templates, bins_of, make_templates
 from bcid.paradigms.keys import Uninformed
 
 BIN_RATE = 120.0
@@ -28,6 +29,10 @@ DRIFT_BINS = 32
 """As many as the shortest trials have."""
 LOUDEST = 3.0
 """A trial whose noise has over this many times the median power is left out of a fit."""
+ENOUGH_TRIALS = 5
+"""With so many trials of a key, the background is taken from them alone, as that of a break may be quite another."""
+MAX_SHIFTS, LEAST_WEIGHT = 16, 0.003
+SAME_HISTORY = 0.6
 PRIOR_SHARE = 0.5
 """How much of the weights' prior covariance comes from other people, and how far their mean response is believed."""
 
@@ -49,7 +54,21 @@ class Keys:
 
     @cached_property
     def search(self) -> HistorySearch:
-        return HistorySearch(self.designs[:, self.order :, :N_PLAIN], shifts(self.codes, self.frame_rate))
+        return HistorySearch(self.designs[:, self.order :, :N_PLAIN])
+
+    @cached_property
+    def shifts(self) -> list[int]:
+        return shifts(self.codes, self.frame_rate, self.times[-1])
+
+    def signals(self, weights: Floats) -> Floats:
+        return self.designs[:, self.order :] @ weights
+
+    def shifted_signals(self, weights: Floats, by: Sequence[int]) -> Floats:
+        weights = self.prior_root @ weights if self.people else weights
+        return shifted_signals(self.codes, self.frame_rate, self.times[self.order :], weights, by)
+
+    def sooner_signals(self, by: int, weights: Floats) -> Floats:
+        return self.shifted_signals(weights, [by])[0]
 
     @cached_property
     def prior_root(self) -> Floats:
@@ -61,7 +80,7 @@ class Keys:
 
 class Cvep(Extractor):
     learns_from = frozenset({"labels"})
-    memory = 150
+    memory, response_memory = 150, 40
     revises_early_rows = recentres = False
     decides_early = True
 
@@ -99,21 +118,23 @@ class Cvep(Extractor):
 
         return add
 
+    def shows_response(self, proba: Floats) -> bool:
+        return bool(self._of_keys(proba).sum() >= ATTENDED)
+
     def fit(self, training: TrainingSet) -> Fit:
         n_classes, is_free = len(self.layout.classes), training.labels == UNLABELLED
         rows = [*training.labelled_rows[-self.memory :], *training.rows[is_free]]
         y = np.append(training.y[-self.memory :], training.labels[is_free])
         predicted = np.vstack([np.zeros((len(y) - is_free.sum(), n_classes)), training.proba[is_free]])
-        rivals, log_evidence = self._rivals(rows, y, predicted)
+        rivals, log_evidence, attended = self._rivals(rows, y, self._of_keys(predicted))
         own = self._templates(rivals) if rivals else Uninformed(n_classes)
         if not self._people:
             return Fit(logit_prior(n_classes), own)
         # Other people's mean response serves for as long as it explains the trials better than one fitted to them.
         mean = Response(*(np.mean(arrays, axis=0) for arrays in zip(*self._people, strict=True)))
-        theirs = self._templates(
-            [(mean._replace(weights=power(self._keys.prior_root, -1) @ mean.weights), PRIOR_SHARE)]
-        )
-        is_better = not rivals or _log_evidence(theirs, np.array(rows), y) > log_evidence
+        mean = mean._replace(weights=power(self._keys.prior_root, -1) @ mean.weights)
+        theirs = self._templates([Rival(mean, PRIOR_SHARE, self._keys.signals)])
+        is_better = not len(attended) or _log_evidence(theirs, np.array(rows)[attended], y[attended]) > log_evidence
         return Fit(logit_prior(n_classes), theirs if is_better else own)
 
     def for_drift(self, rows: Floats) -> Floats:
@@ -122,34 +143,80 @@ class Cvep(Extractor):
         return np.log([np.square(each[1:]).sum(0) / len(each) + TINY for each in steps])
 
     def learn_prior(self, people: People) -> NamedArrays:
-        fitted = [self._rivals(rows, y, np.zeros((len(y), len(self.layout.classes))))[0] for rows, y in people]
-        by_field = zip(*(rivals[0][0] for rivals in fitted), strict=True)
+        fitted = [self._rivals(rows, y, np.zeros((len(y), len(self._key_classes))))[0] for rows, y in people]
+        by_field = zip(*(rivals[0].response for rivals in fitted), strict=True)
         return {name: np.array(arrays) for name, arrays in zip(Response._fields, by_field, strict=True)}
 
-    def _templates(self, rivals: Rivals) -> Templates:
-        return make_templates(rivals, self._keys.designs, self._key_classes, len(self.layout.classes), self._bin_rate)
+    def _templates(self, rivals: Sequence[Rival]) -> Templates:
+        return make_templates(rivals, self._key_classes, len(self.layout.classes), self._bin_rate)
 
     def _binned(self, window: Floats) -> Floats:
         n_bins = window.shape[1] // self._bin_size
         return window[:, : n_bins * self._bin_size].T.reshape(n_bins, len(self._mixing)).dot(self._mixing)
 
-    def _rivals(self, rows: Sequence[Floats], y: Ints, predicted: Floats) -> tuple[Rivals, float]:
-        """A response for each history that the rows leave open, with its probability. Then the best one's evidence."""
+    def _of_keys(self, proba: Floats) -> Floats:
+        """Each key's probability less its even share of "no key", which the least probable one bounds from above."""
+        of_keys = proba[..., self._key_classes]
+        return of_keys - of_keys.min(-1, keepdims=True)
+
+    def _rivals(self, rows: Sequence[Floats], y: Ints, predicted: Floats) -> tuple[list[Rival], float, Ints]:
+        """The responses that the rows leave open, the best one's evidence, and which rows may be of a key."""
         trials = [bins_of(row, self._n_channels) for row in rows]
         kept = np.flatnonzero([len(trial) > self._order and bool(trial.any()) for trial in trials])
         if not len(kept):
-            return [], -np.inf
-        regression, white = self._whitened([trials[index] for index in kept])
-        loudness = np.array([np.square(trial).mean() for trial in white])
-        if (loudness > LOUDEST * np.median(loudness)).any():
-            kept = kept[loudness <= LOUDEST * np.median(loudness)]
-            regression, white = self._whitened([trials[index] for index in kept])
+            return [], -np.inf, kept
         key_of_class = np.full(len(self.layout.classes), len(self._key_classes))
         key_of_class[self._key_classes] = np.arange(len(self._key_classes))
         keys = np.where(y == UNLABELLED, UNLABELLED, key_of_class[y])
-        histories = self._keys.search.run(white, keys[kept], predicted[kept][:, self._key_classes])
-        rivals = [(regression.fit(self._keys.designs, each.shares), each.weight) for each in histories]
-        return rivals, histories[0].log_evidence
+        was_seen = np.where(y == UNLABELLED, predicted.sum(1) >= ATTENDED, keys < len(self._key_classes))
+        regression, white = self._whitened([trials[index] for index in kept])
+        loudness = np.array([np.square(trial).mean() for trial in white])
+        usual = max(np.median(each) for each in (loudness, loudness[was_seen[kept]]) if len(each))
+        if (loudness > LOUDEST * usual).any():
+            kept = kept[loudness <= LOUDEST * usual]
+            regression, white = self._whitened([trials[index] for index in kept])
+        white = [trial / np.sqrt(np.square(trial).mean() + TINY) for trial in white]
+        histories = self._keys.search.run(white, keys[kept], predicted[kept])
+        attention = np.max([each.shares.sum(1) for each in histories], axis=0)
+        is_attended, everything = was_seen[kept] | (attention >= ATTENDED), regression.trials
+        is_fitted = is_attended | (is_attended.sum() < ENOUGH_TRIALS)
+        if not is_fitted.all():
+            regression = Regression([trials[index] for index in kept[is_fitted]], self._order)
+
+        def fit(shares: Floats) -> Response:
+            return regression.fit(self._keys.designs, shares[is_fitted])
+
+        if len(self._keys.shifts) > 1:
+            rivals = self._shifted_rivals(histories, fit, everything, keys[kept])
+        else:
+            rivals = [Rival(fit(each.shares), each.weight, self._keys.signals) for each in histories]
+        return rivals, histories[0].log_evidence, kept[is_attended]
+
+    def _shifted_rivals(
+        self, histories: list[History], fit: Callable[[Floats], Response], trials: list[Floats], keys: Ints
+    ) -> list[Rival]:
+        """Each history's response at every latency that the trials leave open."""
+        rivals, n_onset_bins = [], round(ONSET_LAGS[-1] * self._bin_rate)
+        while histories:
+            best, *others = histories
+            response = fit(best.shares)
+            weights = response.weights @ power(response.noise, -0.5)
+            directions = eigen(weights.T @ weights)[1][:, -N_DIRECTIONS:]
+            signals = self._keys.shifted_signals(weights @ directions, self._keys.shifts)
+            to_white = whitener(response) @ directions
+            white = [trial @ to_white for trial in trials]
+            of_shifts, shares = weigh_shifts(white, signals, keys, best.shares.sum(1), n_onset_bins)
+            histories = [
+                each for each in others if np.tensordot(shares, each.shares).max() < SAME_HISTORY * each.shares.sum()
+            ]
+            weight = best.weight + sum(each.weight for each in others) - sum(each.weight for each in histories)
+            if len(left := np.flatnonzero(of_shifts >= LEAST_WEIGHT)) == 1:
+                rivals.append(Rival(fit(shares[left[0]]) if left[0] else response, weight, self._keys.signals))
+                continue
+            for index in left:
+                sooner = partial(self._keys.sooner_signals, self._keys.shifts[index])
+                rivals.append(Rival(response, weight * of_shifts[index], sooner))
+        return sorted(rivals, key=lambda rival: -rival.weight)[:MAX_SHIFTS]
 
     def _whitened(self, trials: list[Floats]) -> tuple[Regression, list[Floats]]:
         regression = Regression(trials, self._order)

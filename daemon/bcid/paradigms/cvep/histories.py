@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import expit, xlogy
 
 from bcid.arrays import Floats, Ints
 from bcid.features.matrices import TINY, eigen
@@ -26,6 +26,11 @@ ENOUGH_LABELS = 8
 N_STEPS = 5
 IDLE = 0.05
 """The prior probability that a past trial was of no key."""
+IDLE_SHARES, IDLE_WEIGHTS = np.array([IDLE, 0.5, 0.9, 0.98, 0.998]), np.array([0.8, 0.05, 0.05, 0.05, 0.05])
+"""Among trials in which the decoder saw no key, that share is unknown and has this prior. So a break counts against a
+response once, and not with each of its trials."""
+ATTENDED = 0.5
+"""From this probability of any key on, the decoder saw one."""
 MAX_RIVALS, LEAST_WEIGHT = 4, 0.02
 SAME_RESPONSE = 0.7
 TEMPER = 0.3
@@ -45,9 +50,11 @@ class _Statistics(NamedTuple):
     """(trials, keys, axes, channels): of each trial with each key's design."""
     energies: Floats
     """(trials, keys, axes)."""
+    is_doubtful: np.ndarray
+    """(trials,): the decoder saw no key in it, and it has no label."""
 
     def of(self, trials: Ints) -> "_Statistics":
-        return _Statistics(self.products[trials], self.energies[trials])
+        return _Statistics(self.products[trials], self.energies[trials], self.is_doubtful[trials])
 
 
 class _Solutions(NamedTuple):
@@ -59,9 +66,8 @@ class _Solutions(NamedTuple):
 
 
 class HistorySearch:
-    def __init__(self, designs: Floats, shifts: Sequence[Floats]) -> None:
-        """`designs` is (keys, bins, columns), and `shifts` are from `codes.shifts`."""
-        self._shifts = shifts
+    def __init__(self, designs: Floats) -> None:
+        """`designs` is (keys, bins, columns)."""
         # What all keys share says nothing of which it was.
         flat = (designs - designs.mean(0)).reshape(-1, designs.shape[2])
         axes = eigen(flat.T @ flat)[1][:, -N_AXES:]
@@ -69,16 +75,18 @@ class HistorySearch:
         self._energies = np.square(self._designs).cumsum(0)
 
     def run(self, trials: Sequence[Floats], keys: Ints, predicted: Floats) -> list[History]:
-        """`trials` are whitened. A key is an index, `UNLABELLED`, or past the last for no key. The best comes first."""
+        """`trials` are whitened. A key is an index, `UNLABELLED`, or past the last for no key. The best comes first.
+
+        `predicted` is (trials, keys), less the probability of no key.
+        """
         n_keys, is_free = self._designs.shape[1], keys == UNLABELLED
         labelled = (keys[:, None] == np.arange(n_keys)).astype(float)
         if not is_free.any() and len(trials) >= ENOUGH_LABELS:
             return [History(labelled, 1.0, np.inf)]
         lengths, flat = np.array([len(trial) for trial in trials]), self._designs.reshape(len(self._designs), -1)
         products = np.array([flat[: len(trial)].T @ trial for trial in trials])
-        statistics = _Statistics(
-            products.reshape(len(trials), n_keys, -1, trials[0].shape[1]), self._energies[lengths - 1]
-        )
+        products = products.reshape(len(trials), n_keys, -1, trials[0].shape[1])
+        statistics = _Statistics(products, self._energies[lengths - 1], is_free & (predicted.sum(1) < ATTENDED))
         starts = [np.where(is_free[:, None], predicted, labelled), *[labelled] * bool(labelled.any())]
         held = [~is_free] * len(starts)
         if is_free.any() and np.count_nonzero(labelled) < ENOUGH_LABELS:
@@ -89,11 +97,6 @@ class HistorySearch:
                 held.append(~is_free)
                 starts[-1][searched], held[-1][searched] = shares, is_held
         solved = _solve(statistics, np.array(starts), np.array(held))
-        if self._shifts:
-            best = solved.shares[solved.log_evidence.argmax()]
-            starts = [np.where(is_free[:, None], best @ shift, labelled) for shift in self._shifts]
-            more = _solve(statistics, np.array(starts), np.tile(~is_free, (len(starts), 1)))
-            solved = _Solutions(*map(np.concatenate, zip(solved, more, strict=True)))
         rivals = _distinct(solved)
         # The last rival is that the trials hold no response at all, which a label rules out.
         weights = softmax(TEMPER * np.append(solved.log_evidence[rivals], -np.inf if labelled.any() else 0))
@@ -121,7 +124,7 @@ def _solve(statistics: _Statistics, shares: Floats, is_held: np.ndarray) -> _Sol
     """`shares` is (starts, trials, keys), and `is_held` (starts, trials)."""
     n_trials, n_keys, n_axes, n_channels = statistics.products.shape
     products, energies = statistics.products.reshape(n_trials, n_keys, -1), statistics.energies
-    log_prior = np.log(np.append(np.full(n_keys, (1 - IDLE) / n_keys), IDLE))
+    idle = np.where(statistics.is_doubtful, IDLE_SHARES[:, None], IDLE)
     shares, is_held = shares.swapaxes(0, 1), is_held.T[..., None]
     for step in range(N_STEPS + 1):
         own, own_energy = (shares @ products).reshape(n_trials, -1, n_axes, n_channels), shares @ energies
@@ -131,13 +134,24 @@ def _solve(statistics: _Statistics, shares: Floats, is_held: np.ndarray) -> _Sol
         others = (total - own @ directions) / ((energy - own_energy)[..., None] + 1 / variances[:, None])
         matches = (others @ directions.mT).reshape(n_trials, len(total), -1) @ products.mT
         log_likelihood = matches - 0.5 * np.square(others).sum(3) @ energies.mT
-        updated = softmax(np.pad(log_likelihood, ((0, 0), (0, 0), (0, 1))) + log_prior)[..., :-1]
+        updated = _posterior(log_likelihood, idle, is_held[..., 0])
         # Trials that are all updated at once would swap their beliefs back and forth.
         shares = np.where(is_held, shares, (shares + 2 * updated) / 3 if step else updated)
-    full = np.concatenate([shares, np.maximum(1 - shares.sum(2, keepdims=True), 0)], axis=2)
-    log_evidence = _evidence(total, energy, variances) + (full * log_prior - xlogy(full, full)).sum((0, 2))
+    of_none = np.maximum(1 - shares.sum(2), 0)
+    log_priors = np.log(idle) @ of_none + np.log((1 - idle) / n_keys) @ (1 - of_none) + np.log(IDLE_WEIGHTS)[:, None]
+    entropy = -xlogy(shares, shares).sum((0, 2)) - xlogy(of_none, of_none).sum(0)
+    log_evidence = _evidence(total, energy, variances) + np.logaddexp.reduce(log_priors) + entropy
     responses = (total / np.sqrt(energy[..., None] + 1 / variances[:, None])) @ directions.mT
     return _Solutions(shares.swapaxes(0, 1), log_evidence, responses.reshape(len(total), -1))
+
+
+def _posterior(log_ratios: Floats, idle: Floats, is_held: np.ndarray) -> Floats:
+    """Of each key, from its log ratio against none: (trials, starts, keys). `idle` is (`IDLE_SHARES`, trials)."""
+    keys = softmax(log_ratios)
+    of_any = log_ratios.max(2) - np.log(keys.max(2) * keys.shape[2]) + np.log1p(-idle)[..., None]
+    of_all = np.where(is_held, np.log1p(-idle)[..., None], np.logaddexp(of_any, np.log(idle)[..., None]))
+    weights = softmax(of_all.sum(1).T + np.log(IDLE_WEIGHTS)).T
+    return keys * (weights[:, None] * expit(of_any - np.log(idle)[..., None])).sum(0)[..., None]
 
 
 def _project(products: Floats, energies: Floats) -> tuple[Floats, Floats, Floats, Floats]:

@@ -5,9 +5,10 @@ most 1 / c of such trials (Ville's inequality), and the posterior is true whenev
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
@@ -28,8 +29,13 @@ CEILING = 8.0
 NOISE_SECONDS = 0.3
 """The noise is measured over about this long, so that a burst of muscle activity counts for little."""
 
-Rivals = Sequence[tuple[Response, float]]
-"""Responses, each with its probability."""
+
+class Rival(NamedTuple):
+    response: Response
+    weight: float
+    """Its probability."""
+    signals: Callable[[Floats], Floats]
+    """From weights, in any directions over the channels, to each key's (bins, directions)."""
 
 
 def bins_of(row: Floats, n_channels: int) -> Floats:
@@ -113,14 +119,14 @@ class RunningEvidence:
         return np.log(np.exp(log_ratios - log_ratios[log_ratios.argmax()]).dot(priors))
 
 
-def make_templates(rivals: Rivals, designs: Floats, key_classes: Ints, n_classes: int, bin_rate: float) -> Templates:
+def make_templates(rivals: Sequence[Rival], key_classes: Ints, n_classes: int, bin_rate: float) -> Templates:
     """The first rival's noise serves all. What their weights lack to 1 is the chance that no response is known yet."""
-    best, n_keys = rivals[0][0], len(designs)
+    best, n_keys = rivals[0].response, len(key_classes)
     order, to_white = len(best.autoregression) // len(best.noise), power(best.noise, -0.5)
-    weights = [(response.weights @ to_white, weight) for response, weight in rivals]
-    components = eigen(sum((weight * each.T @ each for each, weight in weights), 0 * to_white))[1][:, -N_COMPONENTS:]
-    signals = np.concatenate([designs[:, order:] @ (each @ components) for each, _ in weights])
-    shares = np.repeat([weight for _, weight in rivals], n_keys) / n_keys
+    spread = sum(rival.weight * rival.response.weights.T @ rival.response.weights for rival in rivals)
+    components = eigen(to_white @ spread @ to_white)[1][:, -N_COMPONENTS:]
+    signals = np.concatenate([rival.signals(rival.response.weights @ to_white @ components) for rival in rivals])
+    shares = np.repeat([rival.weight for rival in rivals], n_keys) / n_keys
     mean = (shares + TINY) / (shares + TINY).sum()
     common = np.tensordot(mean, signals, 1)
     deviations = np.concatenate([signals - common, [-common, 0 * common]])
