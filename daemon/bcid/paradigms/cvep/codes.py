@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,15 @@ ALIKE = 0.8
 """A code is a shift of another if that makes this share of their frames agree."""
 BLUR_SECONDS = 0.005
 """The visual cortex does not follow changes that are faster than about this."""
+
+
+class Shift(NamedTuple):
+    """A change of the response that makes one code look like another."""
+
+    n_frames: int
+    """It comes so much sooner."""
+    is_inverted: bool = False
+    """The responses to rising and falling edges change places."""
 
 
 def gold_codes(n: int) -> list[str]:
@@ -46,15 +56,16 @@ def frames(codes: Iterable[str], n_frames: int) -> Floats:
     return np.array([np.resize([float(bit) for bit in code], n_frames) for code in codes])
 
 
-def shifts(codes: Sequence[str], frame_rate: float, stop: float) -> list[int]:
-    """0, then the numbers of frames by which some code is another one, sooner or later, until `stop` seconds."""
+def shifts(codes: Sequence[str], frame_rate: float, stop: float) -> list[Shift]:
+    """No change, then those that make some code look like another one until `stop` seconds."""
     reach, n_frames = round(SHIFT_SECONDS * frame_rate), math.ceil(stop * frame_rate)
-    signs, found = 2 * frames(codes, n_frames + reach) - 1, [0]
-    for by in range(1, reach + 1):
-        agreement = (1 + signs[:, :n_frames] @ signs[:, by : by + n_frames].T / n_frames) / 2
-        if (agreement[~np.eye(len(codes), dtype=bool)] >= ALIKE).any():
-            found += [-by, by]
-    return found
+    signs, found = 2 * frames(codes, n_frames + reach) - 1, [Shift(0)]
+    for by in range(reach + 1):
+        correlations = (signs[:, :n_frames] @ signs[:, by : by + n_frames].T / n_frames)[~np.eye(len(codes), dtype=bool)]
+        for sign in (1, -1):
+            if ((1 + sign * correlations) / 2 >= ALIKE).any():
+                found += [Shift(-by, sign < 0), Shift(by, sign < 0)]
+    return list(dict.fromkeys(found))
 
 
 def check_distinct(codes: Mapping[str, str], frame_rate: float, start: float, stop: float) -> None:

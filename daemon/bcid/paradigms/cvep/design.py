@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bcid.arrays import Floats
-from bcid.paradigms.cvep.codes import frames
+from bcid.paradigms.cvep.codes import Shift, frames
 
 BUMP_SECONDS = 0.007
 LAGS = np.arange(0.02, 0.305, 0.01)
@@ -42,18 +42,26 @@ def design_matrices(codes: Collection[str], frame_rate: float, times: Floats) ->
 
 
 def shifted_signals(
-    codes: Collection[str], frame_rate: float, times: Floats, weights: Floats, shifts: Sequence[int]
+    codes: Collection[str], frame_rate: float, times: Floats, weights: Floats, shifts: Sequence[Shift], masked: float
 ) -> Floats:
-    """(shifts, codes, times, channels), if the plain responses came so many frames sooner. The onset's stays put."""
+    """(shifts, codes, times, channels), under each shift of the plain responses. The onset's stays put.
+
+    Edges within the first `masked` seconds evoke nothing.
+    """
     n_steps, n_lags = math.ceil(FINE_RATE / frame_rate), math.ceil(LAGS[-1] * frame_rate) + 2
     seconds = (np.arange(n_lags)[::-1, None] + np.arange(n_steps) / n_steps) / frame_rate
     waves = edge_responses(seconds) @ weights[:N_PLAIN].reshape(2, 1, N_WAVES, -1)
+    sooner, is_inverted = np.array(shifts).T
     # Step 0 is the silent frame before the onset.
-    steps = np.round((times * frame_rate + np.array(shifts)[:, None] + 1) * n_steps).astype(int).clip(0)
+    steps = np.round((times * frame_rate + sooner[:, None] + 1) * n_steps).astype(int).clip(0)
     edges = _events(frames(codes, max(steps.max() // n_steps, 2)), frame_rate)[:, :2]
+    edges[..., : round(masked * frame_rate)] = 0
     recent = sliding_window_view(np.pad(edges, ((0, 0), (0, 0), (n_lags, 0))), n_lags, axis=2)
-    fine = np.tensordot(recent, waves, ((1, 3), (0, 1))).reshape(len(codes), -1, weights.shape[1])
-    return fine[:, steps].swapaxes(0, 1) + _onset_responses(times) @ weights[-len(ONSET_LAGS) :]
+    orders = [waves, waves[::-1]][: 1 + is_inverted.max()]
+    fine = np.stack([np.tensordot(recent, each, ((1, 3), (0, 1))) for each in orders], axis=1)
+    steps += is_inverted[:, None] * recent.shape[2] * n_steps
+    signals = fine.reshape(len(codes), -1, weights.shape[1]).take(steps, axis=1).swapaxes(0, 1)
+    return signals + _onset_responses(times) @ weights[-len(ONSET_LAGS) :]
 
 
 def edge_responses(seconds: Floats) -> Floats:

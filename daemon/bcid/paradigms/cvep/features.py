@@ -1,8 +1,6 @@
 """A c-VEP row is the trial's signal in bins of about 8 ms. All else is learned from the rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,13 +8,13 @@ from bcid.arrays import Floats, Ints, NamedArrays
 from bcid.errors import ConfigError
 from bcid.features.base import Extractor, Fit, People, TrialLayout, prior_array
 from bcid.features.head_prior import logit_prior
-from bcid.features.matrices import TINY, eigen, power
+from bcid.features.matrices import TINY, power
 from bcid.features.scalp import reduction
 from bcid.features.training import UNLABELLED, TrainingSet
-from bcid.paradigms.cvep.codes import shifts
-from bcid.paradigms.cvep.design import N_COLUMNS, N_PLAIN, ONSET_LAGS, design_matrices, shifted_signals
-from bcid.paradigms.cvep.histories import ATTENDED, N_DIRECTIONS, History, HistorySearch
-from bcid.paradigms.cvep.latency import weigh_shifts
+from bcid.paradigms.cvep.design import N_COLUMNS
+from bcid.paradigms.cvep.histories import ATTENDED
+from bcid.paradigms.cvep.keys import PRIOR_SHARE, Keys
+from bcid.paradigms.cvep.latency import shifted_rivals
 from bcid.paradigms.cvep.regression import Regression, Response, whitener
 from bcid.paradigms.cvep.templates import Rival, RunningEvidence, Templates, bins_of, make_templates
 from bcid.paradigms.keys import Uninformed
@@ -31,51 +29,6 @@ LOUDEST = 3.0
 """A trial whose noise has over this many times the median power is left out of a fit."""
 ENOUGH_TRIALS = 5
 """With so many trials of a key, the background is taken from them alone, as that of a break may be quite another."""
-MAX_SHIFTS, LEAST_WEIGHT = 16, 0.003
-SAME_HISTORY = 0.6
-PRIOR_SHARE = 0.5
-"""How much of the weights' prior covariance comes from other people, and how far their mean response is believed."""
-
-
-@dataclass
-class Keys:
-    """What follows from the codes alone. It is made once and on demand, as only the worker needs it."""
-
-    codes: list[str]
-    frame_rate: float
-    times: Floats
-    order: int
-    people: list[Response]
-
-    @cached_property
-    def designs(self) -> Floats:
-        designs = design_matrices(self.codes, self.frame_rate, self.times)
-        return designs @ self.prior_root if self.people else designs
-
-    @cached_property
-    def search(self) -> HistorySearch:
-        return HistorySearch(self.designs[:, self.order :, :N_PLAIN])
-
-    @cached_property
-    def shifts(self) -> list[int]:
-        return shifts(self.codes, self.frame_rate, self.times[-1])
-
-    def signals(self, weights: Floats) -> Floats:
-        return self.designs[:, self.order :] @ weights
-
-    def shifted_signals(self, weights: Floats, by: Sequence[int]) -> Floats:
-        weights = self.prior_root @ weights if self.people else weights
-        return shifted_signals(self.codes, self.frame_rate, self.times[self.order :], weights, by)
-
-    def sooner_signals(self, by: int, weights: Floats) -> Floats:
-        return self.shifted_signals(weights, [by])[0]
-
-    @cached_property
-    def prior_root(self) -> Floats:
-        """The square root of the weights' prior covariance, which favours the waveforms that other people have."""
-        white = [person.weights @ power(person.noise, -0.5) for person in self.people]
-        theirs = np.mean([each @ each.T / (np.square(each).sum() + TINY) for each in white], axis=0)
-        return power((1 - PRIOR_SHARE) * np.eye(N_COLUMNS) + PRIOR_SHARE * N_PLAIN * theirs, 0.5)
 
 
 class Cvep(Extractor):
@@ -187,36 +140,10 @@ class Cvep(Extractor):
             return regression.fit(self._keys.designs, shares[is_fitted])
 
         if len(self._keys.shifts) > 1:
-            rivals = self._shifted_rivals(histories, fit, everything, keys[kept])
+            rivals = shifted_rivals(self._keys, histories, fit, everything, keys[kept])
         else:
             rivals = [Rival(fit(each.shares), each.weight, self._keys.signals) for each in histories]
         return rivals, histories[0].log_evidence, kept[is_attended]
-
-    def _shifted_rivals(
-        self, histories: list[History], fit: Callable[[Floats], Response], trials: list[Floats], keys: Ints
-    ) -> list[Rival]:
-        """Each history's response at every latency that the trials leave open."""
-        rivals, n_onset_bins = [], round(ONSET_LAGS[-1] * self._bin_rate)
-        while histories:
-            best, *others = histories
-            response = fit(best.shares)
-            weights = response.weights @ power(response.noise, -0.5)
-            directions = eigen(weights.T @ weights)[1][:, -N_DIRECTIONS:]
-            signals = self._keys.shifted_signals(weights @ directions, self._keys.shifts)
-            to_white = whitener(response) @ directions
-            white = [trial @ to_white for trial in trials]
-            of_shifts, shares = weigh_shifts(white, signals, keys, best.shares.sum(1), n_onset_bins)
-            histories = [
-                each for each in others if np.tensordot(shares, each.shares).max() < SAME_HISTORY * each.shares.sum()
-            ]
-            weight = best.weight + sum(each.weight for each in others) - sum(each.weight for each in histories)
-            if len(left := np.flatnonzero(of_shifts >= LEAST_WEIGHT)) == 1:
-                rivals.append(Rival(fit(shares[left[0]]) if left[0] else response, weight, self._keys.signals))
-                continue
-            for index in left:
-                sooner = partial(self._keys.sooner_signals, self._keys.shifts[index])
-                rivals.append(Rival(response, weight * of_shifts[index], sooner))
-        return sorted(rivals, key=lambda rival: -rival.weight)[:MAX_SHIFTS]
 
     def _whitened(self, trials: list[Floats]) -> tuple[Regression, list[Floats]]:
         regression = Regression(trials, self._order)
