@@ -10,6 +10,7 @@ import pytest
 import tomli_w
 from bcid.config.loading import merge
 from bcid.paradigms.cvep.codes import gold_codes
+from bcid.paradigms.cvep.features import Cvep
 from bcid.simulation.eeg import DEFAULT_CHANNELS, SimulatedEeg
 from support import RECORDINGS, needs_recordings, wait_for
 from support.commands import bcid
@@ -76,6 +77,23 @@ def test_it_types_with_no_labels_and_no_pauses(lab):
     assert typed[0]["seconds"] == 2.0 and max(typed[0]["proba"].values()) == pytest.approx(1 / 8)
     assert "".join(event["label"] for event in typed[7:]) == "hedgefaced"
     assert np.mean([event["seconds"] for event in typed[7:]]) < 1.0
+
+
+def test_typing_resumes_at_once_after_a_break_longer_than_the_memory(lab, monkeypatch):
+    monkeypatch.setattr(Cvep, "memory", 15)
+    typist = Typist(lab(task=CVEP, profile="p"), strength=1.5)
+    typist.type("cabbagehedge")
+    typist.type([None] * 30)
+    before = typist.model()
+    typed = typist.type("faced")
+    assert "".join(event["label"] for event in typed if max(event["proba"].values()) >= 0.9) == "faced"
+    typist.it.start()
+    np.testing.assert_array_equal(typist.model(), before)
+
+
+def test_with_shifted_codes_the_first_trial_is_asked_about(lab):
+    codes = {key: CODES["a"][2 * index :] + CODES["a"][: 2 * index] for index, key in enumerate(CODES)}
+    assert Typist(lab(task=merge(CVEP, {"cvep": {"codes": codes}}))).trial("a")["should_query"]
 
 
 def test_an_undo_and_a_restart_give_the_model_that_should_be(lab):

@@ -14,10 +14,11 @@ from bcid.features.training import UNLABELLED, TrainingSet
 from bcid.heads.snapshot import softmax
 from bcid.heads.temperature_scaling import TemperatureScaling
 from bcid.paradigms.cvep import CvepSettings
-from bcid.paradigms.cvep.codes import gold_codes, m_sequence
-from bcid.paradigms.cvep.design import N_WAVES, design_matrices, edge_responses
+from bcid.paradigms.cvep.codes import Shift, gold_codes, m_sequence
+from bcid.paradigms.cvep.design import N_COLUMNS, N_WAVES, design_matrices, edge_responses, shifted_signals
 from bcid.paradigms.cvep.features import Cvep
 from bcid.paradigms.cvep.regression import Regression
+from bcid.paradigms.cvep.templates import Mixture
 from bcid.preprocessing.filters import CausalFilter, design
 from bcid.simulation.eeg import DEFAULT_CHANNELS, SimulatedEeg
 from scipy.signal import lfilter
@@ -26,16 +27,18 @@ from support.commands import bcid, invoke
 GOLD = gold_codes(12)
 SEQUENCE = "".join(map(str, m_sequence((6, 1))))
 SHIFTED = [SEQUENCE[4 * key :] + SEQUENCE[: 4 * key] for key in range(15)]
+CLOSE = [SEQUENCE[2 * key :] + SEQUENCE[: 2 * key] for key in range(31)]
 
 
 class Person:
     """Trials of 2 s, and an extractor for them."""
 
-    def __init__(self, codes, n_trials, rate=250.0, frame_rate=60.0, seed=0, strength=2.0, delay=0.0):
+    def __init__(self, codes, n_trials, rate=250.0, frame_rate=60.0, seed=0, strength=2.0, delay=0.0, masked=0):
         self.y = np.random.default_rng(seed).integers(len(codes), size=n_trials)
         eeg, step, n = SimulatedEeg(rate=rate, seed=seed, strength=strength), round(2.5 * rate), round(2 * rate)
         for index, key in enumerate(self.y if strength else (), start=1):
-            eeg.watch_code(codes[key], frame_rate, index * step / rate + delay, 2.0)
+            shown = "0" * masked + (codes[key] * 2)[masked:]
+            eeg.watch_code(shown, frame_rate, index * step / rate + delay, 2.0)
         data = CausalFilter(design(rate, (2.0, 70.0), ()))(eeg.read(step * (n_trials + 1)))
         self.windows = [data[first : first + n].T for first in range(step, len(data), step)]
         names = tuple(map(str, range(len(codes))))
@@ -118,9 +121,11 @@ def test_it_learns_with_no_labels_at_any_rates(rate, frame_rate, delay):
     assert person.accuracy(person.fit(5)) == 1
 
 
-def test_any_blocks_give_what_the_whole_window_does():
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_any_blocks_give_what_the_whole_window_does(is_mixed):
     person, rng = Person(GOLD, 5, rate=500), np.random.default_rng(0)
     transform, window = person.fit(4), person.windows[-1]
+    transform = Mixture([(transform, 0.7), (person.fit(2), 0.3)]) if is_mixed else transform
     add, first = person.extractor.accumulator({}, transform), 0
     for stop in [*np.sort(rng.choice(np.arange(1, 600), 25, replace=False)), window.shape[1]]:
         whole = transform(person.extractor.summarize(window[:, :stop])[None])[0]
@@ -138,6 +143,43 @@ def test_wrong_choices_do_not_lock_in(seed):
 def test_one_label_settles_which_shift_is_which(seed):
     person = Person(SHIFTED, 16, seed=seed, delay=0.06)
     assert person.accuracy(person.fit(6, n_labels=1, choices=(person.y[:6] - 1) % len(SHIFTED))) == 1
+
+
+@pytest.mark.parametrize("shift", [Shift(0), Shift(3), Shift(-5), Shift(2, is_inverted=True)])
+def test_a_shifted_signal_is_the_design_at_other_times(shift):
+    weights, times = np.zeros((N_COLUMNS, 2)), np.arange(0.1, 1.9, 1 / 120)
+    weights[: 2 * N_WAVES] = np.random.default_rng(0).normal(size=(2 * N_WAVES, 2))
+    found = shifted_signals(SHIFTED, 60, times, weights, [Shift(0), shift], 0)[1]
+    if shift.is_inverted:
+        weights[: 2 * N_WAVES] = np.roll(weights[: 2 * N_WAVES], N_WAVES, axis=0)
+    expected = design_matrices(SHIFTED, 60, times + shift.n_frames / 60) @ weights
+    np.testing.assert_allclose(found, expected, atol=0.05 * expected.std())
+
+
+def sure_choices(person, transform):
+    """How many of the last ten are right, and how many wrong."""
+    proba = softmax(transform(person.rows[-10:]))
+    is_sure, is_right = proba.max(1) >= 0.9, proba.argmax(1) == person.y[-10:]
+    return np.sum(is_sure & is_right), np.sum(is_sure & ~is_right)
+
+
+@pytest.mark.parametrize(
+    ("codes", "delay", "masked"),
+    [
+        (CLOSE, 0.1, 0),
+        (CLOSE, 0, 3),
+        (SHIFTED[::2] + [code.translate({48: 49, 49: 48}) for code in SHIFTED[::2]], 0.1, 0),
+    ],
+)
+def test_codes_that_look_alike_share_the_probability_until_a_label(codes, delay, masked):
+    person = Person(codes, 26, seed=1, delay=delay, masked=masked)
+    assert sure_choices(person, person.fit(16))[1] == 0
+    assert sure_choices(person, person.fit(16, n_labels=1)) == (10, 0)
+
+
+def test_the_first_frames_add_up_to_tell_far_shifts_apart():
+    person = Person([SEQUENCE[9 * key :] + SEQUENCE[: 9 * key] for key in range(7)], 30, delay=0.1)
+    assert [sure_choices(person, person.fit(n_trials)) for n_trials in (1, 20)] == [(0, 0), (10, 0)]
 
 
 @pytest.mark.parametrize("trained_on", [1.5, 0])

@@ -75,7 +75,7 @@ class Extractor(ABC):
     memory = 1000
     """How many of the latest trials `fit` is given."""
     response_memory = 0
-    """It is also given the latest so many that `shows_response`, however old, so that a break does not displace them."""
+    """It also gets the latest so many that ended early or pass `shows_response`, so that no break displaces them."""
     revises_early_rows = True
     """Whether a session's first rows may be derived again, under an alignment that has since seen those very trials."""
     recentres = True

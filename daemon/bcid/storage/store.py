@@ -273,8 +273,9 @@ class Store:
         return self._run(query, {"through": through, "limit": limit, "sitting": session}).fetchall()[::-1]
 
     def adapted_predictions(self, through: int) -> Iterator[Record]:
-        """Each one's key and probabilities, from the latest back. They are read as they are needed."""
-        query = "SELECT key, proba FROM trials WHERE key <= ? AND adapted AND row IS NOT NULL ORDER BY key DESC LIMIT 256"
+        """Each one's key, probabilities and whether it ended early, from the latest back, read as they are needed."""
+        query = """SELECT key, proba, ended_early FROM trials WHERE key <= ? AND adapted AND row IS NOT NULL
+                   ORDER BY key DESC LIMIT 256"""
         while page := self._run(query, (through,)).fetchall():
             yield from page
             through = page[-1]["key"] - 1

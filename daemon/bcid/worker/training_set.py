@@ -40,7 +40,11 @@ def _remembered(store: Store, extractor: Extractor, through: int) -> list[Record
     latest = store.adapted_trials(through, extractor.memory)
     if not extractor.response_memory or len(latest) < extractor.memory:
         return latest
-    responses = (key for key, proba in store.adapted_predictions(through) if extractor.shows_response(floats(proba)))
+    responses = (
+        key
+        for key, proba, ended_early in store.adapted_predictions(through)
+        if ended_early or extractor.shows_response(floats(proba))
+    )
     older = [key for key in islice(responses, extractor.response_memory) if key < latest[0]["key"]]
     return [store.adapted_trials(key, 1)[0] for key in reversed(older)] + latest
 

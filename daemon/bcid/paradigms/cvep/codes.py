@@ -61,7 +61,9 @@ def shifts(codes: Sequence[str], frame_rate: float, stop: float) -> list[Shift]:
     reach, n_frames = round(SHIFT_SECONDS * frame_rate), math.ceil(stop * frame_rate)
     signs, found = 2 * frames(codes, n_frames + reach) - 1, [Shift(0)]
     for by in range(reach + 1):
-        correlations = (signs[:, :n_frames] @ signs[:, by : by + n_frames].T / n_frames)[~np.eye(len(codes), dtype=bool)]
+        correlations = (signs[:, :n_frames] @ signs[:, by : by + n_frames].T / n_frames)[
+            ~np.eye(len(codes), dtype=bool)
+        ]
         for sign in (1, -1):
             if ((1 + sign * correlations) / 2 >= ALIKE).any():
                 found += [Shift(-by, sign < 0), Shift(by, sign < 0)]

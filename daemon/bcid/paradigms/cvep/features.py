@@ -12,11 +12,10 @@ from bcid.features.matrices import TINY, power
 from bcid.features.scalp import reduction
 from bcid.features.training import UNLABELLED, TrainingSet
 from bcid.paradigms.cvep.design import N_COLUMNS
-from bcid.paradigms.cvep.histories import ATTENDED
 from bcid.paradigms.cvep.keys import PRIOR_SHARE, Keys
 from bcid.paradigms.cvep.latency import shifted_rivals
 from bcid.paradigms.cvep.regression import Regression, Response, whitener
-from bcid.paradigms.cvep.templates import Rival, RunningEvidence, Templates, bins_of, make_templates
+from bcid.paradigms.cvep.templates import Mixture, Rival, Templates, bins_of, make_templates
 from bcid.paradigms.keys import Uninformed
 
 BIN_RATE = 120.0
@@ -27,8 +26,15 @@ DRIFT_BINS = 32
 """As many as the shortest trials have."""
 LOUDEST = 3.0
 """A trial whose noise has over this many times the median power is left out of a fit."""
+SEEN = 0.85
+"""From this probability of any key on, the decoder saw one."""
 ENOUGH_TRIALS = 5
 """With so many trials of a key, the background is taken from them alone, as that of a break may be quite another."""
+BREAK_TRIALS, BREAK_SHARES = 10, (0.5, 0.25, 0.25)
+"""Trials in which no key was seen may be a break that looks like a response, or hold a weak or a changed one. So
+these shares of the probability go to fits to the other trials, to all, and to these alone."""
+QUIET = 0.25
+"""Loud trials of a break get taken for keys, so there this quantile stands in for the median power."""
 
 
 class Cvep(Extractor):
@@ -58,29 +64,37 @@ class Cvep(Extractor):
         return row
 
     def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
-        if not isinstance(transform, Templates):
+        if not isinstance(transform, Templates | Mixture):
             return lambda block: transform(np.zeros((1, 1)))[0]
-        evidence, spare = RunningEvidence(transform), None
+        add_bins, spare = transform.follow(), None
 
         def add(block: Floats) -> Floats:
             nonlocal spare
             samples = block if spare is None else np.concatenate((spare, block), axis=1)
             n_spare = samples.shape[1] % self._bin_size
             spare = samples[:, -n_spare:] if n_spare else None
-            return evidence.add(self._binned(samples))
+            return add_bins(self._binned(samples))
 
         return add
 
     def shows_response(self, proba: Floats) -> bool:
-        return bool(self._of_keys(proba).sum() >= ATTENDED)
+        return bool(self._of_keys(proba).sum() >= SEEN)
 
     def fit(self, training: TrainingSet) -> Fit:
         n_classes, is_free = len(self.layout.classes), training.labels == UNLABELLED
         rows = [*training.labelled_rows[-self.memory :], *training.rows[is_free]]
         y = np.append(training.y[-self.memory :], training.labels[is_free])
         predicted = np.vstack([np.zeros((len(y) - is_free.sum(), n_classes)), training.proba[is_free]])
-        rivals, log_evidence, attended = self._rivals(rows, y, self._of_keys(predicted))
-        own = self._templates(rivals) if rivals else Uninformed(n_classes)
+        predicted = self._of_keys(predicted)
+        rivals, log_evidence, attended = self._rivals(rows, y, predicted)
+        own: Callable[[Floats], Floats] = self._templates(rivals) if rivals else Uninformed(n_classes)
+        was_seen = self._was_seen(rows, y, predicted)
+        if _has_break(was_seen[np.count_nonzero(y != UNLABELLED) :], np.count_nonzero(was_seen)):
+            seen, rest = np.flatnonzero(was_seen), np.flatnonzero(~was_seen)
+            proven, log_evidence, attended = self._rivals([rows[i] for i in seen], y[seen], predicted[seen], QUIET)
+            new, attended = self._rivals([rows[i] for i in rest], y[rest], predicted[rest])[0], seen[attended]
+            parts = [(each, share) for each, share in zip((proven, rivals, new), BREAK_SHARES, strict=True) if each]
+            own = Mixture([(self._templates(each), share) for each, share in parts]) if parts else own
         if not self._people:
             return Fit(logit_prior(n_classes), own)
         # Other people's mean response serves for as long as it explains the trials better than one fitted to them.
@@ -112,7 +126,14 @@ class Cvep(Extractor):
         of_keys = proba[..., self._key_classes]
         return of_keys - of_keys.min(-1, keepdims=True)
 
-    def _rivals(self, rows: Sequence[Floats], y: Ints, predicted: Floats) -> tuple[list[Rival], float, Ints]:
+    def _was_seen(self, rows: Sequence[Floats], y: Ints, predicted: Floats) -> np.ndarray:
+        """Whether a label, or else the decoder, gave each trial to a key."""
+        ended_early = np.array([row[0] < self._n_bins for row in rows], bool)
+        return np.where(y == UNLABELLED, ended_early | (predicted.sum(1) >= SEEN), np.isin(y, self._key_classes))
+
+    def _rivals(
+        self, rows: Sequence[Floats], y: Ints, predicted: Floats, quantile: float = 0.5
+    ) -> tuple[list[Rival], float, Ints]:
         """The responses that the rows leave open, the best one's evidence, and which rows may be of a key."""
         trials = [bins_of(row, self._n_channels) for row in rows]
         kept = np.flatnonzero([len(trial) > self._order and bool(trial.any()) for trial in trials])
@@ -121,17 +142,17 @@ class Cvep(Extractor):
         key_of_class = np.full(len(self.layout.classes), len(self._key_classes))
         key_of_class[self._key_classes] = np.arange(len(self._key_classes))
         keys = np.where(y == UNLABELLED, UNLABELLED, key_of_class[y])
-        was_seen = np.where(y == UNLABELLED, predicted.sum(1) >= ATTENDED, keys < len(self._key_classes))
+        was_seen = self._was_seen(rows, y, predicted)
         regression, white = self._whitened([trials[index] for index in kept])
         loudness = np.array([np.square(trial).mean() for trial in white])
-        usual = max(np.median(each) for each in (loudness, loudness[was_seen[kept]]) if len(each))
+        usual = max(np.quantile(each, quantile) for each in (loudness, loudness[was_seen[kept]]) if len(each))
         if (loudness > LOUDEST * usual).any():
             kept = kept[loudness <= LOUDEST * usual]
             regression, white = self._whitened([trials[index] for index in kept])
         white = [trial / np.sqrt(np.square(trial).mean() + TINY) for trial in white]
-        histories = self._keys.search.run(white, keys[kept], predicted[kept])
+        histories = self._keys.search.run(white, keys[kept], predicted[kept], was_seen[kept])
         attention = np.max([each.shares.sum(1) for each in histories], axis=0)
-        is_attended, everything = was_seen[kept] | (attention >= ATTENDED), regression.trials
+        is_attended, everything = was_seen[kept] | (attention >= 0.5), regression.trials
         is_fitted = is_attended | (is_attended.sum() < ENOUGH_TRIALS)
         if not is_fitted.all():
             regression = Regression([trials[index] for index in kept[is_fitted]], self._order)
@@ -154,6 +175,14 @@ class Cvep(Extractor):
         n_rows = Response(self._order * self._n_channels, N_COLUMNS, self._n_channels)  # type: ignore[arg-type]
         arrays = [prior_array(prior, name, (n, self._n_channels)) for name, n in n_rows._asdict().items()]
         return [Response(*person) for person in zip(*arrays, strict=True)]
+
+
+def _has_break(was_seen: np.ndarray, n_seen: int) -> bool:
+    """Whether no key was seen in most of the latest unlabelled trials, or in many. `n_seen` counts labels too."""
+    n_unseen, n_lately = np.count_nonzero(~was_seen), np.count_nonzero(~was_seen[-BREAK_TRIALS:])
+    return bool(
+        n_seen >= ENOUGH_TRIALS and (n_lately >= 0.7 * BREAK_TRIALS or n_unseen >= max(BREAK_TRIALS, n_seen / 2))
+    )
 
 
 def _log_evidence(templates: Templates, rows: Floats, y: Ints) -> float:

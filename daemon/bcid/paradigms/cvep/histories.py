@@ -29,8 +29,6 @@ IDLE = 0.05
 IDLE_SHARES, IDLE_WEIGHTS = np.array([IDLE, 0.5, 0.9, 0.98, 0.998]), np.array([0.8, 0.05, 0.05, 0.05, 0.05])
 """Among trials in which the decoder saw no key, that share is unknown and has this prior. So a break counts against a
 response once, and not with each of its trials."""
-ATTENDED = 0.5
-"""From this probability of any key on, the decoder saw one."""
 MAX_RIVALS, LEAST_WEIGHT = 4, 0.02
 SAME_RESPONSE = 0.7
 TEMPER = 0.3
@@ -74,10 +72,10 @@ class HistorySearch:
         self._designs = np.ascontiguousarray((flat @ axes).reshape(*designs.shape[:2], -1).swapaxes(0, 1))
         self._energies = np.square(self._designs).cumsum(0)
 
-    def run(self, trials: Sequence[Floats], keys: Ints, predicted: Floats) -> list[History]:
+    def run(self, trials: Sequence[Floats], keys: Ints, predicted: Floats, was_seen: np.ndarray) -> list[History]:
         """`trials` are whitened. A key is an index, `UNLABELLED`, or past the last for no key. The best comes first.
 
-        `predicted` is (trials, keys), less the probability of no key.
+        `predicted` is (trials, keys), less the probability of no key, and `was_seen` says where the decoder saw a key.
         """
         n_keys, is_free = self._designs.shape[1], keys == UNLABELLED
         labelled = (keys[:, None] == np.arange(n_keys)).astype(float)
@@ -86,7 +84,7 @@ class HistorySearch:
         lengths, flat = np.array([len(trial) for trial in trials]), self._designs.reshape(len(self._designs), -1)
         products = np.array([flat[: len(trial)].T @ trial for trial in trials])
         products = products.reshape(len(trials), n_keys, -1, trials[0].shape[1])
-        statistics = _Statistics(products, self._energies[lengths - 1], is_free & (predicted.sum(1) < ATTENDED))
+        statistics = _Statistics(products, self._energies[lengths - 1], is_free & ~was_seen)
         starts = [np.where(is_free[:, None], predicted, labelled), *[labelled] * bool(labelled.any())]
         held = [~is_free] * len(starts)
         if is_free.any() and np.count_nonzero(labelled) < ENOUGH_LABELS:

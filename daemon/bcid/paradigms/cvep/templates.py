@@ -57,7 +57,7 @@ class Templates:
     decay: float
     """Of the noise's moving average, in one bin."""
     priors: Floats
-    """(hypotheses, classes): the joint probability."""
+    """(hypotheses, classes + 1): the joint probability. The last column is each one's share of "no key"."""
     last_priors: Floats
     """The same for a whole window. Only then is no key taken for rest, as the person may yet begin to look."""
 
@@ -69,7 +69,7 @@ class Templates:
         return self.log_joint(rows)[0]
 
     def log_joint(self, rows: Floats) -> tuple[Floats, Floats]:
-        """Of each class and the row, over the row's probability under `common`: the features, and what they lack."""
+        """Of each class and the row, over the row's probability with no key: the features. Then that, over `common`'s."""
         lengths, n_components = np.maximum(rows[:, 0].astype(int) - self.order, 0), self.common.shape[1]
         n_bins = lengths.max(initial=1)
         signal = np.zeros((len(rows), n_bins, n_components))
@@ -83,7 +83,28 @@ class Templates:
         largest = log_ratios.max(axis=1, keepdims=True)
         ratios = np.exp(log_ratios - largest)
         joint = np.where(lengths[:, None] < len(self.common), ratios @ self.priors, ratios @ self.last_priors)
-        return np.log(joint), largest
+        return np.log(joint[:, :-1] / joint[:, -1:]), largest + np.log(joint[:, -1:])
+
+    def follow(self) -> Callable[[Floats], Floats]:
+        return RunningEvidence(self).add
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Of templates that each have a background of their own. A mean of likelihood ratios keeps their bound."""
+
+    parts: Sequence[tuple[Templates, float]]
+    """Each with its probability."""
+
+    def __call__(self, rows: Floats) -> Floats:
+        return self._mixed([part(rows) for part, _ in self.parts])
+
+    def follow(self) -> Callable[[Floats], Floats]:
+        adders = [part.follow() for part, _ in self.parts]
+        return lambda bins: self._mixed([add(bins) for add in adders])
+
+    def _mixed(self, features: list[Floats]) -> Floats:
+        return np.log(sum(weight * np.exp(each) for (_, weight), each in zip(self.parts, features, strict=True)))
 
 
 class RunningEvidence:
@@ -116,7 +137,8 @@ class RunningEvidence:
             log_ratios += factors.ravel().dot(self._terms[first * width : stop * width])
             self._n_done = stop
         priors = templates.priors if self._n_done < len(templates.common) else templates.last_priors
-        return np.log(np.exp(log_ratios - log_ratios[log_ratios.argmax()]).dot(priors))
+        joint = np.exp(log_ratios - log_ratios[log_ratios.argmax()]).dot(priors)
+        return np.log(joint[:-1] / joint[-1])
 
 
 def make_templates(rivals: Sequence[Rival], key_classes: Ints, n_classes: int, bin_rate: float) -> Templates:
@@ -144,7 +166,7 @@ def _priors(shares: Floats, key_classes: Ints, n_classes: int) -> tuple[Floats, 
     of_none = np.append(np.zeros(len(shares)), [1 - COMMON_SHARE, COMMON_SHARE])[:, None]
     running = (1 - IDLE) * of_keys + IDLE * of_none / n_classes
     last = (of_keys + of_none * is_rest) / 2 if is_rest.any() else running
-    return running + LEAST_PRIOR, last + LEAST_PRIOR
+    return np.hstack([running, of_none]) + LEAST_PRIOR, np.hstack([last, of_none]) + LEAST_PRIOR
 
 
 def _precision(noise: Floats) -> Floats:
