@@ -27,7 +27,8 @@ SECOND_ORDER = 0.25
 N_PLAIN = 2 * N_WAVES
 """The first so many columns are those of rising and falling edges."""
 N_COLUMNS = 6 * N_WAVES + len(ONSET_LAGS)
-FINE_RATE = 1000.0
+FINE_RATE = 2000.0
+"""Shifted signals are made at about this rate, and read at the nearest step."""
 
 
 def design_matrices(codes: Collection[str], frame_rate: float, times: Floats) -> Floats:
@@ -53,7 +54,7 @@ def shifted_signals(
     waves = edge_responses(seconds) @ weights[:N_PLAIN].reshape(2, 1, N_WAVES, -1)
     sooner, is_inverted = np.array(shifts).T
     # Step 0 is the silent frame before the onset.
-    steps = np.round((times * frame_rate + sooner[:, None] + 1) * n_steps).astype(int).clip(0)
+    steps = (np.round(times * frame_rate * n_steps).astype(int) + (sooner[:, None] + 1) * n_steps).clip(0)
     edges = _events(frames(codes, max(steps.max() // n_steps, 2)), frame_rate)[:, :2]
     edges[..., : round(masked * frame_rate)] = 0
     recent = sliding_window_view(np.pad(edges, ((0, 0), (0, 0), (n_lags, 0))), n_lags, axis=2)

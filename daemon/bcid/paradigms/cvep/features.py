@@ -149,7 +149,7 @@ class Cvep(Extractor):
         if (loudness > LOUDEST * usual).any():
             kept = kept[loudness <= LOUDEST * usual]
             regression, white = self._whitened([trials[index] for index in kept])
-        white = [trial / np.sqrt(np.square(trial).mean() + TINY) for trial in white]
+        white = [trial / np.sqrt(max(np.square(trial).mean(), 1)) for trial in white]
         histories = self._keys.search.run(white, keys[kept], predicted[kept], was_seen[kept])
         attention = np.max([each.shares.sum(1) for each in histories], axis=0)
         is_attended, everything = was_seen[kept] | (attention >= 0.5), regression.trials

@@ -50,7 +50,7 @@ class Readings(NamedTuple):
 def shifted_rivals(
     keyboard: Keys, histories: list[History], fit: Callable[[Floats], Response], trials: list[Floats], keys: Ints
 ) -> list[Rival]:
-    """Each history's response at every latency that is left open. `fit` takes shares, and `trials` are `with_history`."""
+    """Each history's response under every shift that is left open. `fit` takes shares. `trials` are `with_history`."""
     rivals, n_onset_bins = [], int(np.count_nonzero(keyboard.times[keyboard.order :] < ONSET_LAGS[-1]))
     while histories:
         best, *others = histories

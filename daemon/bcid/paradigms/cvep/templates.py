@@ -69,7 +69,7 @@ class Templates:
         return self.log_joint(rows)[0]
 
     def log_joint(self, rows: Floats) -> tuple[Floats, Floats]:
-        """Of each class and the row, over the row's probability with no key: the features. Then that, over `common`'s."""
+        """Of each class and the row, over the row's probability with no key. Then that, over its own with `common`."""
         lengths, n_components = np.maximum(rows[:, 0].astype(int) - self.order, 0), self.common.shape[1]
         n_bins = lengths.max(initial=1)
         signal = np.zeros((len(rows), n_bins, n_components))
