@@ -10,6 +10,14 @@ os.environ.setdefault("LSLAPICFG", str(Path(__file__).with_name("lsl_api.cfg")))
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def pytest_configure():
+    from bcid.io.lsl import configure_lsl
+    from bcid.preprocessing.settings import StreamSettings
+
+    # A test that used pylsl first would leave the later ones with liblsl's slow discovery.
+    configure_lsl(StreamSettings())
+
+
 def _factory(make, tmp_path):
     made, numbers = [], itertools.count()
 

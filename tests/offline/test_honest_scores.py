@@ -233,6 +233,14 @@ def test_a_run_that_lacks_a_class_calibrates(data):
     assert "now has 12" in bcid("calibrate", "c.toml", "one_raw.fif", *ANN)
 
 
+def test_a_keyboards_recording_may_lack_a_key_but_not_misspell_one(data):
+    keys = {"left": "L", "right": "R", **{f"key{number}": f"K{number}" for number in range(8)}}
+    configure(classes=keys)
+    assert "of the class 'key0'" in bcid("evaluate", "c.toml", save("typed_raw.fif", data, cues()), *QUICK)
+    configure(classes=keys | {"right": "r"})
+    assert "Correct [classes]" in bcid("evaluate", "c.toml", "typed_raw.fif", *QUICK, code=65)
+
+
 def test_held_out_trials_that_lack_a_class_give_no_score():
     configure(classes={"left": "L", "right": "R", "feet": "F"})
     write_recording("three_raw.fif", ["feet"] * 4 + LABELS)

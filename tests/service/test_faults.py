@@ -309,6 +309,7 @@ def test_a_paused_daemon_catches_up_and_does_not_blame_the_amplifier(daemon):
         post(socket, "trial", trial_id="waiting", onset=local_clock() + 0.5)
         assert socket.recv_json()["ok"]
         it.process.send_signal(signal.SIGSTOP)
+        os.waitpid(it.process.pid, os.WUNTRACED)
         post(socket, "trial", trial_id="without an onset", label="left")
         amplifier.wait(6)  # The length of the pause, past the trial's deadline.
         it.process.send_signal(signal.SIGCONT)

@@ -13,6 +13,8 @@ from bcid.offline.dataset import Dataset, list_markers
 MIN_CUES = 3
 """A marker that is rarer than this may mark the start or end of a run."""
 ALIKE = 0.75
+KEYBOARD = 10
+"""From this many classes on, a recording need not use them all."""
 
 
 class AbsentClass(InputError):
@@ -31,7 +33,9 @@ def describe_absences(dataset: Dataset, config: Config) -> list[str]:
 
 def require_every_class(dataset: Dataset, config: Config) -> None:
     """Labels in JSON name their class, so they cannot be mistyped unnoticed, and a class may have none."""
-    if _has_class_markers(dataset, config) and absent_classes(dataset, config):
+    if len(config.classes) >= KEYBOARD:
+        refuse_mistyped(dataset, config)
+    elif _has_class_markers(dataset, config) and absent_classes(dataset, config):
         raise _refusal(dataset, config)
 
 
