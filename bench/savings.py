@@ -79,9 +79,8 @@ class Study(NamedTuple):
 
 def without_belief(pipeline: Pipeline) -> Pipeline:
     """The same rows under the neutral belief that a plugin's rows get."""
-    return replace(
-        pipeline, extractor=partial(type("Neutral", (pipeline.extractor.func,), {"belief": Extractor.belief}))
-    )
+    neutral = {"belief": Extractor.belief, "fit": Extractor.fit, "learns_from": frozenset()}
+    return replace(pipeline, extractor=partial(type("Neutral", (pipeline.extractor.func,), neutral)))
 
 
 def without_unlabelled(dataset: Dataset, holdout: float) -> Dataset:

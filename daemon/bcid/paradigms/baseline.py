@@ -16,7 +16,8 @@ MAX_ROWS = 48
 """The noise is measured on this many of the latest labelled rows, and as many of the latest of all."""
 CLASS_DEGREES = 15.0
 """A standard deviation is trusted at most as if it had been measured on this many new trials."""
-CLASS_LEVEL_SD = 0.1
+CLASS_LEVEL_SD = 0.25
+"""A real person's rest lies this far from the middle of the movements, in standard deviations of the noise."""
 RARE_LEVEL = 0.85
 """With no rest class, a class with hardly any labels must get this share of the way from the level to its own mean."""
 UNSEEN_ODDS = 3.0
