@@ -87,6 +87,17 @@ def test_a_model_at_chance_is_saturated_once_labels_have_had_their_chance_and_ch
     assert session.watch.is_saturated == saturates
 
 
+@pytest.mark.parametrize("right", [0.9, 0.1])
+def test_the_questions_return_when_a_person_at_chance_begins_to_respond(right):
+    session, X, y = Session(partial(PosteriorStability, 0.9)), *blobs(80, distance=0)
+    session.play(X, y)
+    watch, snapshot = session.watch, BayesianLDA().fit(X, y).snapshot()
+    assert watch.is_saturated
+    verdicts = [watch.labelled(snapshot, np.roll([right, 1 - right], label), label) for label in [0, 1, 1, 0] * 5]
+    assert not watch.is_saturated
+    assert any(each and each.state == "calibrating" for each in verdicts) == (right > 0.5)
+
+
 def test_a_model_that_ranks_well_but_predicts_one_class_is_not_calibrated():
     watch = CalibrationWatch(LAX, 2)
     for row, label in zip(*blobs(100), strict=True):

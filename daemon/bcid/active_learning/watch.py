@@ -20,12 +20,16 @@ MIN_ROWS, MAX_ROWS = 16, 128
 """The comparison set is fixed at the first size, and again each time the trials double, up to the second."""
 HISTORY = 500
 """Labels that skill is judged on."""
+RECENT = 12
+"""Labels that can show that a person has changed."""
+RELEARNING, WRONG_NATS = 30, 2.0
+"""Labels that are asked for once guessing has beaten the model by this much on the recent ones."""
 RUN = 5
 """The rule must hold after this many labels in a row, and they must not all be of one class."""
 LABELS_PER_CLASS = 3
 PROVEN_SKILL = 3.5
 """In standard deviations. It is high because the test is repeated after every label."""
-SOME_SKILL = 2.0
+SOME_SKILL, NEW_SKILL = 2.0, 2.6
 PATIENCE = 30
 """Labels before a model can be said not to learn. Twice as many while some class has had few."""
 AMPLE_PER_CLASS = 20
@@ -86,7 +90,7 @@ class CalibrationWatch:
         self._held: deque[bool] = deque(maxlen=RUN)
         self.calibrated = self._is_stuck = self._is_weak = False
         self._doubt = 0.0
-        self._n_since_reference = self._n_drifted = 0
+        self._n_since_reference = self._n_drifted = self._n_owed = 0
 
     @property
     def n_doubted(self) -> int:
@@ -98,7 +102,8 @@ class CalibrationWatch:
     @property
     def is_saturated(self) -> bool:
         """Whether labels no longer change a model that has shown no skill, or too little to be calibrated."""
-        return not self.calibrated and (self._is_stuck or self._is_weak) and sum(self._held) >= RUN - 1
+        is_spent = (self._is_stuck or self._is_weak) and sum(self._held) >= RUN - 1
+        return is_spent and not self.calibrated and not self._n_owed
 
     def observe(self, row: Floats) -> Verdict | None:
         """Note a usable trial. Gives a verdict only when it finds drift."""
@@ -127,7 +132,7 @@ class CalibrationWatch:
         if self._doubted and self._swaps.n_doubted and row is not None:
             proba_before = self._doubted.predict_proba(row[None])[0]
         self._note(proba_before, int(y))
-        if self.calibrated and self._has_swapped:
+        if (self.calibrated or self._is_weak) and self._has_swapped:
             return self._lapse("spot_checks_failed")
         if len(self._rows) < MIN_ROWS:
             return None
@@ -174,6 +179,13 @@ class CalibrationWatch:
         self._held.append(bool(status.is_sufficient))
 
     def _assess(self, on_set: Floats) -> Verdict:
+        # A model with many labels changes little with each, also when the person has changed.
+        if self._is_stuck and self._skill(2 * RECENT) > NEW_SKILL:
+            return self._lapse("calibrating")  # The labels from before would long hide that.
+        proba, labels = np.array(self._proba)[-RECENT:], np.array(self._labels)[-RECENT:]
+        is_wrong = evidence_against(proba, labels, on_set.mean(axis=0)).sum() > WRONG_NATS
+        has_begun = self._is_stuck and skill(proba, labels) > SOME_SKILL
+        self._n_owed = max(self._n_owed - 1, RELEARNING * int(is_wrong), RECENT * has_begun)
         shown = self._skill()
         is_steady = len(self._run) >= RUN and len(set(self._run)) > 1
         if is_steady and _discriminates(on_set) and shown > PROVEN_SKILL and self._counts.min() >= LABELS_PER_CLASS:
@@ -219,8 +231,8 @@ class CalibrationWatch:
         self._restart()
         return verdict
 
-    def _skill(self) -> float:
-        return skill(np.array(self._proba), np.array(self._labels))
+    def _skill(self, n_latest: int = HISTORY) -> float:
+        return skill(np.array(self._proba)[-n_latest:], np.array(self._labels)[-n_latest:])
 
     def _verdict(self, state: State) -> Verdict:
         return Verdict(state == "calibrated", self._signal, float(self._rule.threshold), self._rule.name, state)
