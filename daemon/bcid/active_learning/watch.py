@@ -33,6 +33,8 @@ LEAST_CLAIM = 0.05
 """Bits about the class, below which a model itself says that it knows next to nothing."""
 CHANCE_LIMIT = 8.0
 """Nats by which guessing must beat the model. It is high because a poor stretch brings many checks."""
+SHARED_DOUBT = 1.0
+"""Nats by which guessing must beat a shared model for the next trial to be checked too. One sure mistake does it."""
 DRIFT_ROWS, DRIFT_STRIDE = 32, 8
 DRIFT_CHECKS = DRIFT_ROWS // DRIFT_STRIDE + 2
 """Checks in a row that must find drift. Trials lie between the first and last, so a burst of noise is not enough."""
@@ -61,9 +63,13 @@ class CalibrationWatch:
         n_classes: int,
         can_swap: bool = True,
         for_drift: Callable[[Floats], Floats] = np.asarray,
+        shares_labels: bool = False,
     ) -> None:
-        """`can_swap` says that classes could change places, as movements can and a P300's targets cannot."""
-        self._for_drift = for_drift
+        """`can_swap` says that classes could change places, as movements can and a P300's targets cannot.
+
+        `shares_labels` says that all classes have one model, which a label of any of them teaches.
+        """
+        self._for_drift, self._shares_labels = for_drift, shares_labels
         self._make_rule, self._n_classes, self._can_swap = make_rule, n_classes, can_swap
         self._rows: deque[Floats] = deque(maxlen=MAX_ROWS)
         self._proba: deque[Floats] = deque(maxlen=HISTORY)
@@ -91,8 +97,11 @@ class CalibrationWatch:
     @property
     def n_doubted(self) -> int:
         """Above 0 while labels contradict a model that is calibrated, or whose checks failed. It grows with each."""
-        if self._doubt > CHANCE_LIMIT / 3:
+        if self._doubt > (SHARED_DOUBT if self._shares_labels else CHANCE_LIMIT / 3):
             return int(self._counts.sum())
+        # Any label tests a shared model, while a doubt about two of its many classes would seldom be settled.
+        if self._shares_labels:
+            return 0
         return self._swaps.n_doubted if self.calibrated or self._is_recovering else 0
 
     @property
@@ -152,8 +161,13 @@ class CalibrationWatch:
         self._labels.extend(int(label) for label in y_history[-HISTORY:])
         self._counts += np.bincount(np.asarray(y_history, np.intp), minlength=self._n_classes)
         # The labels that earned the verdict may have been taken back.
-        self.calibrated = calibrated and bool(self._counts.min() >= LABELS_PER_CLASS) and self._skill() > SOME_SKILL
+        self.calibrated = calibrated and self._n_per_class >= LABELS_PER_CLASS and self._skill() > SOME_SKILL
         self._fix_reference()
+
+    @property
+    def _n_per_class(self) -> int:
+        """The labels of the class that has fewest. Shared labels count as if they were those of two even classes."""
+        return int(self._counts.sum() // 2 if self._shares_labels else self._counts.min())
 
     @property
     def _has_swapped(self) -> bool:
@@ -176,14 +190,14 @@ class CalibrationWatch:
     def _assess(self, on_set: Floats) -> Verdict:
         shown = self._skill()
         is_steady = len(self._run) >= RUN and len(set(self._run)) > 1
-        if is_steady and _discriminates(on_set) and shown > PROVEN_SKILL and self._counts.min() >= LABELS_PER_CLASS:
+        if is_steady and _discriminates(on_set) and shown > PROVEN_SKILL and self._n_per_class >= LABELS_PER_CLASS:
             self.calibrated, self._swaps, self._is_recovering = True, SwapTest(self._n_classes), False
             self._fix_reference()
             return self._verdict("calibrated")
-        has_had_time = len(self._labels) >= PATIENCE * (1 if self._counts.min() >= PATIENCE / 6 else 2)
+        has_had_time = len(self._labels) >= PATIENCE * (1 if self._n_per_class >= PATIENCE / 6 else 2)
         # The margin keeps the verdict from flickering.
         margin = 0.5 if self._is_stuck else 0.0
-        has_ample_labels = bool(self._counts.min() >= AMPLE_PER_CLASS)
+        has_ample_labels = self._n_per_class >= AMPLE_PER_CLASS
         self._is_weak = has_ample_labels and shown > SOME_SKILL
         # A prior can keep a model sure of itself, so many labels without a trace of skill count as well.
         shows_nothing = shown <= SOME_SKILL if self._is_stuck else shown < 1 and has_ample_labels

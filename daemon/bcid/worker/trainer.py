@@ -222,8 +222,9 @@ class Trainer:
         if self.extractor is None or pipeline.stopping_rule is None:
             return
         make_rule = partial(build, pipeline.stopping_rule, n_classes=n_classes)
+        shares_labels = self._fit.belief.are_logits and self._takes_prior
         self._watch = CalibrationWatch(
-            make_rule, n_classes, pipeline.paradigm.classes_can_swap, self.extractor.for_drift
+            make_rule, n_classes, pipeline.paradigm.classes_can_swap, self.extractor.for_drift, shares_labels
         )
         latest = [] if is_new else store.adapted_trials(store.last_key(), Extractor.memory, self._session)
         ours = [trial for trial in self._learned() if trial["sitting"] == self._session]
