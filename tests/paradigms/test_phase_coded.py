@@ -196,7 +196,7 @@ def test_it_keeps_the_contract(rate):
         ({"ssvep": {"phases": {"k1": 360}}}, "'k0' and 'k1' cannot be told apart"),
         ({"ssvep": {"phases": {"k9": 0}}}, "phases.k9: not a class"),
         ({"ssvep": {"phases": {"k1": float("nan")}}}, "finite"),
-        ({"ssvep": {"phases": {"k0": 0, "k1": 1.57, "k2": 3.14, "k3": 4.71}}}, "in degrees"),
+        ({"ssvep": {"phases": {"k0": 0, "k1": 1.57, "k2": 3.14, "k3": 4.71}}}, "under 7 degrees apart"),
         ({"classes": {"k8": "k8"}, "ssvep": {"frequencies": {"k8": 12}}}, "phases.k8: required"),
         ({"trial": {"every": 0.1}}, "cannot be decoded continuously"),
     ],
@@ -204,6 +204,42 @@ def test_it_keeps_the_contract(rate):
 def test_an_impossible_keyboard_is_refused(change, reason):
     with pytest.raises(ConfigError, match=reason):
         make_config(merge(EIGHT, change), Path())
+
+
+@pytest.mark.parametrize("cycle", [2 * np.pi, 2, 1], ids=["radians", "multiples of pi", "cycles"])
+@pytest.mark.parametrize("quarters", [np.arange(40) % 4, np.arange(40) % 4 - 2, np.arange(40), np.arange(40) % 2 * 2])
+def test_phases_in_another_unit_are_refused(cycle, quarters):
+    make_config(keyboard(8 + 0.2 * np.arange(40), 90 * quarters), Path())
+    with pytest.raises(ConfigError, match=r"ssvep\.phases.*radians.*in degrees"):
+        make_config(keyboard(8 + 0.2 * np.arange(40), cycle * quarters / 4), Path())
+
+
+@pytest.mark.parametrize("phases", [np.zeros(64), np.full(64, 90), np.arange(64) * 360 / 64])
+def test_equal_phases_and_fine_steps_around_the_circle_are_degrees(phases):
+    make_config(keyboard(8 + 0.125 * np.arange(64), phases), Path())
+
+
+@pytest.mark.parametrize(
+    ("frequencies", "phases", "reason"),
+    [
+        ([35, 25], [0, 180], "at most 30 Hz, and 'k0' has 35"),
+        ([30, 30], [45, 135], "'k0' and 'k1' cannot be told apart"),
+        ([30, 30], [30, 90], "'k0' and 'k1' cannot be told apart"),
+        ([12, 30], [0, 180], "'k1' .* hardly changes"),
+    ],
+)
+def test_keys_that_the_screen_cannot_show_or_tell_apart_need_a_faster_one(frequencies, phases, reason):
+    task = keyboard(frequencies, phases)
+    with pytest.raises(ConfigError, match=rf"ssvep\.frame_rate: at 60 .*{reason}"):
+        make_config(task, Path())
+    make_config(merge(task, {"ssvep": {"frame_rate": 144}}), Path())
+
+
+def test_frames_tell_keys_apart_and_matter_only_with_phases():
+    with pytest.raises(ConfigError, match="rise and fall together"):
+        make_config(keyboard([8.57, 8.571], [0, 0]), Path())
+    make_config(keyboard([30, 30], [90, 270]), Path())
+    make_config({**keyboard([35, 25], [0, 0]), "ssvep": {"frequencies": {"k0": 35, "k1": 25}}}, Path())
 
 
 @pytest.mark.parametrize(

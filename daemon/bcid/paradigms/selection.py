@@ -54,7 +54,7 @@ class PredictedTrial(NamedTuple):
 
 @dataclass(frozen=True)
 class Standing:
-    """Where a selection stands. Each array has a value for each option, then one for rest if no option has that."""
+    """Where a selection stands. Each array has a value for each option, then any for what else may be meant."""
 
     proba: Floats
     prior: Floats

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
 from bcid.paradigms.base import Paradigm
 from bcid.paradigms.cvep.codes import N_GOLD_CODES, check_distinct, gold_codes
-from bcid.paradigms.keys import KeyPrior, KeySelector
-from bcid.paradigms.selection import Selector
+from bcid.paradigms.keys import KeyFit, KeyPrior, KeySelector
+from bcid.paradigms.selection import Selector, Trained
 from bcid.preprocessing.settings import PreprocessingSettings, Section
 
 if TYPE_CHECKING:
@@ -71,9 +72,19 @@ class CvepParadigm(Paradigm):
     def selector(self, window_seconds: float) -> Selector:
         from bcid.paradigms.cvep.templates import IDLE
 
-        return KeySelector(self.classes, self.rest, window_seconds, KeyPrior(IDLE))
+        given = KeyPrior(IDLE, rest_odds=len(self.settings.codes), rest_waits=True)
+        return KeySelector(self.classes, self.rest, window_seconds, given, _for_selections)
 
     def figures(self, responses: "Responses") -> "Iterable[Shown]":
         from bcid.paradigms.cvep.figures import edge_figures
 
         return edge_figures(responses, self.settings.codes, self.settings.frame_rate)
+
+
+def _for_selections(trained: Trained) -> KeyFit | None:
+    from bcid.paradigms.cvep.features import Cvep
+
+    if not isinstance(extractor := trained.extractor, Cvep):
+        return None
+    window = np.zeros((len(extractor.layout.channels), extractor.layout.n_samples))
+    return KeyFit(whole_length=extractor.summarize(window)[0])

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, FiniteFloat
@@ -11,6 +10,7 @@ from bcid.features.base import Extractor, TrialLayout
 from bcid.paradigms.base import Paradigm
 from bcid.paradigms.keys import KeyPrior, KeySelector
 from bcid.paradigms.selection import Selector
+from bcid.paradigms.ssvep.flicker import check_frames, check_phases
 from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
 from bcid.preprocessing.settings import Hertz, PreprocessingSettings, Section
 
@@ -21,8 +21,6 @@ BAND = (5.0, 45.0)
 PHASE_CODED_BAND = (3.0, 90.0)
 """Templates use the higher harmonics too."""
 PHASE_CODED_WINDOW = {"start": 0.1, "stop": 1.5}
-LEAST_DEGREES = 7.0
-"""Between two phases of one frequency. It is above 2π, so that phases in radians are refused."""
 MARGIN = 5.0
 """Hertz kept beyond a stimulus that widens the band, since its noise is measured on both sides."""
 
@@ -34,7 +32,7 @@ class SsvepSettings(Section):
     """Class to frequency in Hz, for every class except rest. The default `preprocessing.band` widens to fit."""
     phases: dict[str, FiniteFloat] = Field(default_factory=dict)
     """Class to phase in degrees, for a [keyboard](keyboards.md). It changes the default band and window."""
-    frame_rate: Hertz = 60.0
+    frame_rate: float = Field(default=60.0, gt=0, le=2000)
     """The screen's frames a second, with `phases`."""
 
 
@@ -52,7 +50,7 @@ class SsvepParadigm(Paradigm):
             raise ValueError(f"ssvep.frequencies.{missing[0]}: required; only the class whose role is rest has none")
         self.is_time_locked = self.decides_early = bool(settings.phases)
         if settings.phases:
-            _check_phases(frequencies, settings.phases)
+            check_phases(frequencies, settings.phases)
         elif len(set(frequencies.values())) < len(frequencies):
             raise ValueError("ssvep.frequencies: two classes have the same frequency. Tell them apart by ssvep.phases")
         elif settings.frame_rate != SsvepSettings().frame_rate:
@@ -85,6 +83,10 @@ class SsvepParadigm(Paradigm):
             if near := [notch for notch in preprocessing.notch if abs(notch - frequency) <= NOTCH_HALF_WIDTH]:
                 raise ValueError(f"preprocessing.notch: {near[0]:g} Hz also removes {stimulus}. Move the stimulus")
 
+    def check_window(self, start: float, stop: float) -> None:
+        if self.settings.phases:
+            check_frames(self.frequencies, self.settings.phases, self.settings.frame_rate, start, stop)
+
     def own_extractor(self) -> type[Extractor]:
         from bcid.paradigms.ssvep.phase_coded import PhaseCodedSsvep
 
@@ -95,11 +97,11 @@ class SsvepParadigm(Paradigm):
 
     def selector(self, window_seconds: float) -> Selector:
         from bcid.paradigms.ssvep.evidence import StimulusSelector
-        from bcid.paradigms.ssvep.phase_coded import IDLE
+        from bcid.paradigms.ssvep.phase_coded import IDLE, for_selections
 
         if self.settings.phases:
             given = KeyPrior(IDLE, len(self.frequencies) * IDLE / (1 - IDLE))
-            return KeySelector(self.classes, self.rest, window_seconds, given)
+            return KeySelector(self.classes, self.rest, window_seconds, given, for_selections)
         return StimulusSelector(self.classes, self.rest, window_seconds)
 
     def figures(self, responses: "Responses") -> "Iterable[Shown]":
@@ -109,17 +111,3 @@ class SsvepParadigm(Paradigm):
         if self.settings.phases:
             return phase_locking(responses, self.frequencies, self.settings.phases)
         return spectra(responses, self.frequencies)
-
-
-def _check_phases(frequencies: Mapping[str, float], phases: Mapping[str, float]) -> None:
-    if unknown := [name for name in phases if name not in frequencies]:
-        raise ValueError(f"ssvep.phases.{unknown[0]}: not a class that has a frequency")
-    if missing := [name for name in frequencies if name not in phases]:
-        raise ValueError(f"ssvep.phases.{missing[0]}: required; once one stimulus has a phase, every one needs it")
-    for one, other in combinations(frequencies, 2):
-        apart = abs((phases[one] - phases[other] + 180) % 360 - 180)
-        if frequencies[one] == frequencies[other] and apart < LEAST_DEGREES:
-            raise ValueError(
-                f"ssvep.phases: {one!r} and {other!r} cannot be told apart, as both flicker at"
-                f" {frequencies[one]:g} Hz with the same phase. Phases are in degrees"
-            )

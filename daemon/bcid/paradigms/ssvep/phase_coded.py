@@ -13,7 +13,8 @@ from bcid.features.base import Extractor, Fit, People, TrialLayout, prior_array
 from bcid.features.head_prior import logit_prior
 from bcid.features.matrices import TINY
 from bcid.features.training import UNLABELLED, TrainingSet
-from bcid.paradigms.keys import Uninformed
+from bcid.paradigms.keys import KeyFit, Uninformed
+from bcid.paradigms.selection import Trained, safe_log
 from bcid.paradigms.ssvep.features import MAX_SIGNALS, SITES, check_stimuli
 from bcid.paradigms.ssvep.learning import Learner, Trials, distance_to_labels
 from bcid.paradigms.ssvep.regressors import make_regressors
@@ -145,6 +146,16 @@ class PhaseCodedSsvep(Extractor):
         shares = blend[:, self._key_of_class]
         shares[-1] = shares[-1] if shares[-1].any() else 1 / shares.shape[1]
         return shares
+
+
+def for_selections(trained: Trained) -> KeyFit | None:
+    """A phase that the model has wrong is wrong in every trial, so more trials do not lessen that doubt."""
+    if not isinstance(matcher := trained.fit.transform, KeyMatcher):
+        return None
+    layout, shares = trained.extractor.layout, matcher.to_classes[:-1]
+    confusion = np.eye(len(layout.classes))
+    confusion[[name in layout.frequencies for name in layout.classes]] = shares / shares.max(1, keepdims=True)
+    return KeyFit(log_confusion=safe_log(confusion))
 
 
 class _RunningMatch:

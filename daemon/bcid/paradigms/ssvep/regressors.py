@@ -72,8 +72,6 @@ def _harmonics(frequencies: Floats, phases: Floats, times: Floats, rate: float) 
 
 def _frames(frequencies: Floats, phases: Floats, frame_rate: float, times: Floats) -> Iterator[tuple[Floats, float]]:
     """A key that is either on or off changes only with the screen's frames, which tells keys further apart."""
-    if frequencies.max() > frame_rate / 2:
-        return
     frames = np.arange(max(np.ceil(times[-1] * frame_rate), 1)) / frame_rate
     pulses = np.exp(-0.5 * ((times - frames[:, None]) / EDGE_SD) ** 2)
     angles = 2 * np.pi * frequencies[:, None] * frames + phases[:, None]
