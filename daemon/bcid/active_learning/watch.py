@@ -20,12 +20,16 @@ MIN_ROWS, MAX_ROWS = 16, 128
 """The comparison set is fixed at the first size, and again each time the trials double, up to the second."""
 HISTORY = 500
 """Labels that skill is judged on."""
+RECENT = 12
+"""Labels that can show that a person has changed."""
+RELEARNING, WRONG_NATS = 30, 2.0
+"""Labels that are asked for once guessing has beaten the model by this much on the recent ones."""
 RUN = 5
 """The rule must hold after this many labels in a row, and they must not all be of one class."""
 LABELS_PER_CLASS = 3
 PROVEN_SKILL = 3.5
 """In standard deviations. It is high because the test is repeated after every label."""
-SOME_SKILL = 2.0
+SOME_SKILL, NEW_SKILL = 2.0, 2.6
 PATIENCE = 30
 """Labels before a model can be said not to learn. Twice as many while some class has had few."""
 AMPLE_PER_CLASS = 20
@@ -33,6 +37,8 @@ LEAST_CLAIM = 0.05
 """Bits about the class, below which a model itself says that it knows next to nothing."""
 CHANCE_LIMIT = 8.0
 """Nats by which guessing must beat the model. It is high because a poor stretch brings many checks."""
+SHARED_DOUBT = 1.0
+"""Nats by which guessing must beat a shared model for the next trial to be checked too. One sure mistake does it."""
 DRIFT_ROWS, DRIFT_STRIDE = 32, 8
 DRIFT_CHECKS = DRIFT_ROWS // DRIFT_STRIDE + 2
 """Checks in a row that must find drift. Trials lie between the first and last, so a burst of noise is not enough."""
@@ -61,9 +67,13 @@ class CalibrationWatch:
         n_classes: int,
         can_swap: bool = True,
         for_drift: Callable[[Floats], Floats] = np.asarray,
+        shares_labels: bool = False,
     ) -> None:
-        """`can_swap` says that classes could change places, as movements can and a P300's targets cannot."""
-        self._for_drift = for_drift
+        """`can_swap` says that classes could change places, as movements can and a P300's targets cannot.
+
+        `shares_labels` says that all classes have one model, which a label of any of them teaches.
+        """
+        self._for_drift, self._shares_labels = for_drift, shares_labels
         self._make_rule, self._n_classes, self._can_swap = make_rule, n_classes, can_swap
         self._rows: deque[Floats] = deque(maxlen=MAX_ROWS)
         self._proba: deque[Floats] = deque(maxlen=HISTORY)
@@ -86,19 +96,23 @@ class CalibrationWatch:
         self._held: deque[bool] = deque(maxlen=RUN)
         self.calibrated = self._is_stuck = self._is_weak = False
         self._doubt = 0.0
-        self._n_since_reference = self._n_drifted = 0
+        self._n_since_reference = self._n_drifted = self._n_owed = 0
 
     @property
     def n_doubted(self) -> int:
         """Above 0 while labels contradict a model that is calibrated, or whose checks failed. It grows with each."""
-        if self._doubt > CHANCE_LIMIT / 3:
+        if self._doubt > (SHARED_DOUBT if self._shares_labels else CHANCE_LIMIT / 3):
             return int(self._counts.sum())
+        # Any label tests a shared model, while a doubt about two of its many classes would seldom be settled.
+        if self._shares_labels:
+            return 0
         return self._swaps.n_doubted if self.calibrated or self._is_recovering else 0
 
     @property
     def is_saturated(self) -> bool:
         """Whether labels no longer change a model that has shown no skill, or too little to be calibrated."""
-        return not self.calibrated and (self._is_stuck or self._is_weak) and sum(self._held) >= RUN - 1
+        is_spent = (self._is_stuck or self._is_weak) and sum(self._held) >= RUN - 1
+        return is_spent and not self.calibrated and not self._n_owed
 
     def observe(self, row: Floats) -> Verdict | None:
         """Note a usable trial. Gives a verdict only when it finds drift."""
@@ -127,7 +141,7 @@ class CalibrationWatch:
         if self._doubted and self._swaps.n_doubted and row is not None:
             proba_before = self._doubted.predict_proba(row[None])[0]
         self._note(proba_before, int(y))
-        if self.calibrated and self._has_swapped:
+        if (self.calibrated or self._is_weak) and self._has_swapped:
             return self._lapse("spot_checks_failed")
         if len(self._rows) < MIN_ROWS:
             return None
@@ -152,8 +166,13 @@ class CalibrationWatch:
         self._labels.extend(int(label) for label in y_history[-HISTORY:])
         self._counts += np.bincount(np.asarray(y_history, np.intp), minlength=self._n_classes)
         # The labels that earned the verdict may have been taken back.
-        self.calibrated = calibrated and bool(self._counts.min() >= LABELS_PER_CLASS) and self._skill() > SOME_SKILL
+        self.calibrated = calibrated and self._n_per_class >= LABELS_PER_CLASS and self._skill() > SOME_SKILL
         self._fix_reference()
+
+    @property
+    def _n_per_class(self) -> int:
+        """The labels of the class that has fewest. Shared labels count as if they were those of two even classes."""
+        return int(self._counts.sum() // 2 if self._shares_labels else self._counts.min())
 
     @property
     def _has_swapped(self) -> bool:
@@ -174,16 +193,23 @@ class CalibrationWatch:
         self._held.append(bool(status.is_sufficient))
 
     def _assess(self, on_set: Floats) -> Verdict:
+        # A model with many labels changes little with each, also when the person has changed.
+        if self._is_stuck and self._skill(2 * RECENT) > NEW_SKILL:
+            return self._lapse("calibrating")  # The labels from before would long hide that.
+        proba, labels = np.array(self._proba)[-RECENT:], np.array(self._labels)[-RECENT:]
+        is_wrong = evidence_against(proba, labels, on_set.mean(axis=0)).sum() > WRONG_NATS
+        has_begun = self._is_stuck and skill(proba, labels) > SOME_SKILL
+        self._n_owed = max(self._n_owed - 1, RELEARNING * int(is_wrong), RECENT * has_begun)
         shown = self._skill()
         is_steady = len(self._run) >= RUN and len(set(self._run)) > 1
-        if is_steady and _discriminates(on_set) and shown > PROVEN_SKILL and self._counts.min() >= LABELS_PER_CLASS:
+        if is_steady and _discriminates(on_set) and shown > PROVEN_SKILL and self._n_per_class >= LABELS_PER_CLASS:
             self.calibrated, self._swaps, self._is_recovering = True, SwapTest(self._n_classes), False
             self._fix_reference()
             return self._verdict("calibrated")
-        has_had_time = len(self._labels) >= PATIENCE * (1 if self._counts.min() >= PATIENCE / 6 else 2)
+        has_had_time = len(self._labels) >= PATIENCE * (1 if self._n_per_class >= PATIENCE / 6 else 2)
         # The margin keeps the verdict from flickering.
         margin = 0.5 if self._is_stuck else 0.0
-        has_ample_labels = bool(self._counts.min() >= AMPLE_PER_CLASS)
+        has_ample_labels = self._n_per_class >= AMPLE_PER_CLASS
         self._is_weak = has_ample_labels and shown > SOME_SKILL
         # A prior can keep a model sure of itself, so many labels without a trace of skill count as well.
         shows_nothing = shown <= SOME_SKILL if self._is_stuck else shown < 1 and has_ample_labels
@@ -219,8 +245,8 @@ class CalibrationWatch:
         self._restart()
         return verdict
 
-    def _skill(self) -> float:
-        return skill(np.array(self._proba), np.array(self._labels))
+    def _skill(self, n_latest: int = HISTORY) -> float:
+        return skill(np.array(self._proba)[-n_latest:], np.array(self._labels)[-n_latest:])
 
     def _verdict(self, state: State) -> Verdict:
         return Verdict(state == "calibrated", self._signal, float(self._rule.threshold), self._rule.name, state)
