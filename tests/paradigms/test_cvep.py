@@ -200,6 +200,13 @@ def test_a_prior_decodes_the_very_first_trial():
     assert [person.accuracy(person.fit(n_trials, extractor=informed)) for n_trials in (0, 1)] == [1, 1]
 
 
+def test_a_prior_with_another_delay_chooses_no_shifted_key():
+    other, person = Person(CLOSE, 12, seed=1), Person(CLOSE, 11, delay=2 / 60)
+    informed = Cvep(person.extractor.layout, person.extractor.learn_prior([(other.rows, other.y)]))
+    assert [sure_choices(person, person.fit(n_trials, extractor=informed)) for n_trials in (0, 1)] == [(0, 0)] * 2
+    assert person.accuracy(person.fit(1, n_labels=1, extractor=informed)) == 1
+
+
 def test_shorter_trials_are_no_drift_and_louder_ones_are():
     person = Person(GOLD, 64)
     extractor, later = person.extractor, person.windows[32:]

@@ -89,13 +89,14 @@ class Cvep(Extractor):
         rivals, log_evidence, attended = self._rivals(rows, y, predicted)
         own: Callable[[Floats], Floats] = self._templates(rivals) if rivals else Uninformed(n_classes)
         was_seen = self._was_seen(rows, y, predicted)
-        if _has_break(was_seen[np.count_nonzero(y != UNLABELLED) :], np.count_nonzero(was_seen)):
+        if _has_break(was_seen[np.count_nonzero(y != UNLABELLED) :], int(was_seen.sum())):
             seen, rest = np.flatnonzero(was_seen), np.flatnonzero(~was_seen)
             proven, log_evidence, attended = self._rivals([rows[i] for i in seen], y[seen], predicted[seen], QUIET)
             new, attended = self._rivals([rows[i] for i in rest], y[rest], predicted[rest])[0], seen[attended]
             parts = [(each, share) for each, share in zip((proven, rivals, new), BREAK_SHARES, strict=True) if each]
             own = Mixture([(self._templates(each), share) for each, share in parts]) if parts else own
-        if not self._people:
+        # With shifted codes, other people's latency would choose the key.
+        if not self._people or len(self._keys.shifts) > 1:
             return Fit(logit_prior(n_classes), own)
         # Other people's mean response serves for as long as it explains the trials better than one fitted to them.
         mean = Response(*(np.mean(arrays, axis=0) for arrays in zip(*self._people, strict=True)))
