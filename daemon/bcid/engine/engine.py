@@ -374,9 +374,9 @@ class Engine:
         description, session, self.refusal = self._description, self.session, None
         if description is None or session.state is State.CLOSED:
             return
-        has_labels = session.progress.n_labels or session.progress.n_set_aside
+        required = session.channel_layout if session.progress.has_learned else None
         try:
-            path = open_path(self.pipeline, description, session.channel_layout if has_labels else None)
+            path = open_path(self.pipeline, description, required)
         except ConfigError as error:
             self.stream, self.refusal = None, str(error)
             return

@@ -193,6 +193,8 @@ class Progress(Result):
     calibration: str
     n_set_aside: int
     """Labels that are stored, but cannot teach under the present settings."""
+    has_learned: bool
+    """With or without labels. The profile then keeps its channels."""
     n_doubted: int
     """Above 0 while labels contradict a model that is or was calibrated. See `CalibrationWatch.n_doubted`."""
     is_saturated: bool

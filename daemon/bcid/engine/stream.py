@@ -18,7 +18,7 @@ WAY_FORWARD = "Bring back the profile's own set-up, or start another profile; th
 
 
 def open_path(pipeline: Pipeline, description: StreamDescription, required: ChannelLayout | None) -> SignalPath:
-    """`required` is the channel layout of a profile that has labels, which the stream must then supply."""
+    """`required` is the channel layout of a profile that has learned, which the stream must then supply."""
     if required is None:
         return pipeline.signal_path(description)
     try:

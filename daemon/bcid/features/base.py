@@ -90,6 +90,10 @@ class Extractor(ABC):
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         self.layout = layout
 
+    def is_taught_by_unlabelled(self, in_selection: bool) -> bool:
+        """Whether such a trial teaches `fit` about the person, so that a profile with no label is worth keeping."""
+        return in_selection if "choices" in self.learns_from else bool(self.learns_from)
+
     @abstractmethod
     def summarize(self, window: Floats) -> Floats:
         """What matters of one filtered window of shape (channels, samples), in microvolts."""

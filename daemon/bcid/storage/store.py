@@ -115,7 +115,7 @@ class Store:
         self.set_facts(montage=asdict(channel_layout) if channel_layout else None)
 
     def reset_channel_layout(self, channel_layout: ChannelLayout | None) -> None:
-        """Only for a profile without labels."""
+        """Only for a profile that has not learned."""
         self.forget_rows()
         self.signal.clear()
         self.set_channel_layout(channel_layout)
@@ -233,7 +233,7 @@ class Store:
         self._run("UPDATE sittings SET checkpoint = NULL")
 
     def forget_trials(self) -> None:
-        """For a profile without labels that is put to another task."""
+        """For a profile that has not learned and is put to another task."""
         for table in ("labels", "requests", "selections", "trials", "sittings"):
             self._run(f"DELETE FROM {table}")
         self.set_facts(refreshed_through=0, released_through=0)
@@ -303,6 +303,12 @@ class Store:
         if trial["step"] is not None:
             self._next_step()
 
+    def postpone_labels(self, trials: Iterable[int]) -> None:
+        """As if each were taken back and given again."""
+        for trial in trials:
+            self._next_step()
+            self._update("labels", "trial = ?", (trial,), {"step": self._next_step()})
+
     def labelled(self, after_step: int = 0) -> list[Record]:
         """Those that the model can learn from."""
         query = """SELECT key, sitting, id, selection, proba, row, label, step FROM labels JOIN trials ON key = trial
@@ -312,6 +318,10 @@ class Store:
     def n_labels(self) -> int:
         """Those that are set aside included."""
         return self._run("SELECT count(step) FROM labels").fetchone()[0]
+
+    def has_learned(self) -> bool:
+        """From labels, or from the decoder's own choices. Such a profile keeps its task and its channels."""
+        return self.fact("self_taught", False) or self.n_labels() > 0
 
     def n_set_aside(self) -> int:
         """Labels whose trials have no row under the present settings."""
@@ -335,6 +345,9 @@ class Store:
     def selections(self, session: int, limit: int) -> list[Record]:
         query = "SELECT * FROM selections WHERE sitting = ? ORDER BY rowid DESC LIMIT ?"
         return self._run(query, (session, limit)).fetchall()[::-1]
+
+    def open_selections(self, session: int) -> set[str]:
+        return {name for (name,) in self._run("SELECT id FROM selections WHERE sitting = ? AND NOT ended", (session,))}
 
     def update_selection(self, session: int, selection_id: str, **columns: Any) -> None:
         self._update("selections", "sitting = ? AND id = ?", (session, selection_id), columns)

@@ -130,7 +130,7 @@ class JobHandler:
         """In memory first, so that predictions start even on a full disk."""
         trainer = self.trainer
         try:
-            if trainer.n_labels or trainer.n_set_aside or (trainer.extractor and not self.writes.flush()):
+            if (trainer.extractor and not self.writes.flush()) or trainer.has_learned:
                 raise ConfigError("the stream's channels or rate differ from the profile's; start another profile")
             trainer.bind(job.channel_layout, is_new=True)
         except ConfigError as error:
@@ -168,6 +168,8 @@ class JobHandler:
         n_adapted = self._n_adapted + trial.adapted
         is_early = trial.adapted and extractor is not None and extractor.is_early(n_adapted)
         refreshes = trial.adapted and self.trainer.frozen_at is None and is_refresh(n_adapted, self._n_earlier)
+        teaches = trial.adapted and extractor and extractor.is_taught_by_unlabelled(trial.selection_id is not None)
+        is_first_to_teach = teaches and not self.trainer.is_self_taught
         with store.transaction(durable=label is not None):
             key = store.add_trial(self.key, trial, job.question is not None, keep_summary=is_early)
             store.signal.add(job.pieces)
@@ -175,6 +177,8 @@ class JobHandler:
             request = self._ask(job.question, job.now, proba=proba, trial_id=trial.trial_id, onset=trial.onset)
             if label is not None:
                 store.add_label(key, trial.mode, label, by_selection=job.label is None)
+            if is_first_to_teach:
+                store.set_facts(self_taught=True)
             if refreshes:
                 store.refresh()
             if refreshes and is_early and extractor:
@@ -186,6 +190,8 @@ class JobHandler:
             if self._checkpoints and key % RELEASE_EVERY == 0:
                 store.release_signal(key - self.pipeline.config.review.pool)
         self._n_adapted = n_adapted
+        if is_first_to_teach:
+            self.trainer.note_self_taught()
         if request:
             self._emit(jobs.Publish(request))
         self.trainer.update(refreshes, trial.row if trial.adapted else None)
@@ -198,6 +204,9 @@ class JobHandler:
         outcome = {"choice": job.choice, "probability": job.proba.get(job.choice or ""), "asked": question is not None}
         with store.transaction():
             store.update_selection(self.key, name, ended=True, ended_at=store.last_refresh()[1], **outcome)
+            if self.trainer.frozen_at is not None:
+                # Or the frozen model would now learn the labels that came before it was frozen.
+                store.postpone_labels([trial["key"] for trial in self.trainer.withheld if trial["selection"] == name])
             request = self._ask(question, job.now, proba=job.proba, selection_id=name, options=list(job.proba))
             if refreshes:
                 store.refresh()

@@ -86,12 +86,18 @@ class LabelWriter:
             check_class(command.label, self.pipeline.classes)
             self._label_trials(command, windows)
         store.close_request(self.session, command.trial_id, command.selection_id)
+        labelled = [trial for trial in self._trials(command) if trial["label"] is not None]
         if store.fact("step", 0) != step:
-            return "learned" if self.frozen_at is None else "held"
-        if labelled := [trial for trial in self._trials(command) if trial["label"] is not None]:
+            return "learned" if self.frozen_at is None and not self._is_withheld(labelled) else "held"
+        if labelled:
             return "practice" if all(trial["step"] is None for trial in labelled) else "repeated"
         selection = store.selection(self.session, command.selection_id or "")
         return "held" if selection and not selection["ended"] else "unused"
+
+    def _is_withheld(self, trials: list[Record]) -> bool:
+        names = {trial["selection"] for trial in trials} - {None}
+        is_current = bool(names) and self.store.sessions()[-1]["key"] == self.session
+        return is_current and not names.isdisjoint(self.store.open_selections(self.session))
 
     def _trials(self, command: Targeted) -> list[Record]:
         if command.selection_id is not None:

@@ -44,7 +44,7 @@ def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
     """Afterwards the stored rows are those that the pipeline gives. If it raises, the store is unchanged."""
     settings = pipeline.config.model_dump(mode="json", exclude={"zmq", "state_dir", "profile"})
     try:
-        if store.n_labels():
+        if store.has_learned():
             check_wiring(store, pipeline.config.stream)
         if not is_current(store, pipeline):
             with store.transaction(durable=True):
@@ -109,16 +109,17 @@ def _makes(pipeline: Pipeline, signature: str | None = None) -> str:
 def _fit_to(store: Store, pipeline: Pipeline, profile: str) -> None:
     task, channel_layout, n_labels = task_of(pipeline), store.channel_layout(), store.n_labels()
     same_task = not (changed := changed_in_task(store, pipeline))
-    if n_labels and changed:
+    if store.has_learned() and changed:
         before, now = (each.get(changed[0], "by default") for each in (store.fact("task"), task))
-        raise ConfigError(f"its labels are for the {changed[0]} {before}, and the configuration has {now}")
+        what = "its labels are" if n_labels else "what it has learned is"
+        raise ConfigError(f"{what} for the {changed[0]} {before}, and the configuration has {now}")
     store.keep_labelled_rows(_made_with(store))
     store.forget_rows()
     if same_task and (order := store.fact("classes")) != list(pipeline.classes):
         store.reorder_probabilities([order.index(name) for name in pipeline.classes])
     if channel_layout and same_task:
         log.info("rebuilding the profile for the changed settings", profile=profile, n_labels=n_labels)
-        _rebuild_or_reset(store, pipeline, channel_layout, may_reset=not n_labels)
+        _rebuild_or_reset(store, pipeline, channel_layout, may_reset=not store.has_learned())
         store.restore_kept_rows(_makes(pipeline))
     else:
         store.reset_channel_layout(None)

@@ -2,7 +2,8 @@
 
 The features are a function of the trials up to the last refresh, and of the labels up to a scheduled count. The head is
 a function of those features and of every label, in order. So a restart or an undo gives exactly the model that should
-be. A plugin that raises is reported, and never costs a stored label.
+be. The labels of an open selection are withheld until it ends, or they would decide it. A plugin that raises is
+reported, and never costs a stored label.
 """
 
 import copy
@@ -41,6 +42,7 @@ class Trainer:
         self._store, self._pipeline, self._session, self._emit = store, pipeline, session["key"], emit
         self.frozen_at: int | None = session["frozen_at"]
         """While the model is frozen, its last step."""
+        self.is_self_taught: bool = store.fact("self_taught", False)
         self._calibration: str = session["calibration"]
         self._classes, self._selector = np.arange(len(pipeline.classes)), pipeline.selector()
         self._takes_prior = takes(pipeline.head, "belief")
@@ -65,6 +67,10 @@ class Trainer:
     def n_labels(self) -> int:
         return len(self._labelled)
 
+    @property
+    def has_learned(self) -> bool:
+        return self.is_self_taught or bool(self.n_labels or self.n_set_aside)
+
     def progress(self, with_model: bool = True) -> jobs.Progress:
         return jobs.Progress(
             model=self.model if self.extractor and with_model else None,
@@ -74,6 +80,7 @@ class Trainer:
             n_right=self._n_right,
             calibration=self._calibration if self._pipeline.stopping_rule else "off",
             n_set_aside=self.n_set_aside,
+            has_learned=self.has_learned,
             n_doubted=self._watch.n_doubted if self._watch else 0,
             is_saturated=self._watch is not None and self._watch.is_saturated,
             failure=next(iter(self._failures.values()), None),
@@ -89,18 +96,20 @@ class Trainer:
                 verdict = self._watch.observe(row)
         n_steps = self._store.fact("step", 0) - self._step
         fresh = self._store.labelled(self._step) if n_steps else []
-        was_undone = len(fresh) != n_steps
+        was_undone, waiting = len(fresh) != n_steps, [*self.withheld, *fresh]
         if was_undone or refreshed:  # A refresh may have derived the early rows again.
             self._read_labels()
         else:
             self._count(fresh, self._step + n_steps)
-        if n_steps or refreshed:
-            self._train(self.extractor, None if was_undone else fresh)
-            if was_undone:
-                self._restart_watch()
-            self._announce_model(has_new_labels=n_steps > 0)
-        if fresh and not was_undone and self.frozen_at is None:
-            self._watch_labels(fresh)
+        due = self._without_withheld(waiting)
+        if is_trained := bool(due or was_undone or refreshed):
+            self._train(self.extractor, due if not was_undone and self._are_latest(due) else None)
+        if was_undone:
+            self._restart_watch()
+        if is_trained or n_steps:
+            self._announce_model(has_new_labels=n_steps > 0, has_changed=is_trained)
+        if due and not was_undone and self.frozen_at is None:
+            self._watch_labels(due)
         self._announce(verdict)
 
     def freeze(self, frozen_at: int | None) -> None:
@@ -111,6 +120,10 @@ class Trainer:
             self._restart_watch()
             self._announce_model(has_new_labels=True)
 
+    def note_self_taught(self) -> None:
+        self.is_self_taught = True
+        self._emit(self.progress(with_model=False))
+
     def reconfigure(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._restart_watch()
@@ -118,6 +131,7 @@ class Trainer:
 
     def _read_labels(self) -> None:
         self._labelled: list[Record] = []
+        self.withheld: list[Record] = []
         self._n_session_labels = self._n_right = 0
         self._count(self._store.labelled(), self._store.fact("step", 0))
         self.n_set_aside = self._store.n_labels() - self.n_labels
@@ -125,13 +139,24 @@ class Trainer:
     def _count(self, fresh: list[Record], step: int) -> None:
         ours, classes = [trial for trial in fresh if trial["sitting"] == self._session], self._pipeline.classes
         self._labelled += fresh
+        waiting = [trial for trial in (*self.withheld, *ours) if trial["selection"] is not None]
+        still_open = self._store.open_selections(self._session) if waiting else set()
+        self.withheld = [trial for trial in waiting if trial["selection"] in still_open]
         self._step = step
         self._n_session_labels += len(ours)
         self._n_right += sum(classes[floats(trial["proba"]).argmax()] == trial["label"] for trial in ours)
 
     def _learned(self) -> list[Record]:
-        last = self.frozen_at
-        return self._labelled if last is None else [trial for trial in self._labelled if trial["step"] <= last]
+        last, labelled = self.frozen_at, self._without_withheld(self._labelled)
+        return labelled if last is None else [trial for trial in labelled if trial["step"] <= last]
+
+    def _without_withheld(self, trials: list[Record]) -> list[Record]:
+        keys = {trial["key"] for trial in self.withheld}
+        return [trial for trial in trials if trial["key"] not in keys] if keys else trials
+
+    def _are_latest(self, due: list[Record]) -> bool:
+        """The head takes labels in the order given, and others may have overtaken those that were withheld."""
+        return not due or self._without_withheld(self._labelled)[-len(due)]["step"] == due[0]["step"]
 
     def _train(self, extractor: Extractor, fresh: list[Record] | None) -> None:
         """Without `fresh`, the head starts again."""
@@ -211,8 +236,8 @@ class Trainer:
             self.model = Model(snapshot, exemplars, for_selections)
             self._watched = head if transform is unchanged else TransformedSnapshot(self._watched_features, head)
 
-    def _announce_model(self, has_new_labels: bool) -> None:
-        progress = self.progress(with_model=self.frozen_at is None)
+    def _announce_model(self, has_new_labels: bool, has_changed: bool = True) -> None:
+        progress = self.progress(with_model=has_changed and self.frozen_at is None)
         self._emit(progress)
         if has_new_labels and self.frozen_at is None:
             self._emit(jobs.Publish(ModelUpdated(progress.n_labels, progress.model_version)))

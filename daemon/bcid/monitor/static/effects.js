@@ -8,7 +8,7 @@ const WHY_UNUSED = {
 export function describeEffect(effect, { kind, id }, label) {
   return {
     learned: ["good", `Labelled ${id}: ${label}`],
-    held: ["warn", `Labelled ${id}: ${label}. It teaches nothing while the mode is frozen, and is learned afterwards.`],
+    held: ["warn", `Labelled ${id}: ${label}. It teaches nothing while the mode is frozen or its selection is open, and is learned afterwards.`],
     practice: ["warn", `Labelled ${id}: ${label}. It teaches nothing, because practice is never learned.`],
     repeated: ["warn", `${kind} ${id} had the label ${label} already, so this teaches nothing new.`],
     unused: ["warn", `A label for ${kind} ${id} teaches nothing: ${WHY_UNUSED[kind]}.`],

@@ -6,7 +6,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import Refusal
-from bcid.paradigms.p300.response import FlashSums, Recovery, Response, with_free_noise
+from bcid.paradigms.p300.response import FlashSums, Recovery, Response, even_sizes, has_complements, with_free_noise
 from bcid.paradigms.p300.self_training import ONSET_FLASHES, lit_matrix
 from bcid.paradigms.p300.separation import IDLE, SEPARATION_PRIOR, SeparationTest
 from bcid.paradigms.selection import (
@@ -113,13 +113,21 @@ class FlashEvidence:
         if (response := self._response) is None:
             factors, idle = self._separation.log_factors(), self._separation.idle
         else:
-            factors, idle = response.log_factors(self._sums.contrast()), IDLE
+            factors, idle = self._log_factors(response), IDLE
             factors = with_free_noise(factors, response.squares(self._scores) / response.noise, len(self._scores))
         proba = normalized(safe_log(self._prior) + np.logaddexp(factors + math.log(1 - idle), math.log(idle)))
         # Half by the prior, so that it saves flashes and yet makes its favourite no easy choice for noise.
         shares = (self._prior + 1 / len(self._prior)) / 2
         attention = np.logaddexp.reduce(np.log(shares) + factors)
         return Standing(proba, self._prior, factors, np.full(len(proba), attention >= math.log(FLASH_ATTENTION)))
+
+    def _log_factors(self, response: Response) -> Floats:
+        sizes = np.array(self._sizes)
+        if has_complements(np.sign(sizes)):
+            sums = FlashSums(len(self._options), len(response.mean)).add(self._scores, even_sizes(sizes))
+            return response.log_factors_over_readings(sums.contrast())
+        judge = response.log_factors_over_readings if response.rests_on_complements else response.log_factors
+        return judge(self._sums.contrast())
 
     def next_separation_prior(self) -> Floats:
         return self._separation.next_prior(self._prior)

@@ -38,6 +38,8 @@ EARLIEST = 0.1
 """Seconds. No wave is briefer than those at this latency."""
 GAINS = np.array([0.7, 1.0, 1.3])
 """Attention varies, so a selection's response may be any of these times the usual one."""
+COMPLEMENTARY = -0.8
+"""Two options whose flashes correlate less than this are each other's complement, or too nearly so to tell."""
 
 
 class Timing(NamedTuple):
@@ -90,6 +92,24 @@ class Recovery:
         return sizes
 
 
+def has_complements(lit: Floats) -> bool:
+    """Whether one option is lit when another is not, as with two keys or a 2 by 2 grid.
+
+    A response to the one then looks just like the opposite response to the other.
+    """
+    if not len(lit):
+        return False
+    centred = lit - lit.mean(0)
+    centred /= np.linalg.norm(centred, axis=0) + TINY
+    # One of such a pair is lit often, which in a large layout none is.
+    return bool((centred[:, lit.mean(0) > 1 / 3].T @ centred < COMPLEMENTARY).any())
+
+
+def even_sizes(sizes: Floats) -> Floats:
+    """Every lit option gets the mean size. Recovery is known too roughly to tell complements apart."""
+    return (sizes > 0) * sizes.sum() / max(np.count_nonzero(sizes), 1)
+
+
 class FlashSums:
     """Running sums for each option's contrast. A flash with large scores is probably an artifact, and counts less."""
 
@@ -118,6 +138,13 @@ def flash_weights(scores: Floats) -> Floats:
     return (TAIL + scores.shape[1]) / (TAIL + np.vecdot(scores, scores)) / OVERLAP
 
 
+class Reading(NamedTuple):
+    """One of the means that a response may have while its sign is in doubt."""
+
+    log_proba: float
+    mean: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Response:
     """What is known of a person's response: a mean and a variance on each axis."""
@@ -130,6 +157,9 @@ class Response:
     """As for a person of whom nothing is known."""
     noise: float = 1.0
     """The variance of a flash's scores along `mean`. The axes were whitened with the responses included."""
+    readings: tuple[Reading, ...] = ()
+    rests_on_complements: bool = False
+    """Whether `mean` was learned from selections that cannot tell its sign."""
 
     def scores(self, rows: Floats) -> Floats:
         return (rows - self.centre) @ self.axes
@@ -154,6 +184,11 @@ class Response:
         usual = np.logaddexp.reduce(by_gain, axis=1) - np.log(len(GAINS)) + _zero_mean_factors(contrast, self.variance)
         changed = _zero_mean_factors(contrast, self.first_variance)
         return np.logaddexp(np.log1p(-CHANGED) + usual, np.log(CHANGED) + changed)
+
+    def log_factors_over_readings(self, contrast: Contrast) -> Floats:
+        """The same, with the sign in doubt."""
+        factors = [each.log_proba + replace(self, mean=each.mean).log_factors(contrast) for each in self.readings]
+        return np.logaddexp.reduce(factors) if factors else self.log_factors(contrast)
 
 
 def with_free_noise(factors: Floats, squares: float, n_flashes: int) -> Floats:
