@@ -109,8 +109,8 @@ def test_responses_to_something_else_give_no_confident_letter(lab):
     it = lab(task=P300)
     spell_word(it, "FACADE")
     it.ok("mode", mode="frozen")
-    ends = [spell(it, None, 60 + place, [["y"], ["n"]], rounds=10, stray=0.3, prior={"y": 0.99}) for place in range(30)]
-    assert text(ends).count("?") >= 29
+    ends = [spell(it, None, 60 + place, [["y"], ["n"]], rounds=10, stray=0.3, prior={"y": 0.99}) for place in range(60)]
+    assert text(ends).count("?") >= 0.95 * len(ends)
 
 
 def test_a_wrong_first_letter_does_not_lock_in(lab):

@@ -1,9 +1,11 @@
-"""What a speller must not take for evidence: a selection's own label, and a sign that nothing has told."""
+"""What a speller must not trust (its own cue, a sign that nothing has told), and what it must not forget."""
 
 import numpy as np
 import pytest
+from bcid.errors import ConfigError
 from bcid.paradigms.p300.response import has_complements
 from bcid.paradigms.p300.self_training import lit_matrix
+from support.keyboard import EIGHT, press
 from support.signals import CHANNELS, MOTOR, P300
 from support.speller import LAYOUTS, WAVE, spell, spell_word, text
 
@@ -108,3 +110,14 @@ def test_a_profile_that_has_not_spelled_takes_other_channels(lab):
     it.trial(None)
     it.connect(channels=CHANNELS[:3])
     assert it.engine.session.channel_layout.electrodes == CHANNELS[:3]
+
+
+def test_a_keyboard_that_learned_without_labels_keeps_its_channels_and_its_keys(lab):
+    it = lab(task=EIGHT, profile="p")
+    it.play(None, 2)
+    key = next(iter(EIGHT["ssvep"]["phases"]))
+    assert press(it, key, 0)["type"] == "prediction"
+    it.connect(channels=CHANNELS[:3])
+    assert it.engine.stream is None and it.engine.session.channel_layout.electrodes == CHANNELS
+    with pytest.raises(ConfigError, match="what it has learned is for the phases"):
+        it.restart(ssvep={"phases": {key: 45}})
