@@ -105,7 +105,7 @@ def learn_response(space: ResponseSpace, training: TrainingSet, targets: Floats)
 
 
 def _with_readings(prior: Response, known: Contrast, up_to_sign: Contrast) -> tuple[Response, list[Contrast]]:
-    """The response under either sign of the textbook's guess and of `up_to_sign`, and the latter if its sign is sure."""
+    """The response under either sign of the guess and of `up_to_sign`, and the latter if its sign is sure."""
     either = [up_to_sign, up_to_sign._replace(sums=-up_to_sign.sums)]
     both = Contrast(*map(np.array, zip(*either, strict=True)))
     log_weights, means = [], []
