@@ -240,7 +240,7 @@ def test_a_replay_reproduces_a_speller_that_taught_itself_while_the_learner_lagg
     lab.is_slow = False
     lab.ok("label", selection_id="0", label="G")
     lab.ok("undo", selection_id="0")
-    assert [end["choice"] for end in ends + spell_word(lab, "D", 2)] == list("FAD")
+    assert [end["choice"] for end in ends + spell_word(lab, "D", 2, label="D")] == list("FAD")
     result = verify(lab.finish())
     assert (result.n_predictions, result.largest_difference) == (len(lab.of("prediction")), 0)
 
