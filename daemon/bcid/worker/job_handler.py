@@ -111,7 +111,10 @@ class JobHandler:
                 self.writes.add(write, sum(piece.samples.nbytes for piece in job.pieces), CUED_ALLOWANCE)
             case jobs.StoreRejection():
                 self.writes.add(write, 0, 1)
-            case jobs.StoreWiring() | jobs.StoreSelection() | jobs.CloseSelection():
+            case jobs.StoreSelection():
+                self.trainer.note_selection()
+                self.writes.add(write, 0, inf)
+            case jobs.StoreWiring() | jobs.CloseSelection():
                 self.writes.add(write, 0, inf)
 
     def reconfigure(self, pipeline: Pipeline) -> None:

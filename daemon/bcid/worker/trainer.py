@@ -51,6 +51,7 @@ class Trainer:
         self._watched = self.model.snapshot
         self._watch: CalibrationWatch | None = None
         self._failures: dict[str, str] = {}
+        self._has_selections = bool(store.selections(self._session, 1))
         self._read_labels()
 
     def bind(self, channel_layout: ChannelLayout, is_new: bool = False) -> None:
@@ -119,6 +120,13 @@ class Trainer:
             self._train(self.extractor, None)
             self._restart_watch()
             self._announce_model(has_new_labels=True)
+
+    def note_selection(self) -> None:
+        """What selections need can cost more than a label, so it is left out until the session has one."""
+        is_first, self._has_selections = not self._has_selections, True
+        if is_first and self.extractor:
+            self._take_snapshot()
+            self._emit(self.progress())
 
     def note_self_taught(self) -> None:
         self.is_self_taught = True
@@ -212,7 +220,9 @@ class Trainer:
         with self._reporting("head"):
             features, y = self._fit.transform(stack(trials, "row", self._width)), self._indices(trials)
             self._head.partial_fit(features, y, classes=self._classes)
-            self._features += list(features)
+            # Plain rows are in memory already.
+            is_plain = self._fit.transform is unchanged
+            self._features += [floats(trial["row"]) for trial in trials] if is_plain else list(features)
             self._y += y.tolist()
             return True
         return False
@@ -227,7 +237,7 @@ class Trainer:
                 trained = Trained(
                     self.extractor, self._fit, head, self._background, self._features, y, self._takes_prior
                 )
-                for_selections = self._selector.fit(trained)
+                for_selections = self._selector.fit(trained) if self._has_selections else None
             lacks_a_class = 0 < np.count_nonzero(np.bincount(y)) < len(self._classes)
             # Under an extractor's own model of the classes, a row unlike the labelled ones is only a noisy one.
             seeks_novel = lacks_a_class and not self._fit.belief.are_logits
