@@ -16,6 +16,7 @@ from bcid.engine.selections import Outcome, Selections
 from bcid.engine.stream import Stream
 from bcid.engine.trial_queue import LEAST_PATIENCE, MAX_CLOCK_DISTANCE, PATIENCE, Announced, TrialQueue
 from bcid.errors import Refusal
+from bcid.features.holding import may_be_held
 from bcid.paradigms.selection import PredictedTrial
 from bcid.preprocessing.window import Rejection, Window
 from bcid.protocol import events
@@ -182,9 +183,9 @@ class Session:
         assert self.decoder
         record = self.record(trial, window, decoded, stream)
         if record.adapted:
-            may_be_held = trial.continuous or (trial.selection_id is not None and not trial.lit)
+            holds = may_be_held(trial.continuous, trial.selection_id, trial.lit)
             try:
-                self.decoder.adapt(decoded.summary, decoded.proba if may_be_held else None)
+                self.decoder.adapt(decoded.summary, decoded.proba if holds else None)
             except Exception:
                 record = replace(record, adapted=False)
         question = self._commit("trial", decision, decoded.row)

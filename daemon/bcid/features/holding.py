@@ -7,6 +7,7 @@ it is no longer held.
 The state is stored in the alignment, and follows from the summaries and the predictions alone.
 """
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -36,6 +37,11 @@ LEAST_WINDOWS = 8
 FIRST_WINDOWS = 4
 """A run that begins this early in a profile is no hold: it may only show that the centre is still to be found."""
 MAX_WAITING = 8
+
+
+def may_be_held(is_continuous: bool, selection_id: str | None, lit: Collection[str]) -> bool:
+    """Whether the person may keep to one class from trial to trial: in continuous control, and in a menu."""
+    return is_continuous or (selection_id is not None and not lit)
 
 
 def skip_repeats(extractor: "Extractor", alignment: NamedArrays, summary: Floats, proba: Floats) -> NamedArrays:

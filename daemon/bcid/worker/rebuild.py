@@ -16,6 +16,7 @@ from bcid.engine.jobs import Checkpoint
 from bcid.engine.pipeline import ChannelLayout, Pipeline
 from bcid.errors import BcidError, ConfigError
 from bcid.features.base import Extractor
+from bcid.features.holding import may_be_held
 from bcid.preprocessing.path import SignalPath
 from bcid.storage.database import StoreError
 from bcid.storage.store import Record, Store, floats, window_offset
@@ -174,8 +175,8 @@ def _rebuild_session(
                     continue
                 raise ConfigError(f"the extractor raised {error!r} on the labelled trial {trial['id']!r}") from error
             trials.append((trial, summary))
-            may_be_held = trial["continuous"] or (trial["selection"] is not None and not json.loads(trial["lit"]))
-            yield summary, trial["adapted"], floats(trial["proba"]) if may_be_held else None
+            holds = may_be_held(trial["continuous"], trial["selection"], json.loads(trial["lit"]))
+            yield summary, trial["adapted"], floats(trial["proba"]) if holds else None
 
     n_adapted, n_earlier, alignment = 0, store.n_adapted_before(session), None
     try:
