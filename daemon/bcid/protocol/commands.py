@@ -26,6 +26,12 @@ class GetStatus(Command):
     type: Literal["status"] = "status"
 
 
+class GetSettings(Command):
+    """What stimulus software needs of the configuration."""
+
+    type: Literal["settings"] = "settings"
+
+
 class GetClock(Command):
     """The daemon's clock, answered ahead of all other work."""
 
@@ -174,6 +180,7 @@ class GetReview(Command):
 
 AnyCommand = Annotated[
     GetStatus
+    | GetSettings
     | GetClock
     | GetSignal
     | GetProfiles

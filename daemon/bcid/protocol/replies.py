@@ -1,7 +1,7 @@
 """What a reply holds beside `ok` and `id`. The schema is made from these, and a test holds a live daemon to it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from bcid.protocol.events import LabelRequest, Status
 from bcid.protocol.names import Mode
@@ -12,6 +12,18 @@ Effect = Literal["learned", "held", "practice", "repeated", "unused", "skipped",
 @dataclass
 class ClockReply:
     time: float
+
+
+@dataclass
+class SettingsReply:
+    run: str
+    paradigm: str
+    roles: dict[str, str]
+    stimuli: dict[str, Any]
+    window: tuple[float, float]
+    earliest: float | None
+    every: float | None
+    max_trials: int
 
 
 @dataclass
@@ -117,6 +129,7 @@ class ErrorReply:
 
 REPLIES: dict[str, type] = {
     "status": Status,
+    "settings": SettingsReply,
     "clock": ClockReply,
     "signal": SignalReply,
     "profiles": ProfilesReply,

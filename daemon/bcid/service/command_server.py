@@ -20,6 +20,7 @@ from bcid.protocol.commands import (
     EndSelection,
     GetClock,
     GetReview,
+    GetSettings,
     GetSignal,
     GetStatus,
     OpenSelection,
@@ -147,7 +148,7 @@ def _route(frames: list[bytes]) -> tuple[bytes, ...]:
 
 def _lane(command: Command) -> Lane:
     """A store that hangs must not keep trials from being announced."""
-    if isinstance(command, GetStatus | GetSignal | AnnounceTrial | OpenSelection | EndSelection):
+    if isinstance(command, GetStatus | GetSettings | GetSignal | AnnounceTrial | OpenSelection | EndSelection):
         return "engine"
     return "ranking" if isinstance(command, Suggest | GetReview) else "store"
 

@@ -16,13 +16,13 @@ from bcid.io.lsl.outlets import Outlets
 from bcid.io.sockets import Sockets
 from bcid.io.systemd.notify import Notifier
 from bcid.protocol.codec import event_body
-from bcid.protocol.commands import AnnounceTrial, Command, GetSignal, GetStatus
+from bcid.protocol.commands import AnnounceTrial, Command, GetSettings, GetSignal, GetStatus
 from bcid.protocol.events import TrialRejected
 from bcid.service.command_server import CommandServer, Ticket
 from bcid.service.housekeeping import HOUSEKEEPING_EVERY, Housekeeping
 from bcid.service.publisher import LiveOutputs
 from bcid.service.recording import RecordingEngine
-from bcid.service.status import diagnose, signal_of
+from bcid.service.status import diagnose, settings_of, signal_of
 from bcid.service.worker import Worker
 
 CLEARANCE = 0.01
@@ -142,6 +142,9 @@ class Loop:
     def _on_command(self, ticket: Ticket, command: Command) -> None:
         if isinstance(command, GetSignal):
             self._onlookers.append((ticket, command))
+            return
+        if isinstance(command, GetSettings):
+            self.command_server.reply(ticket, {"ok": True, **vars(settings_of(self.engine))})
             return
         with self.turn() as now:
             if isinstance(command, AnnounceTrial):

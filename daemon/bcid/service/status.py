@@ -17,6 +17,7 @@ from bcid.preprocessing.triggers import mask_advice
 from bcid.preprocessing.window import Rejection
 from bcid.protocol import PROTOCOL_VERSION
 from bcid.protocol.events import Latency, SessionState, Status
+from bcid.protocol.replies import SettingsReply
 from bcid.service.recording import RecordingEngine
 
 DISPLAY_RATE = 125.0
@@ -108,6 +109,20 @@ def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, late
         previous=session.previous,
         notices=[notice.text for notice in notices_of(engine)],
         recording=str(recorder.folder) if recorder and not recorder.fault else None,
+    )
+
+
+def settings_of(engine: Engine) -> SettingsReply:
+    config, paradigm = engine.pipeline.config, engine.pipeline.paradigm
+    return SettingsReply(
+        run=engine.run,
+        paradigm=paradigm.name,
+        roles=dict(paradigm.roles),
+        stimuli=paradigm.stimuli,
+        window=(config.trial.start, config.trial.stop),
+        earliest=config.trial.earliest if config.trial.ends_early else None,
+        every=config.trial.every,
+        max_trials=config.selection.max_trials,
     )
 
 
