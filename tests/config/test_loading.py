@@ -43,8 +43,11 @@ def test_files_as_people_save_them_give_the_same_settings(load):
     assert load(MINIMAL.replace("\n", "\r\n"), encoding="utf-8-sig") == load()
     numbers = load('paradigm = "motor_imagery"\nprofile = 7\n[classes]\nleft = 2\nright = ["3.000", 4.0]')
     assert numbers.profile == "7" and numbers.marker_classes == {"2": "left", "3": "right", "4": "right"}
+    assert load(encoding="utf-16") == load()
     with pytest.raises(ConfigError, match="save it as UTF-8"):
-        load(encoding="utf-16")
+        load(f"# µV\n{MINIMAL}", encoding="cp1252")
+    with pytest.raises(ConfigError, match=r"state_dir: .*Windows path in single quotes"):
+        load(f'state_dir = "C:\\temp"\n{MINIMAL}')
     with pytest.raises(ConfigError, match=r"classes\.profile: .*above the first"):
         load(MINIMAL + 'profile = "p07"')
     with pytest.raises(ConfigError, match=r"gate\.budget: .*true or false"):

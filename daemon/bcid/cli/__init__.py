@@ -1,5 +1,6 @@
 """The `bcid` command. Each command imports what it needs when it runs, so that the light ones start quickly."""
 
+import io
 import os
 import sys
 from typing import Any
@@ -12,6 +13,9 @@ from bcid.errors import BcidError
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A code page may lack µ, or the letters of a name.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

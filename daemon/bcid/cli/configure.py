@@ -7,7 +7,16 @@ from typing import Any
 
 import click
 
-from bcid.cli.options import PATH, Decorated, Source, config_argument, console, optional_config_argument
+from bcid.cli.options import (
+    OUTPUT,
+    PATH,
+    Decorated,
+    Source,
+    check_output,
+    config_argument,
+    console,
+    optional_config_argument,
+)
 from bcid.errors import BcidError
 from bcid.paradigms import PARADIGMS
 
@@ -59,6 +68,8 @@ def streams(source: Source | None, scope: str | None, peers: tuple[str, ...], se
 @click.option("--class", "classes", multiple=True, callback=_classes, metavar="NAME=MARKER", help="Once a class.")
 @click.option("--stream", metavar="NAME", help="The EEG stream, if there are several.")
 @click.option("--markers", metavar="NAME", help="The marker stream, if there are several.")
+@click.option("--out", type=OUTPUT, metavar="FILE", help="Write it to this file, in place of printing it.")
+@click.option("--force", is_flag=True, help="Let --out replace a file.")
 @_reach_options
 @_seconds_option(5, 10)
 def init(
@@ -68,11 +79,13 @@ def init(
     classes: dict[str, list[str]],
     stream: str | None,
     markers: str | None,
+    out: Path | None,
+    force: bool,
     scope: str | None,
     peers: tuple[str, ...],
     seconds: float,
 ) -> None:
-    """Print a commented starting configuration. What is left to do goes to standard error."""
+    """Make a commented starting configuration. What is left to do goes to standard error."""
     from bcid.config.plugins import find_paradigm
 
     try:
@@ -87,8 +100,13 @@ def init(
         raise click.UsageError("give --live or --from, not both")
     if ((stream or markers) and not (live or recording)) or ((scope or peers) and not live):
         raise click.UsageError("--stream and --markers go with --live or --from, and --scope and --peer with --live")
+    if force and not out:
+        raise click.UsageError("--force goes with --out")
+    check_output(out, (recording,) if recording else ())
+    if out and out.exists() and not force:
+        raise BcidError(f"{out} exists; name a new file, or replace it with --force")
     if not (live or recording or classes):
-        click.echo(preset, nl=False)
+        _write_config(preset, out, force)
         return
     from bcid.cli import stream_info
     from bcid.offline.starter import Starter
@@ -101,9 +119,19 @@ def init(
         starter.fill(stream_info.live(stream_info.reach(None, scope, peers), stream, markers, wanted, seconds), classes)
     else:
         starter.set_classes(classes)
-    click.echo(starter.text(), nl=False)
+    _write_config(starter.text(), out, force)
     for note in starter.notes:
         click.echo(note, err=True)
+
+
+def _write_config(text: str, out: Path | None = None, force: bool = False) -> None:
+    """As bytes, because TOML is UTF-8 whatever the console's code page."""
+    if out is None:
+        click.echo(text.encode(), nl=False)
+        return
+    with out.open("wb" if force else "xb") as file:
+        file.write(text.encode())
+    click.echo(f"Wrote {out}.", err=True)
 
 
 @click.command()
@@ -131,4 +159,4 @@ def check(source: Source, live: bool, seconds: float) -> None:
     effective = config.model_copy(
         update={"state_dir": state_directory(config.state_dir), "roles": pipeline.paradigm.roles}
     )
-    click.echo(tomli_w.dumps(effective.model_dump(mode="json", exclude_none=True)), nl=False)
+    _write_config(tomli_w.dumps(effective.model_dump(mode="json", exclude_none=True)))

@@ -82,7 +82,7 @@ def install_service(for_user: bool, account: str | None, share: tuple[Path, ...]
     click.echo(
         f"Wrote {units / paths.UNIT}" + (f", to run as {account}" if account else "") + ".\n"
         f"The service and your commands keep profiles in {state}. Next:\n\n"
-        f"  bcid init motor_imagery > {shlex.quote(str(configs / 'amp.toml'))}   # then edit it\n"
+        f"  bcid init motor_imagery --out {shlex.quote(str(configs / 'amp.toml'))}   # then edit it\n"
         f"  {systemctl} daemon-reload\n"
         f"  {systemctl} enable --now bcid@amp"
     )

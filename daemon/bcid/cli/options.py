@@ -117,3 +117,8 @@ def check_output(path: Path | None, inputs: tuple[Path, ...] = ()) -> None:
         raise click.UsageError(f"cannot write {path}: its folder does not exist")
     if path and path.resolve() in {each.resolve() for each in inputs}:
         raise click.UsageError(f"cannot write {path}: it is one of the inputs")
+    if path and path.is_file():
+        try:
+            path.open("r+b").close()
+        except PermissionError:
+            raise click.UsageError(f"cannot write {path}: it is read-only, or open in another program") from None

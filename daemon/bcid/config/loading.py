@@ -1,6 +1,7 @@
 """A TOML file, its paradigm's preset and `--set` overrides become a `Config`."""
 
 import difflib
+import json
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,7 +26,8 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{path}: larger than 1 MiB, so not a configuration")
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = path.read_bytes()
+        table = tomllib.loads(content.decode(json.detect_encoding(content)))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -118,6 +120,11 @@ def _anchor_paths(model: M, folder: Path, from_shell: Table) -> M:
         if isinstance(value, tuple):
             return tuple(anchored(name, item) for item in value)
         if isinstance(value, Path):
+            # "C:\temp" is valid TOML, with a tab in it.
+            if min(str(value)) < " ":
+                raise ConfigError(
+                    f"{name}: {str(value)!r} holds a control character; put a Windows path in single quotes"
+                )
             return (Path.cwd() if name in from_shell else folder) / value.expanduser()
         return value
 

@@ -26,7 +26,7 @@ left = "T1"
 right = ["T2", 4]
 ```
 
-- `bcid init PARADIGM` prints a starting file, and `bcid check FILE` prints every setting in effect.
+- `bcid init PARADIGM --out FILE` writes a starting file, and `bcid check FILE` prints every setting in effect.
 - Every command that takes a configuration takes `--set section.key=VALUE`.
 - Paths count from the file's folder, and those in `--set` from the working directory.
 - Markers that are numbers match by value: `"2"`, `2` and `"2.000"` are one marker.
