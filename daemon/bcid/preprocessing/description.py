@@ -15,6 +15,8 @@ class StreamDescription:
     types: tuple[str, ...]
     units: tuple[str, ...]
     host: str = ""
+    bads: tuple[int, ...] = ()
+    """The channels that a file marks as bad."""
 
     @classmethod
     def of_lsl(cls, name: str, rate: float, n: int, nodes: list, text: Callable[[Any, str], str], host: str) -> Self:

@@ -85,7 +85,8 @@ class SignalPath:
         self._clock = SampleClock(rate, self._reach, stream.rate_tolerance)
         self._scale = Scale([description.units[index] for index in picks], stream.units, rate)
         limit, n_blocks = preprocessing.artifact_limit, self._reach // self._block + 2
-        self._quality = Quality(self.electrodes, rate, self._scale, self._spatial.bads, limit, n_blocks)
+        bads = self._spatial.bads | {row for row, index in enumerate(picks) if index in description.bads}
+        self._quality = Quality(self.electrodes, rate, self._scale, bads, limit, n_blocks)
         self._horizon = -math.inf
         self._imminent = False
         self._prepared: tuple[tuple[int, float], Baseline] | None = None

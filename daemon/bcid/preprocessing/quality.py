@@ -35,7 +35,7 @@ ADVICE = {
     "mains": ("now gives little but mains hum", "Check its contact and the ground, or set preprocessing.notch."),
     "noisy": ("is far noisier than the others", "Check its contact."),
     "counter": ("is a counter, not an electrode", "Leave it out with stream.channels."),
-    "bad": ("is marked as bad", "See preprocessing.bads."),
+    "bad": ("is marked as bad", "See preprocessing.bads, or the file's bad channels."),
     "artifact": ("has a peak far above its usual size", "Ask the person to keep still, and check for loose leads."),
 }
 

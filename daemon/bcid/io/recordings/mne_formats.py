@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bcid.io.recordings.recording import Recording
+from bcid.io.recordings.recording import Annotation, Recording
+from bcid.io.recordings.spans import annotated
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.settings import StreamSettings
@@ -39,16 +40,11 @@ def read_with_mne(path: Path, stream: StreamSettings) -> Recording:
         scale.observe(data[: round(60 * rate), is_voltage])
         data[:, is_voltage] *= scale.correction / MICROVOLTS_PER.get(stream.units, 1.0)
     units = tuple((stream.units or "microvolts") if voltage else "" for voltage in is_voltage)
-    description = replace(description, units=units)
+    bads = tuple(raw.ch_names.index(name) for name in raw.info["bads"])
+    description = replace(description, units=units, bads=bads)
     # A file has no stamps of its own, so a rate that is overridden stretches its whole time axis.
     stretch = rate / (stream.rate or rate)
     notes = raw.annotations
-    onsets = (notes.onset - raw.first_time) * stretch
-    stamps = np.arange(raw.n_times) / (stream.rate or rate)
-    kept = np.ones(raw.n_times, np.bool_)
-    for onset, duration, text in zip(onsets, notes.duration * stretch, notes.description, strict=True):
-        if text == "BAD_ACQ_SKIP":  # MNE fills a pause in the recording with made-up samples.
-            kept[max(0, round(onset * rate / stretch)) : round((onset + duration) * rate / stretch)] = False
-    if not kept.all():
-        data, stamps = data[kept], stamps[kept]
-    return Recording(description, data, stamps, list(zip(onsets.tolist(), map(str, notes.description), strict=True)))
+    onsets, durations = ((notes.onset - raw.first_time) * stretch).tolist(), (notes.duration * stretch).tolist()
+    recording = Recording(description, data, np.arange(raw.n_times) / (stream.rate or rate), [])
+    return annotated(recording, list(map(Annotation, onsets, durations, map(str, notes.description))))

@@ -7,10 +7,12 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import BcidError, ConfigError, InputError
+from bcid.io.recordings.bids import is_bids, with_sidecars
 from bcid.io.recordings.mne_formats import read_with_mne
 from bcid.io.recordings.muse_csv import read_csv
 from bcid.io.recordings.recording import Markers, Recording, Wanted
 from bcid.io.recordings.session import is_session, read_session
+from bcid.io.recordings.spans import with_gaps
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
 from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.markers import marker_key
@@ -27,6 +29,8 @@ def read_recording(
         raise InputError(f"{path}: no such file")
     try:
         recording = _read(path, stream, marker_stream, wanted)
+        if is_bids(path):
+            recording = with_sidecars(recording, path, stream, marker_stream, wanted)
     except ConfigError:
         raise
     except BcidError as error:
@@ -37,7 +41,9 @@ def read_recording(
     if len(recording.stamps) < 2:
         raise InputError(f"{path}: holds no signal")
     recording = replace(recording, markers=[(onset, marker_key(text)) for onset, text in recording.markers])
-    recording = _with_trigger_events(recording, stream, wanted)
+    recording = with_gaps(_with_trigger_events(recording, stream, wanted), wanted)
+    if len(recording.stamps) < 2:
+        raise InputError(f"{path}: all of its signal is marked as bad")
     recording.markers.sort(key=lambda marker: marker[0])
     return recording
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,12 @@ from bcid.preprocessing.description import StreamDescription
 Markers = list[tuple[float, str]]
 Wanted = Callable[[str], bool]
 """Whether a marker starts a trial, which decides between several sources of markers."""
+
+
+class Annotation(NamedTuple):
+    onset: float
+    duration: float
+    text: str
 
 
 @dataclass(frozen=True)
@@ -26,3 +33,5 @@ class Recording:
     """The names of the LSL streams that the markers came from."""
     clock_problem: str | None = None
     """What shows that the stamps are not on the LSL clock."""
+    spans: tuple[Annotation, ...] = ()
+    """Where the file says that its signal is bad or broken off. `read_recording` has made a gap of each."""
