@@ -11,40 +11,16 @@ from bcid.cli.options import OUTPUT, PATH, Source, check_output, config_argument
 from bcid.errors import BcidError
 
 
-def _budgets(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any]:
-    parts = [part.strip().lower() for part in text.split(",")] if text else []
-    if not all(part.isdecimal() or part in ("all", "gate") for part in parts):
-        raise click.BadParameter("expected numbers, `all` or `gate`, such as 6,10,all")
-    return list(dict.fromkeys(int(part) if part.isdecimal() else part for part in parts))
-
-
-def _labels_option(default: str) -> Any:
-    return click.option(
-        "--labels", "budgets", callback=_budgets, metavar="N,N,all", help=f"One pass a budget. [default: {default}]"
-    )
-
-
-def _share(context: click.Context, parameter: click.Parameter, value: float) -> float:
-    if not 0 <= value <= 1:
-        raise click.BadParameter("expected a share from 0 to 1")
-    return value
-
-
-_holdout_option = click.option(
-    "--holdout", callback=_share, default=0.0, help="Forbid labels on this last share of the trials, and score on it."
-)
-
-
 @click.command()
 @config_argument
 @options.files_argument
-@_labels_option("what the gate asks")
-@_holdout_option
+@options.labels_option("what the gate asks")
+@options.holdout_option
 @click.option("--prior", type=PATH, help="Start from a prior made by `bcid prior`.")
 @click.option("--trials", type=OUTPUT, help="Write a JSON line for each trial and pass.")
 @click.option("--selections", type=OUTPUT, help="Write a JSON line for each selection and pass.")
 @click.option("--controls/--no-controls", default=True, help="Also label at random, and the first N.")
-@click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Compare values; repeat it for a grid.")
+@options.sweep_option
 @click.option("--jobs", type=click.IntRange(1), help="Processes for a sweep. [default: one a core]")
 def evaluate(
     source: Source,
@@ -93,8 +69,8 @@ def evaluate(
 @click.argument("files", nargs=-1, type=PATH)
 @click.option("--out", type=OUTPUT, default="report.html", show_default=True, help="The HTML file to write.")
 @click.option("--epochs", type=OUTPUT, metavar="X-epo.fif", help="Also export the labelled trials for MNE.")
-@_labels_option("what the gate asks, and a ladder from none to all")
-@_holdout_option
+@options.labels_option("what the gate asks, and a ladder from none to all")
+@options.holdout_option
 def report(
     source: Source, files: tuple[Path, ...], out: Path, epochs: Path | None, budgets: list[Any], holdout: float
 ) -> None:

@@ -72,6 +72,31 @@ config_option = _with_source(click.option("--config", type=PATH, help="A configu
 files_argument = click.argument("files", nargs=-1, required=True, type=PATH)
 
 
+def _budgets(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any]:
+    parts = [part.strip().lower() for part in text.split(",")] if text else []
+    if not all(part.isdecimal() or part in ("all", "gate") for part in parts):
+        raise click.BadParameter("expected numbers, `all` or `gate`, such as 6,10,all")
+    return list(dict.fromkeys(int(part) if part.isdecimal() else part for part in parts))
+
+
+def labels_option(default: str) -> Any:
+    return click.option(
+        "--labels", "budgets", callback=_budgets, metavar="N,N,all", help=f"One pass a budget. [default: {default}]"
+    )
+
+
+def _share(context: click.Context, parameter: click.Parameter, value: float) -> float:
+    if not 0 <= value <= 1:
+        raise click.BadParameter("expected a share from 0 to 1")
+    return value
+
+
+holdout_option = click.option(
+    "--holdout", callback=_share, default=0.0, help="Forbid labels on this last share of the trials, and score on it."
+)
+sweep_option = click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Compare values; repeat it for a grid.")
+
+
 def client_options(source: Source | None) -> dict[str, Any]:
     """What a `Client` needs on the daemon's own machine. Whoever can read its secret key may also connect with it."""
     if source is None:

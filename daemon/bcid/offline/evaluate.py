@@ -1,7 +1,7 @@
 """`bcid evaluate`: passes at several budgets, each beside two controls on the same head."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from bcid.arrays import Floats, Ints
@@ -12,7 +12,7 @@ from bcid.offline.missing_classes import require_every_class
 from bcid.offline.playback import Budget, Choice, Chooser, Outcome, Pass, held_out, run_pass
 from bcid.offline.prior import is_in_prior
 from bcid.offline.prior_sources import refuse_own_prior
-from bcid.offline.repeats import index_files, refuse_repeats
+from bcid.offline.repeats import Indexed, index_files, refuse_repeats
 from bcid.offline.scoring import tabulate
 
 CONTROLS: tuple[Chooser, ...] = ("random", "first")
@@ -30,7 +30,7 @@ class Evaluation:
     holdout: float
     passes: list[dict[Chooser, Pass]]
     """For each budget, the gate's pass and its controls, which take as many labels."""
-    caveat: str | None
+    caveat: str | None = None
     """What could not be checked."""
 
     def scored(self, one: Pass) -> tuple[Floats, Ints]:
@@ -71,10 +71,19 @@ def evaluate(
     advance: Callable[[float], None] = lambda share: None,
 ) -> Evaluation:
     """`advance` hears of each share of the work as it is done."""
-    require_every_class(dataset, pipeline.config)
-    if holdout and not held_out(dataset, holdout):
-        raise InputError(f"--holdout {holdout:g} holds out none of these trials; give a larger share")
-    caveat = _require_unseen(pipeline, dataset)
+    caveat = require_fair_test(pipeline, dataset, index_files(dataset, pipeline.config), holdout)
+    return replace(run_passes(pipeline, dataset, budgets, holdout, controls, advance), caveat=caveat)
+
+
+def run_passes(
+    pipeline: Pipeline,
+    dataset: Dataset,
+    budgets: Sequence[Budget],
+    holdout: float,
+    controls: bool,
+    advance: Callable[[float], None] = lambda share: None,
+) -> Evaluation:
+    """For recordings that `require_fair_test` has accepted."""
     controlled = [budget for budget in budgets if controls and budget not in ("all", 0)]
     n_passes = len(budgets) + len(CONTROLS) * len(controlled)
     share = 1 / (n_passes * len(dataset.trials))
@@ -85,12 +94,14 @@ def evaluate(
         if budget in controlled and (n_labels := group["gate"].n_labels):
             group |= {chooser: run(n_labels, chooser) for chooser in CONTROLS}
         passes.append(group)
-    return Evaluation(pipeline.classes, dataset, holdout, passes, caveat)
+    return Evaluation(pipeline.classes, dataset, holdout, passes)
 
 
-def _require_unseen(pipeline: Pipeline, dataset: Dataset) -> str | None:
-    """Refuses a trial that comes twice, and a prior made from this person. Says what could not be checked."""
-    files = index_files(dataset, pipeline.config)
+def require_fair_test(pipeline: Pipeline, dataset: Dataset, files: list[Indexed], holdout: float) -> str | None:
+    """Refuses a missing class, a trial that comes twice, and this person's own prior. Says what was not checked."""
+    require_every_class(dataset, pipeline.config)
+    if holdout and not held_out(dataset, holdout):
+        raise InputError(f"--holdout {holdout:g} holds out none of these trials; give a larger share")
     refuse_repeats(dataset, files, pipeline.config)
     if refuse_own_prior(dataset, files, pipeline.config):
         return None

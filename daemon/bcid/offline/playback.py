@@ -44,6 +44,10 @@ class Choice:
     """Its trials up to the decision, rejected ones too."""
     queried: bool = False
 
+    @property
+    def is_right(self) -> bool:
+        return self.ended is not None and self.ended.choice == self.meant
+
 
 @dataclass
 class Pass:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline
+from bcid.io.spreadsheets import as_text
 from bcid.offline.dataset import Dataset, Trial
 from bcid.offline.missing_classes import describe_absences
 from bcid.offline.prior_sources import Sources
@@ -30,7 +31,7 @@ def predict(pipeline: Pipeline, dataset: Dataset, out: Path) -> list[str]:
         table.writerow(["file", "onset", "class", "label", *probabilities, "entropy", "rejected", "seen"])
         for trial, cells in results:
             row = [str(dataset.paths[trial.file]), trial.onset, trial.label, *cells, seen.get(trial.trial_id)]
-            table.writerow(map(_as_text, row))
+            table.writerow(map(as_text, row))
     lines = [f"Wrote {len(results)} trials to {out}, by the model in {store.location}."]
     for where, count in Counter(seen.values()).items():
         why = "repeat earlier ones" if where == "repeat" else f"have been learned by the {where}"
@@ -66,8 +67,3 @@ def _seen(config: Config, dataset: Dataset, predicted: list[Trial], store: Store
         | {trial.trial_id: "prior" for trial in predicted if in_prior[trial.file]}
         | dict.fromkeys(learned, "profile")
     )
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell

@@ -1,17 +1,17 @@
 """`bcid prior`: what other people's, or other days', recordings teach before the first label."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from bcid.arrays import Floats, Ints
+from bcid.arrays import Floats, Ints, NamedArrays
 from bcid.engine import jobs
 from bcid.engine.pipeline import GroupPrior, Pipeline
 from bcid.errors import ConfigError, InputError
-from bcid.features.base import Extractor
+from bcid.features.base import Extractor, People
 from bcid.offline.dataset import Dataset, read_dataset, recordings_in
 from bcid.offline.missing_classes import require_every_class
 from bcid.offline.prior_sources import Sources
@@ -26,30 +26,50 @@ MAX_RUNS = 32
 
 def learn_prior(pipeline: Pipeline, folders: Iterable[Path]) -> tuple[GroupPrior, Sources, int]:
     """The prior, what it was made from, and how many trials that was."""
+    return learn_prior_from(pipeline, ((folder, _recordings_of(folder)) for folder in folders))
+
+
+def learn_prior_from(
+    pipeline: Pipeline, recordings: Iterable[tuple[Path, Sequence[Path]]]
+) -> tuple[GroupPrior, Sources, int]:
+    """Each person is a folder, and those of its recordings that count."""
     pipeline = replace(pipeline, prior=None)
     config, people, sources = pipeline.config, [], Sources()
     first: Extractor | None = None
-    for folder in folders:
-        dataset = read_dataset(config, _recordings_of(folder))
+    for folder, paths in recordings:
+        dataset = read_dataset(config, paths)
         require_every_class(dataset, config)
         files = index_files(dataset, config)
         refuse_repeats(dataset, files, config)
         sources.add_person(dataset.paths, files)
-        extractor, summaries, y = _summarize(pipeline, dataset)
+        extractor, summaries, y = summarize_person(pipeline, folder, dataset)
         first = first or extractor
         if (extractor.layout.channels, extractor.layout.rate) != (first.layout.channels, first.layout.rate):
             raise InputError(f"{folder}: its channels or rate differ from the first folder's; see stream.channels")
-        if missing := [name for index, name in enumerate(pipeline.classes) if index not in y]:
-            raise InputError(f"{folder}: it has no usable trial of the class {missing[0]!r}")
         people.append((summaries, y))
     assert first
+    return fit_prior(pipeline, first, people), sources, sum(len(y) for _, y in people)
+
+
+def summarize_person(pipeline: Pipeline, folder: Path, dataset: Dataset) -> tuple[Extractor, list[Floats], Ints]:
+    extractor, summaries, y = _summarize(pipeline, dataset)
+    if missing := [name for index, name in enumerate(pipeline.classes) if index not in y]:
+        raise InputError(f"{folder}: it has no usable trial of the class {missing[0]!r}")
+    return extractor, summaries, y
+
+
+def fit_prior(pipeline: Pipeline, extractor: Extractor, people: People) -> GroupPrior:
     try:
-        arrays = first.learn_prior(people)
+        arrays = extractor.learn_prior(people)
     except NotImplementedError:
-        raise ConfigError(f"features.extractor: {config.features.extractor!r} cannot learn a prior") from None
+        raise ConfigError(f"features.extractor: {pipeline.config.features.extractor!r} cannot learn a prior") from None
+    return prior_of(pipeline, extractor.layout.channels, arrays)
+
+
+def prior_of(pipeline: Pipeline, channels: tuple[str, ...], arrays: NamedArrays) -> GroupPrior:
+    config = pipeline.config
     window, stimuli = (config.trial.start, config.trial.stop), pipeline.paradigm.stimuli
-    prior = GroupPrior(config.features.extractor, pipeline.classes, stimuli, first.layout.channels, window, arrays)
-    return prior, sources, sum(len(y) for _, y in people)
+    return GroupPrior(config.features.extractor, pipeline.classes, stimuli, channels, window, arrays)
 
 
 def is_in_prior(pipeline: Pipeline, dataset: Dataset) -> bool:

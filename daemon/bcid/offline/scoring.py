@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from scipy.stats import norm, rankdata
 from sklearn import metrics
 
 from bcid.arrays import Floats, Ints
@@ -65,14 +66,36 @@ def score(proba: Floats, y: Ints) -> Score | None:
     if not covers(y, proba.shape[1]):
         return None
     if proba.shape[1] > 2:
-        winners = proba == proba.max(1, keepdims=True)
-        return Score(winners[np.arange(len(y)), y] / winners.sum(1), y)
+        return Score(_votes(proba)[np.arange(len(y)), y], y)
     placements = np.empty(len(y))
     for label, sign in ((0, -1), (1, 1)):
         ours, theirs = sign * proba[y == label, 1], np.sort(sign * proba[y != label, 1])
         beaten = (theirs.searchsorted(ours, "left") + theirs.searchsorted(ours, "right")) / 2  # A tie counts half.
         placements[y == label] = beaten / len(theirs)
     return Score(placements, y, leverage=2.0)
+
+
+def chance(proba: Floats, y: Ints) -> tuple[float, float]:
+    """The score of guessing, and the one that these predictions would exceed once in 20 with the classes shuffled.
+
+    Either score is a sum with one term a trial, so its variance under shuffling is that of Hoeffding's combinatorial
+    central limit theorem (1951). The bound takes it as normal.
+    """
+    present, counts = np.unique(y, return_counts=True)
+    if proba.shape[1] > 2:
+        terms = _votes(proba)[:, present] / (counts * len(present))
+    else:
+        terms = np.outer(rankdata(proba[:, 1]), [0, 1 / counts.prod()])
+    terms = terms - terms.mean(0)
+    terms -= (terms @ counts / len(y))[:, None]
+    deviation = np.sqrt((terms**2 @ counts).sum() / (len(y) - 1))
+    return 1 / len(present), min(1.0, float(1 / len(present) + norm.ppf(0.95) * deviation))
+
+
+def _votes(proba: Floats) -> Floats:
+    """Classes that tie for the highest probability share the trial."""
+    winners = proba == proba.max(1, keepdims=True)
+    return winners / winners.sum(1, keepdims=True)
 
 
 def describe_gaps(y: Ints, classes: Sequence[str]) -> str | None:

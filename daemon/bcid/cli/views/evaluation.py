@@ -65,7 +65,7 @@ def _print_seconds(console: Console, evaluation: Evaluation, one: Pass) -> None:
 
 def _print_selections(console: Console, evaluation: Evaluation, one: Pass) -> None:
     if known := evaluation.scored_choices(one):
-        n_right = sum(each.ended.choice == each.meant for each in known if each.ended)
+        n_right = sum(each.is_right for each in known)
         mean_trials = np.mean([each.n_flashes for each in known])
         scope = "held out" if evaluation.holdout else "each before its label"
         console.print(f"Selections: {n_right} of {len(known)} right, after {mean_trials:.1f} trials each ({scope})")

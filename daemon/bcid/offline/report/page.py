@@ -1,38 +1,21 @@
 """A report becomes one HTML file that loads nothing and runs nothing."""
 
-import base64
-import io
 import time
-import warnings
 from importlib.metadata import version
 from pathlib import Path
 
-import jinja2
 import matplotlib
 import mne
 import numpy as np
-import tomli_w
 from matplotlib.figure import Figure
 
 from bcid.offline.report import charts
 from bcid.offline.report.contents import Report
+from bcid.offline.report.parts import STYLE, embedded, listed_settings, render, svg_of
 from bcid.offline.scoring import accuracy, log_loss, metric_name, score, tabulate
 from bcid.paradigms.chart_names import chart_names
 from bcid.paradigms.figures import Responses
-from bcid.resources import read_resource
 
-STYLE = {
-    "figure.constrained_layout.use": True,
-    "text.parse_math": False,  # A class may have `$` in its name.
-    "svg.fonttype": "none",  # The browser draws the text, and has fonts for scripts that Matplotlib's lacks.
-    "font.size": 9.5,
-    "axes.titlesize": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-}
-DECODING = {"classes", "preprocessing", "trial", "features", "model", "gate", "stopping"}
-"""The settings that a report lists. It may be passed on, so it names no computer, folder or key."""
 
 
 def write_page(report: Report, path: Path) -> None:
@@ -57,37 +40,20 @@ def write_page(report: Report, path: Path) -> None:
             "reliability": _image(charts.reliability(proba, y, classes)),
             "responses": [(_image(figure), caption) for figure, caption in shown],
         }
-    template = jinja2.Template(read_resource("offline/report/page.html"), autoescape=True)
     made = f"bcid {version('bcid')}, {time.strftime('%Y-%m-%d %H:%M')}"
-    page = template.render(
+    page = render(
+        "offline/report/page.html",
         report=report,
         figures=figures,
         images=images,
         is_numbered=tuple(chart_names(classes).values()) != classes,
         has_large_matrix=len(classes) > charts.MAX_SMALL_MATRIX,
-        settings=_settings(report),
+        settings=listed_settings(config),
         made=made,
     )
     path.touch(mode=0o600)
     path.write_text(page, encoding="utf-8")
 
 
-def _settings(report: Report) -> str:
-    def without_folders(value: object) -> object:
-        if isinstance(value, dict):
-            return {key: without_folders(item) for key, item in value.items() if item not in ({}, ())}
-        return value.name if isinstance(value, Path) else value
-
-    name = report.config.task().name
-    table = {"paradigm": name} | report.config.model_dump(include={*DECODING, name}, exclude_none=True)
-    return tomli_w.dumps(without_folders(table))  # type: ignore[arg-type]
-
-
 def _image(figure: Figure | None) -> str | None:
-    if figure is None:
-        return None
-    svg = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(svg, format="svg", dpi=150)
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return None if figure is None else embedded(svg_of(figure))

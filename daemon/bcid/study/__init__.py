@@ -1,0 +1,1 @@
+"""`bcid study`: `evaluate` over many people, and what their scores say as a group."""

@@ -1,0 +1,47 @@
+"""Finds a recording that two people of a study share, also under another name or in another format."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from bcid.offline.fingerprints import Fingerprint, shared
+from bcid.offline.repeats import Indexed
+
+FEW_BLOCKS = 32
+"""Enough of a recording to find a copy of a tenth of it. Everybody is compared with everybody, so it is kept small."""
+BATCH_BLOCKS = 1024
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some blocks of a recording's fingerprint."""
+
+    name: str
+    electrodes: tuple[str, ...]
+    fingerprint: Fingerprint
+
+
+def original_of(file: Indexed, samples: Sequence[Sample]) -> str | None:
+    for batch in _batches(samples):
+        ours = file.fingerprint_on(batch[0].electrodes)
+        theirs = [each.fingerprint for each in batch]
+        joined = Fingerprint(np.concatenate([each.blocks for each in theirs]), np.hstack([each.times for each in theirs]))
+        if len(shared(joined, ours)[0]):
+            for each in batch:
+                if len(shared(each.fingerprint, ours)[0]):
+                    return each.name
+    return None
+
+
+def _batches(samples: Sequence[Sample]) -> Iterator[list[Sample]]:
+    """Of recordings with the same electrodes and frequencies. One search of many costs little more than one of one."""
+
+    def kind(sample: Sample) -> tuple[tuple[str, ...], bytes]:
+        return sample.electrodes, sample.fingerprint.blocks.any(axis=(0, 1)).tobytes()
+
+    for _, group in groupby(sorted(samples, key=kind), kind):
+        alike = list(group)
+        size = max(1, BATCH_BLOCKS // max(1, *(len(each.fingerprint.times) for each in alike)))
+        yield from (alike[first : first + size] for first in range(0, len(alike), size))

@@ -1,0 +1,129 @@
+"""Who is in a study and which files are theirs, from folders and BIDS roots. No signal is read here."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bcid.errors import InputError
+from bcid.io.recorder.journal import JOURNAL
+from bcid.offline.dataset import recordings_in
+
+DAY = re.compile(r"(?<![a-z])(?:day|ses|sess|session|visit)[-_ ]?\d+|^ses-[a-z0-9]+$|^\d{4}-\d\d-\d\d", re.IGNORECASE)
+SUBJECT = re.compile(r"(?<![a-z])(?:sub|subj|subject|participant)[-_ ]?(\d+)", re.IGNORECASE)
+DOCUMENTS = (
+    ".pdf", ".png", ".jpg", ".jpeg", ".svg", ".mp4", ".wav", ".doc", ".docx", ".xls", ".xlsx", ".odt", ".ods", ".html",
+    ".py", ".m", ".ipynb", ".psydat",
+)  # fmt: skip
+"""What people keep beside their recordings, and no reader opens."""
+BIDS_DESCRIPTION = "dataset_description.json"
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    day: str = ""
+    """The name of its day or BIDS session, where a name tells."""
+    time: float | None = None
+    """When it was recorded, as Unix time, where that is written outside the recording."""
+
+
+@dataclass(frozen=True)
+class Person:
+    folder: Path
+    runs: tuple[Run, ...]
+    """In the natural order of their names."""
+    companions: tuple[Path, ...] = ()
+    """The files that a reader may open with the recordings, such as samples and events."""
+    name: str = ""
+    notes: tuple[str, ...] = ()
+
+    def shorten(self, text: object) -> str:
+        """Results are passed on, so they name a file from the person's folder on."""
+        return str(text).replace(f"{self.folder}{os.sep}", f"{self.name}/").replace(str(self.folder), self.name)
+
+
+def natural_key(text: object) -> tuple[list[int | str], str]:
+    """`ses-2` comes before `ses-10`."""
+    parts = re.split(r"(\d+)", str(text).casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(text)
+
+
+def find_people(folders: Sequence[Path], task: str | None = None) -> list[Person]:
+    """In the natural order of their names, whatever the order of the folders."""
+    people, from_bids = [], []
+    for given in folders:
+        folder = Path(os.path.abspath(given))  # noqa: PTH100  A link keeps its own name.
+        if not folder.is_dir():
+            raise InputError(f"{given}: not a folder; give one folder of recordings a person, or a BIDS root")
+        if (folder / BIDS_DESCRIPTION).exists():
+            from_bids.append((folder, None))
+        elif folder.name.startswith("sub-") and (folder.parent / BIDS_DESCRIPTION).exists():
+            from_bids.append((folder.parent, folder.name))
+        else:
+            people.append(_person_in(folder))
+    if from_bids:
+        from bcid.study.bids import people_in_bids
+
+        people += people_in_bids(from_bids, task)
+    elif task:
+        raise InputError(f"--task chooses among the tasks of a BIDS root, and no folder has a {BIDS_DESCRIPTION}")
+    _require_distinct(people)
+    named = (replace(person, name=name) for person, name in zip(people, _names(people), strict=True))
+    return sorted(named, key=lambda person: natural_key(person.name))
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix.lower() not in DOCUMENTS)
+
+
+def _person_in(folder: Path) -> Person:
+    if (folder / JOURNAL).exists():
+        return Person(folder, (Run(folder),), tuple(files_in(folder)))
+    own = _recordings(folder)
+    inner = {each: _recordings(each) for each in sorted(folder.glob("[!.]*")) if each.is_dir() and each not in own}
+    days = {each: paths for each, paths in inner.items() if paths and DAY.search(each.name)}
+    others = [each.name for each, paths in inner.items() if paths and each not in days]
+    if others and not days and all(path.suffix.lower() == ".csv" for path in own) and (others[1:] or not own):
+        raise InputError(
+            f"{folder}: its recordings are in the folders {', '.join(others[:5])}{' and more' * (len(others) > 5)}."
+            f" If these are people, give each of them, as {folder / '*'}. If they are one person's days, name them"
+            " day1, day2 and so on"
+        )
+    runs = [Run(path, found[0].lower() if (found := DAY.search(path.name)) else "") for path in own]
+    runs += [Run(path, day.name) for day, paths in days.items() for path in paths]
+    names = (run.path.relative_to(folder).as_posix() for run in runs)
+    if len(subjects := {int(found[1]) for name in names if (found := SUBJECT.search(name))}) > 1:
+        raise InputError(f"{folder}: its files are named after {len(subjects)} people; give each person a folder")
+    places = dict.fromkeys(run.path if run.path.is_dir() else run.path.parent for run in runs)
+    return Person(
+        folder,
+        tuple(sorted(runs, key=lambda run: natural_key(run.path.relative_to(folder).as_posix()))),
+        tuple(path for place in places for path in files_in(place)),
+        notes=tuple(f"The folder {name} is not named as a day, and was not read." for name in others),
+    )
+
+
+def _recordings(folder: Path) -> list[Path]:
+    """A link to a file that is not there counts, so that it is reported."""
+    broken = [path for path in folder.glob("[!.]*") if not path.exists()]
+    return [path for path in recordings_in(folder) + broken if path.suffix.lower() not in DOCUMENTS]
+
+
+def _require_distinct(people: Sequence[Person]) -> None:
+    def owner(folder: Path) -> Path:
+        """Sessions that the daemon recorded lie in their profile's folder."""
+        return folder.resolve().parent if (folder / JOURNAL).exists() else folder.resolve()
+
+    for folder, count in Counter(owner(person.folder) for person in people).items():
+        if count > 1:
+            raise InputError(f"{folder}: this person is given {count} times; give each person's folder once")
+
+
+def _names(people: Sequence[Person]) -> Iterator[str]:
+    """Each folder's name, with as many of its parents' as tell it from the others."""
+    endings = Counter(each.folder.parts[-n:] for each in people for n in range(1, len(each.folder.parts) + 1))
+    for parts in (person.folder.parts for person in people):
+        yield "/".join(next((parts[-n:] for n in range(1, len(parts)) if endings[parts[-n:]] == 1), parts))
