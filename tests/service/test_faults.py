@@ -12,6 +12,7 @@ import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 from bcid.client import BcidError, Client
 from bcid.io.lsl import local_clock
@@ -309,7 +310,7 @@ def test_a_paused_daemon_catches_up_and_does_not_blame_the_amplifier(daemon):
         post(socket, "trial", trial_id="waiting", onset=local_clock() + 0.5)
         assert socket.recv_json()["ok"]
         it.process.send_signal(signal.SIGSTOP)
-        os.waitpid(it.process.pid, os.WUNTRACED)
+        wait_for(lambda: psutil.Process(it.process.pid).status() == psutil.STATUS_STOPPED)
         post(socket, "trial", trial_id="without an onset", label="left")
         amplifier.wait(6)  # The length of the pause, past the trial's deadline.
         it.process.send_signal(signal.SIGCONT)

@@ -15,6 +15,7 @@ from bcid.config.loading import merge
 from bcid.simulation.sandbox import private_settings
 
 from support import wait_for
+from support.forked import Forked
 from support.signals import CHANNELS, MOTOR, RATE, stretch
 
 BCID = [sys.executable, "-m", "bcid"]
@@ -67,8 +68,11 @@ class Daemon:
 
     def launch(self):
         with self.log_path.open("a") as log:
-            command = [*self.wrapper, *BCID, "run", self.config]
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env)
+            if self.wrapper or self.env:
+                command = [*self.wrapper, *BCID, "run", self.config]
+                self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env)
+            else:
+                self.process = Forked(["run", self.config], self.log_path)
         return self
 
     def start(self):
