@@ -93,6 +93,7 @@ def _takes_only_values(key: str) -> bool:
     return ".settings." in key or key.strip() in (
         "stream.channels",
         "stream.trigger",
+        "stream.reference",
         "preprocessing.bads",
         "preprocessing.reference",
     )

@@ -376,7 +376,7 @@ class Engine:
             return
         required = session.channel_layout if session.progress.has_learned else None
         try:
-            path = open_path(self.pipeline, description, required)
+            path = open_path(self.pipeline, description, required, session.counts_channels)
         except ConfigError as error:
             self.stream, self.refusal = None, str(error)
             return

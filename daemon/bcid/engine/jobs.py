@@ -235,6 +235,8 @@ class SessionOpened(Result):
     notices: tuple[Notice, ...] = ()
     refusal: Reply | None = None
     """For the `session` command, if it asked for somebody else."""
+    counts_channels: bool = False
+    """The profile learned with the numbers in `stream.rename` as indices."""
 
 
 @dataclass(frozen=True)

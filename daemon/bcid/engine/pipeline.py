@@ -14,7 +14,9 @@ from bcid.errors import ConfigError
 from bcid.features.base import Extractor, TrialLayout
 from bcid.paradigms.base import Paradigm
 from bcid.paradigms.selection import Selector
+from bcid.preprocessing.channels import BY_INDEX
 from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.electrodes import find
 from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
 from bcid.preprocessing.path import SignalPath, stream_rate
 from bcid.preprocessing.settings import StreamSettings
@@ -97,21 +99,30 @@ class Pipeline:
     def classes(self) -> tuple[str, ...]:
         return tuple(self.config.classes)
 
-    def signal_path(self, description: StreamDescription, electrodes: tuple[str, ...] | None = None) -> SignalPath:
-        config = self.config
-        check_rate(config, stream_rate(description, config.stream))
+    def signal_path(
+        self,
+        description: StreamDescription,
+        electrodes: tuple[str, ...] | None = None,
+        stream: StreamSettings | None = None,
+    ) -> SignalPath:
+        config, stream = self.config, stream or self.config.stream
+        check_rate(config, stream_rate(description, stream))
         duration, codes = config.trial.duration, config.marker_classes
-        return SignalPath(description, config.stream, config.preprocessing, duration, self.cleaning, electrodes, codes)
+        return SignalPath(description, stream, config.preprocessing, duration, self.cleaning, electrodes, codes)
 
     def stored_signal_path(self, channel_layout: ChannelLayout) -> SignalPath:
         """A path for stored signal, which is already chosen, named and scaled."""
         config, n = self.config, len(channel_layout.electrodes)
-        description = StreamDescription(
-            "stored", channel_layout.rate, channel_layout.electrodes, ("EEG",) * n, ("microvolts",) * n
-        )
+        # The settings may name an electrode by the amplifier's label.
+        electrodes, sources = channel_layout.electrodes, {}
+        for old, new in config.stream.rename.items():
+            if (index := find(new, electrodes)) is not None and find(old, electrodes) is None:
+                sources[index] = old
+        labels = tuple(sources.get(index, name) for index, name in enumerate(electrodes))
+        description = StreamDescription("stored", channel_layout.rate, labels, ("EEG",) * n, ("microvolts",) * n)
         return SignalPath(
             description,
-            StreamSettings(),
+            StreamSettings(rename={f"{BY_INDEX}{index}": electrodes[index] for index in sources}),
             config.preprocessing,
             config.trial.duration,
             self.cleaning,

@@ -44,6 +44,7 @@ class Session:
         )
         self.state, self.created, self.resumed = opened.state, opened.created, opened.resumed
         self.previous, self.notices = opened.previous, opened.notices
+        self.counts_channels = opened.counts_channels
         self.n_trials, self.tally, self.progress = opened.n_trials, opened.tally, opened.progress
         self.timer = IdleTimer(opened.state, opened.active_at, opened.tally.n_trials)
         self._wired_to: Stream | None = None

@@ -5,9 +5,9 @@ from collections import deque
 from bcid.engine.jobs import SignalPiece, SignalSpan, Wiring
 from bcid.engine.pipeline import ChannelLayout, Pipeline
 from bcid.errors import ConfigError
-from bcid.preprocessing.channels import ChannelTable
+from bcid.preprocessing.channels import BY_INDEX
 from bcid.preprocessing.description import StreamDescription
-from bcid.preprocessing.electrodes import find, unique_names
+from bcid.preprocessing.electrodes import find
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.units import MICROVOLTS_PER
@@ -17,12 +17,18 @@ REMEMBERED_STRETCHES = 64
 WAY_FORWARD = "Bring back the profile's own set-up, or start another profile; this one is unchanged"
 
 
-def open_path(pipeline: Pipeline, description: StreamDescription, required: ChannelLayout | None) -> SignalPath:
+def open_path(
+    pipeline: Pipeline, description: StreamDescription, required: ChannelLayout | None, counts_channels: bool = False
+) -> SignalPath:
     """`required` is the channel layout of a profile that has learned, which the stream must then supply."""
     if required is None:
         return pipeline.signal_path(description)
+    stream = pipeline.config.stream
+    if counts_channels:
+        rename = {BY_INDEX * old.isdecimal() + old: new for old, new in stream.rename.items()}
+        stream = stream.model_copy(update={"rename": rename})
     try:
-        path = pipeline.signal_path(description, required.electrodes)
+        path = pipeline.signal_path(description, required.electrodes, stream)
     except ConfigError as error:
         raise ConfigError(f"{str(error).rstrip('.')}. {WAY_FORWARD}") from None
     if path.rate != required.rate:
@@ -43,7 +49,7 @@ class Stream:
 
     def wiring(self, settings: StreamSettings) -> Wiring:
         description = self.description
-        names, own = ChannelTable(description, settings).names, unique_names(description.labels)
+        names, own = self.path.table.names, self.path.table.own_names
         picks = [find(electrode, names) or 0 for electrode in self.path.electrodes]
         return Wiring(
             stream=settings.name,

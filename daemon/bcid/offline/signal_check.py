@@ -60,7 +60,7 @@ class SignalCheck:
         # A line through all the stamps, as the path's own estimate needs half a minute on a stream with bursts.
         self.rate, self.measured_rate = path.rate, 1 / np.polyfit(np.arange(len(stamps)), stamps, 1)[0]
         self.unit_correction, self.clock_problem = path.unit_correction, recording.clock_problem
-        self.trigger_idle = path.trigger.idle if path.trigger else 0
+        self._triggers = path.triggers
 
     def verdicts(self) -> list[Verdict]:
         return [self._scale(), *self._electrodes(), self._hum(), self._clock(), *self._trigger(), self._windows()]
@@ -105,10 +105,13 @@ class SignalCheck:
         return Verdict("clock", text, len(broken) <= MAX_REJECTED * self.n_windows)
 
     def _trigger(self) -> list[Verdict]:
-        if not (idle := self.trigger_idle):
+        if not self._triggers:
             return []
-        text = f"The line stays at {idle} (0x{idle:X}), not at 0."
-        return [Verdict("trigger", f"{text} If those bits are no part of your codes, set stream.trigger_mask.")]
+        if problem := self._triggers.problem:
+            return [Verdict("trigger", problem, fit=False)]
+        advice = "If those bits are no part of your codes, set stream.trigger_mask."
+        idle = self._triggers.idle.items()
+        return [Verdict("trigger", f"{name} stays at {at} (0x{at:X}), not at 0. {advice}") for name, at in idle]
 
     def _windows(self) -> Verdict:
         text = f"{self.n_windows - len(self.rejections)} of {self.n_windows} seconds would be decoded."

@@ -1,62 +1,108 @@
-"""Which of a stream's channels are electrodes, which is the trigger, and what they are called."""
+"""Which of a stream's channels are electrodes, which are triggers, and what they are called."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from bcid.errors import ConfigError
 from bcid.preprocessing.description import StreamDescription
-from bcid.preprocessing.electrodes import find, unique_names
-from bcid.preprocessing.settings import StreamSettings
+from bcid.preprocessing.electrodes import find, placed, unique_names
+from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
 
 SPENT_TRIGGER = "trigger, already read"
 """The type of a trigger channel whose events are among a recording's markers."""
+BY_INDEX = "#"
+"""In front of a number, it makes that an index whatever the labels are."""
 
-_TRIGGER_TYPES = {"stim", "trigger", "triggers", "trig", "trg", "marker", "markers", "event", "events"}
+_TRIGGER_TYPE = re.compile(r"stim|trg|.*trig(gers?)?([\s_-]*in)?|markers?|events?|din|ttl|digital[\s_-]*(ios?|in\w*)?")
 _TRIGGER_NAME = re.compile(
-    r"(status|sti|stim|trg|trig|triggers?|markers?|markervalue|events?)[\s_-]*\d*", re.IGNORECASE
+    r"(status|sti|stim|trg|trig|\w*triggers?([\s_-]*in)?|markers?|markervalue(int)?|events?|din|ttl"
+    r"|digital[\s_-]*(ios?|in(puts?)?))[\s_-]*\d*",
+    re.IGNORECASE,
 )
+_NO_CODES = re.compile(r".*(index|idx|count(er)?|num(ber)?|no|seq\w*|type|time\w*|out|[a-z_ ]id)", re.IGNORECASE)
+"""Beside its codes, an amplifier may send their running number, kind or time, or what it puts out itself."""
+_COMBINED, _ONE_BIT = re.compile(r"STI ?(014|101)"), re.compile(r"(STI|SYS|DIN) ?\d+")
+"""As MNE names a channel that combines a port's lines, and those lines."""
+_REFERENCE_NAMES = ("vref", "vertex reference")
+EGI_NETS = (32, 64, 128, 256)
 _OTHER_NAME = re.compile(
-    r"(ex|exg|erg|gsr|bip)[\s_-]*\d+|(time|sample|packet|package|index|seq)[\s_-]*(stamps?|index|num\w*|id)?"
-    r"|(acc|gyr|mag|batt|temp|resp|ppg|plet|interpolate|valid|marker|impedance|cq[\s_.]|raw_cq).*"
+    r"(ex|exg|erg|gsr|bip|aib|pib)[\s_-]*\d+|(time|sample|packet|package|index|seq)[\s_-]*(stamps?|index|num\w*|id)?"
+    r"|(acc|gyr|mag|batt|temp|resp|ppg|plet|interpolate|valid|marker|link.?qual|(ste)?sync|\w*trigger|impedance|cq[\s_.]|raw_cq).*"
     r"|.*(aux|counter|eog|ecg|ekg|emg).*",
     re.IGNORECASE,
 )
+
+
+def renames_by_index(rename: Mapping[str, str], labels: Collection[str]) -> bool:
+    """Whether the keys that are numbers count the channels from 0. Where the labels are numbers, they name those."""
+    return not any(label.isdecimal() for label in labels) or ("0" in rename and "0" not in labels)
 
 
 class ChannelTable:
     """A stream's channels under their final names."""
 
     def __init__(self, description: StreamDescription, stream: StreamSettings) -> None:
-        self._description, self._stream = description, stream
-        self._original = self.names = unique_names(description.labels)
-        labels = list(description.labels)
+        self._description, self._stream, self.trigger_mask = description, stream, stream.trigger_mask
+        self.own_names = self.names = unique_names(description.labels)
+        self._labels = labels = list(description.labels)
+        by_index, renamed = renames_by_index(stream.rename, self.names), dict[int, str]()
         for old, new in stream.rename.items():
-            labels[self._index(int(old) if old.isdecimal() else old, "stream.rename")] = new
-        self.names = unique_names(labels)
-        self._labels = labels
+            index = self._index(int(old) if by_index and old.isdecimal() else old, "stream.rename")
+            if renamed.setdefault(index, new) != new:
+                raise ConfigError(f"stream.rename: {self.names[index]} would be both {renamed[index]!r} and {new!r}")
+            labels[index] = new
+        self.names, self._renamed = unique_names(labels), renamed
         for new in stream.rename.values():
             if find(new, self.names) is None:
                 raise ConfigError(f"stream.rename: two channels would be named {new!r}")
 
     def triggers(self) -> list[int]:
-        """The channels that carry event codes, the likeliest first."""
+        """The channels that carry event codes."""
         if self._stream.trigger is not None:
-            return [self._index(self._stream.trigger, "stream.trigger")]
-        chosen = {self._index(channel, "stream.channels") for channel in self._stream.channels or ()}
-        found = [index for index in range(len(self.names)) if self._is_trigger(index) and index not in chosen]
+            found = list(dict.fromkeys(self._index(channel, "stream.trigger") for channel in self._stream.trigger))
+        else:
+            chosen = {self._index(channel, "stream.channels") for channel in self._stream.channels or ()}
+            found = [index for index in range(len(self.names)) if self._is_trigger(index) and index not in chosen]
+            found = [index for index in found if not _NO_CODES.fullmatch(self.names[index])] or found[:1]
+            if combined := [index for index in found if _COMBINED.fullmatch(self.names[index])]:
+                found = [index for index in found if index in combined or not _ONE_BIT.fullmatch(self.names[index])]
         if self._stream.trigger_mask and not found:
             raise ConfigError(
                 f"stream.trigger_mask: there is no trigger channel among {self._listing()};"
                 " name it with stream.trigger, or leave the mask out"
             )
-        # Beside its codes, an amplifier may send their running number, which is a marker by type alone.
-        return sorted(found, key=lambda index: not _TRIGGER_NAME.fullmatch(self.names[index]))
+        return found
 
-    def electrodes(self, reference: Sequence[str], required: Sequence[str] | None) -> list[int]:
+    def own_reference(self) -> int | None:
+        """The electrode that the amplifier measures the others against. An EGI net's follows its numbered ones."""
+        if self._stream.reference is not None:
+            return self._index(self._stream.reference, "stream.reference")
+        names = [name.casefold() for name in self.own_names]
+        n = next(count for count in range(len(names) + 1) if f"e{count + 1}" not in names)
+        sought = [f"e{n}"] if n - 1 in EGI_NETS else ["cz"] if n in EGI_NETS else []
+        return next((names.index(name) for name in (*_REFERENCE_NAMES, *sought) if name in names), None)
+
+    def with_final_names(self, settings: PreprocessingSettings) -> PreprocessingSettings:
+        """Its bad and reference channels may go by the amplifier's labels."""
+
+        def final(names: Sequence[str]) -> tuple[str, ...]:
+            # A key of `rename` means what it means there.
+            keys = {name: new for name, new in self._stream.rename.items() if find(name, self.names) is None}
+            found = (self._named(keys.get(name, name)) for name in names)
+            return tuple(name if at is None else self.names[at] for name, at in zip(names, found, strict=True))
+
+        reference = settings.reference if isinstance(settings.reference, str) else final(settings.reference)
+        return settings.model_copy(update={"bads": final(settings.bads), "reference": reference})
+
+    def electrodes(self, reference: str | Sequence[str], required: Sequence[str] | None) -> list[int]:
         """The chosen channels and the reference's, or those that a profile requires, in its order."""
-        chosen = self._chosen()
-        extra = [self._index(name, "preprocessing.reference") for name in reference]
-        chosen += [index for index in dict.fromkeys(extra) if index not in chosen]
+        chosen, own = self._chosen(), self.own_reference()
+        if not isinstance(reference, str):
+            extra = [self._index(name, "preprocessing.reference") for name in reference]
+            chosen += [index for index in dict.fromkeys(extra) if index not in chosen]
+        # Against itself it has no signal. Against any other reference, it has.
+        if own in chosen and reference == "none" and find(self.names[own], required or ()) is None:
+            chosen.remove(own)
         if required is None:
             if not chosen:
                 raise ConfigError(f"the stream has no EEG channel among {self._listing()}; set stream.channels")
@@ -66,7 +112,9 @@ class ChannelTable:
             raise ConfigError(f"the stream lacks the profile's {', '.join(missing)}; it has {self._listing()}")
         picks = [index for index in found if index is not None]
         by_position = not all(self._labels[index].strip() for index in picks)
-        if (self._stream.channels or by_position) and set(picks) != set(chosen):
+        # A profile may date from before its amplifier's sensors were told from its electrodes.
+        has_all = not self._stream.channels and len(picks) == len(self.names)
+        if (self._stream.channels or by_position) and (set(picks) ^ set(chosen)) - {own} and not has_all:
             raise ConfigError(
                 f"the profile was made with {', '.join(required)},"
                 f" but stream.channels now gives {', '.join(self.names[index] for index in chosen)}"
@@ -74,14 +122,14 @@ class ChannelTable:
         return picks
 
     def _chosen(self) -> list[int]:
+        triggers = self.triggers()
         if self._stream.channels:
             chosen = [self._index(channel, "stream.channels") for channel in self._stream.channels]
             if len(set(chosen)) < len(chosen):
                 raise ConfigError("stream.channels: a channel is listed twice")
-            if self._stream.trigger is not None and self.triggers()[0] in chosen:
+            if set(triggers) & set(chosen):
                 raise ConfigError("stream.trigger: it is also among stream.channels")
             return chosen
-        triggers = self.triggers()
         candidates = [
             index
             for index, label in enumerate(self._labels)
@@ -93,17 +141,27 @@ class ChannelTable:
 
     def _is_trigger(self, index: int) -> bool:
         kind = self._description.types[index].strip().lower()
-        return kind in (*_TRIGGER_TYPES, SPENT_TRIGGER) or bool(_TRIGGER_NAME.fullmatch(self._labels[index].strip()))
+        labels = [self._labels[index].strip()]
+        # A trigger that is renamed stays one, unless it becomes an electrode.
+        if index in self._renamed and not placed(labels):
+            labels.append(self._description.labels[index].strip())
+        return kind == SPENT_TRIGGER or bool(_TRIGGER_TYPE.fullmatch(kind)) or any(map(_TRIGGER_NAME.fullmatch, labels))
+
+    def _named(self, name: str) -> int | None:
+        if (index := find(name, self.names)) is None:
+            return find(name, self.own_names)
+        return index
 
     def _index(self, channel: int | str, key: str) -> int:
         if isinstance(channel, int):
             if channel >= len(self.names):
                 raise ConfigError(f"{key}: no channel {channel}; the stream's are 0 to {len(self.names) - 1}")
             return channel
-        for names in (self.names, self._original):
-            if (index := find(channel, names)) is not None:
-                return index
-        if channel.isdecimal():
+        if (index := self._named(channel)) is not None:
+            return index
+        if channel.startswith(BY_INDEX) and channel[1:].isdecimal():
+            return self._index(int(channel[1:]), key)
+        if channel.isdecimal() and not any(name.isdecimal() for name in self.own_names):
             return self._index(int(channel), key)
         raise ConfigError(f"{key}: no channel named {channel!r}; the stream has {self._listing()}")
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+UNICORN_TYPES = ("EEG",) * 8 + ("ACC",) * 3 + ("GYR",) * 3 + ("battery", "counter", "validation")
+
 
 @dataclass(frozen=True)
 class StreamDescription:
@@ -19,8 +21,22 @@ class StreamDescription:
     """The channels that a file marks as bad."""
 
     @classmethod
-    def of_lsl(cls, name: str, rate: float, n: int, nodes: list, text: Callable[[Any, str], str], host: str) -> Self:
+    def of_lsl(
+        cls, name: str, kind: str, rate: float, n: int, nodes: list, text: Callable[[Any, str], str], host: str
+    ) -> Self:
         """`text` reads one field of a channel's XML node. A list of other than `n` nodes says nothing sure."""
         fields = [(text(at, "label") or text(at, "name"), text(at, "type"), text(at, "unit")) for at in nodes]
         labels, types, units = zip(*fields, strict=True) if len(nodes) == n > 0 else [("",) * n] * 3
+        if not any(labels + types) and is_unicorn(name, kind, rate, n):
+            types = UNICORN_TYPES
         return cls(name, rate, labels, types, units, host)
+
+
+def is_unicorn(name: str, kind: str, rate: float, n: int) -> bool:
+    """Unicorn's program sends everything in one stream of type `Data`, named for the serial number by default."""
+    return (rate, n) == (250, len(UNICORN_TYPES)) and (kind.lower() == "data" or name.startswith("UN-"))
+
+
+def is_eeg(name: str, kind: str, rate: float, n: int) -> bool:
+    """Whether an LSL stream of this type, rate and number of channels is taken when none is named."""
+    return kind.lower() == "eeg" or is_unicorn(name, kind, rate, n)

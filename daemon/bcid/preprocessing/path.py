@@ -19,8 +19,8 @@ from bcid.preprocessing.quality import Baseline, ChannelHealth, Quality
 from bcid.preprocessing.ring import Ring
 from bcid.preprocessing.segments import Segment
 from bcid.preprocessing.settings import MAX_RATE, MIN_RATE, PreprocessingSettings, StreamSettings
-from bcid.preprocessing.spatial import Cleaning, SpatialFilter, interpolation, reference_names
-from bcid.preprocessing.triggers import TriggerReader
+from bcid.preprocessing.spatial import Cleaning, SpatialFilter, interpolation
+from bcid.preprocessing.trigger_channels import Triggers
 from bcid.preprocessing.units import Scale
 from bcid.preprocessing.window import Rejection, Window
 
@@ -57,18 +57,16 @@ class SignalPath:
         self.n_samples = round(duration * rate)
         if self.n_samples < 2:
             raise ConfigError(f"trial: a window of {duration:g} s holds under two samples at {rate:g} Hz")
-        table = ChannelTable(description, stream)
-        picks = table.electrodes(reference_names(preprocessing), electrodes)
+        self.table = table = ChannelTable(description, stream)
+        preprocessing = table.with_final_names(preprocessing)
+        picks = table.electrodes(preprocessing.reference, electrodes)
         self.electrodes = tuple(electrodes or (table.names[index] for index in picks))
         self._spatial = SpatialFilter(self.electrodes, preprocessing, cleaning)
         self.channels = self._spatial.channels
         in_a_row = picks == list(range(picks[0], picks[0] + len(picks)))
         self._picks = slice(picks[0], picks[-1] + 1) if in_a_row else np.array(picks)
-        self._triggers = [
-            (index, TriggerReader(table.names[index], stream.trigger_mask, rate, trial_codes.__contains__))
-            for index in table.triggers()[:1]
-            if description.types[index] != SPENT_TRIGGER
-        ]
+        unread = [index for index in table.triggers() if description.types[index] != SPENT_TRIGGER]
+        self.triggers = Triggers(table, unread, rate, trial_codes.__contains__) if unread else None
 
         self._sections = filters.design(rate, preprocessing.band, preprocessing.notch)
         self._filter = filters.CausalFilter(self._sections)
@@ -109,10 +107,6 @@ class SignalPath:
         """For each electrode, the correction included."""
         return self._scale.factors.tolist()
 
-    @property
-    def trigger(self) -> TriggerReader | None:
-        return self._triggers[0][1] if self._triggers else None
-
     def samples_since(self, time: float) -> int | None:
         """How many samples have come from the one nearest `time` on, or None if there is no such sample."""
         place = self._clock.locate(time, 1)
@@ -142,10 +136,8 @@ class SignalPath:
         if clock.settled >= (self._quality.n_blocks + 1 + self._imminent) * self._block:
             self._assess(clock.settled // self._block)
         self._imminent = False
-        if not self._triggers:
-            return []
-        index, reader = self._triggers[0]
-        return reader.read(data[:, index], clock)
+        events = self.triggers.read(data, clock) if self.triggers else None
+        return [event[:2] for event in events] if events else []
 
     def interrupt(self) -> None:
         """End the segment: the stream was lost, or a file has ended."""

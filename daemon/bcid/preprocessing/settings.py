@@ -64,15 +64,17 @@ class StreamSettings(Section):
     channels: Annotated[Channels, Field(min_length=1)] | None = None
     """The electrodes to use: names, or indices counted from 0. Left out, the EEG channels."""
     rename: dict[str, Name] = Field(default_factory=dict)
-    """A channel's name or index to its new name, such as `{ 0 = "C3", A2 = "C4" }`."""
+    """A channel's name or index to its new name, such as `{ 0 = "C3", A2 = "C4" }`. A numeric label comes first."""
+    reference: Channel | None = None
+    """The amplifier's own reference electrode, if it is sent as a flat channel. Left out, EGI's is recognised."""
     units: Literal["volts", "millivolts", "microvolts", "nanovolts"] | None = None
     """The samples' unit. Left out, the declared one, unless the amplitudes show that it is wrong."""
     rate: float | None = Field(default=None, ge=MIN_RATE, le=MAX_RATE)
     """Samples a second, in place of the declared rate."""
-    trigger: Channel | None = None
-    """The trigger channel's name or index. Left out, a channel whose type or name says that it is one."""
+    trigger: Channels | None = None
+    """The trigger channels' names or indices, or `[]` for none. Left out, those whose type or name says so."""
     trigger_mask: int | None = Field(default=None, gt=0, lt=2**32)
-    """The trigger channel's bits that count, such as `0xFF`. Left out, all of them, or BioSemi's low 16."""
+    """The trigger channels' bits that count, such as `0xFF`. Left out, all of them, or BioSemi's low 16."""
     rate_tolerance: float = Field(default=0.05, gt=0, le=0.5)
     """Trials are rejected while the measured rate is off by more than this share."""
 

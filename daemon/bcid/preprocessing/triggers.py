@@ -5,18 +5,13 @@ if its code is new in the pulse, which lasts until the line is idle again: 2 the
 second 1. A line that is never idle has one long pulse, so a code's return can be an event too.
 """
 
-from collections import deque
 from collections.abc import Callable, Collection
 
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.markers import marker_key
 
-BIOSEMI_NAMES = ("status", "trig1")
-BIOSEMI_MASK = 0xFFFF
-"""BioSemi keeps the amplifier's own state in the bits above the sixteenth."""
 MAX_CODES = 256
 LONG_PULSE_SECONDS = 1.5
 """From then on, a code that returns after another trial's code is an event."""
@@ -50,10 +45,13 @@ def mask_advice(seen: Collection[str], wanted: Collection[str]) -> str | None:
 class OnsetFinder:
     """Finds (sample, code) in a line's levels, in any chunking. A code is judged once its next sample is there."""
 
-    def __init__(self, idle: float, rate: float, is_trial: Callable[[str], bool] | None = None) -> None:
+    def __init__(
+        self, idle: float, rate: float, is_trial: Callable[[str], bool] | None = None, may_slope: bool = False
+    ) -> None:
+        """If it `may_slope`, one sample on the way from one level to another is no code."""
         self.idle = self._level = self._previous = idle
         """The level at the start, until the line has been at zero."""
-        self._rate, self._is_trial = rate, is_trial
+        self._rate, self._is_trial, self._may_slope = rate, is_trial, may_slope
         self._pulse: dict[float, int] = {}
         """The levels of this pulse, each with the sample at which the line last left it."""
         self._pulse_start, self._last_trial = 0, -1
@@ -112,50 +110,6 @@ class OnsetFinder:
         """A port's bits do not all change at once, so one sample between two codes can hold some bits of each."""
         if following == self._previous or not self._level:
             return False
+        if self._may_slope and (self._level - self._previous) * (following - self._level) > 0:
+            return True
         return not round(self._level) & ~(round(self._previous) | round(following))
-
-
-class TriggerReader:
-    """An event is reported once its sample's time is settled."""
-
-    def __init__(self, name: str, mask: int | None, rate: float, is_trial: Callable[[str], bool] | None) -> None:
-        self._rate, self._is_trial = rate, is_trial
-        self._mask = BIOSEMI_MASK if mask is None and name.lower() in BIOSEMI_NAMES else mask
-        self._finder: OnsetFinder | None = None
-        self._steady: float | None = None
-        """The channel's last value, once it has been judged."""
-        self._codes: set[str] = set()
-        self._waiting: deque[tuple[int, str]] = deque()
-
-    @property
-    def idle(self) -> int:
-        """The level that the line began with, or 0 if it has been at zero."""
-        return round(self._finder.idle) if self._finder else 0
-
-    @property
-    def codes_above_idle(self) -> Collection[str]:
-        """The first codes of a line that has never been at zero."""
-        return self._codes if self.idle else ()
-
-    def read(self, column: np.ndarray, clock: SampleClock) -> list[tuple[float, str]]:
-        """`column` holds the samples that `clock` has just been given, or none at the end of a file."""
-        if not len(column):
-            self._waiting += self._finder.flush() if self._finder else []
-        elif self._steady is None or (column != self._steady).any():
-            self._find(column, clock.count - len(column))
-        events = []
-        while self._waiting and self._waiting[0][0] < clock.settled:
-            index, code = self._waiting.popleft()
-            if segment := clock.segment_of(index):
-                events.append((clock.time_of(segment, index), code))
-        return events
-
-    def _find(self, column: np.ndarray, first: int) -> None:
-        levels = line_levels(column, self._mask)
-        # A level that is there from the start is the line's idle state, or an event whose onset was missed.
-        self._finder = self._finder or OnsetFinder(levels.item(0), self._rate, self._is_trial)
-        onsets = self._finder.find(levels, first)
-        self._waiting += onsets
-        self._steady = column.item(-1) if self._finder.is_judged else None
-        if len(self._codes) < MAX_CODES:
-            self._codes.update(code for _, code in onsets)

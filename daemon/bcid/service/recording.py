@@ -18,7 +18,6 @@ from bcid.engine.trial_queue import Announced
 from bcid.io.pipelines import TUNABLE
 from bcid.io.recorder.journal import Entry, Header, Outcome
 from bcid.io.recorder.writer import Recorder, prepare_folder
-from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.electrodes import find, unique_names
 from bcid.preprocessing.settings import MIN_RATE
@@ -199,9 +198,7 @@ class RecordingEngine(Engine):
             return
         self._scale = scale
         microvolts: list[float | None] = [None] * len(description.labels)
-        names = (
-            ChannelTable(description, self.pipeline.config.stream).names if path else unique_names(description.labels)
-        )
+        names = path.table.names if path else unique_names(description.labels)
         for name, factor in zip(path.electrodes, path.microvolts_per_unit, strict=True) if path else ():
             microvolts[find(name, names) or 0] = factor
         self.recorder.note(("layout", path.rate if path else max(description.rate, MIN_RATE), names, microvolts))

@@ -70,8 +70,9 @@ def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None)
 
 
 def _trigger_advice(engine: Engine) -> str | None:
-    trigger = engine.stream.path.trigger if engine.stream else None
-    return mask_advice(trigger.codes_above_idle, engine.pipeline.config.marker_classes) if trigger else None
+    if not (triggers := engine.stream.path.triggers if engine.stream else None):
+        return None
+    return triggers.problem or mask_advice(triggers.codes_above_idle, engine.pipeline.config.marker_classes)
 
 
 def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, latencies: Sequence[float]) -> Status:

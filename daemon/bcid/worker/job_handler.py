@@ -28,6 +28,7 @@ from bcid.worker.late_labels import LateLabels
 from bcid.worker.review import Reviewer
 from bcid.worker.schedule import is_refresh, revise_early_rows
 from bcid.worker.trainer import Trainer
+from bcid.worker.wiring import counts_channels
 from bcid.worker.write_queue import WriteQueue
 
 CUED_ALLOWANCE = 4
@@ -91,6 +92,7 @@ class JobHandler:
             channel_layout=store.channel_layout(),
             checkpoint=checkpoint,
             progress=self.trainer.progress(),
+            counts_channels=counts_channels(store, self.pipeline.config.stream),
         )
 
     def handle(self, job: jobs.Job, position: Position | None = None) -> None:

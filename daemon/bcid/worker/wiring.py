@@ -4,6 +4,7 @@ import math
 
 from bcid.engine.jobs import Wiring
 from bcid.errors import ConfigError
+from bcid.preprocessing.channels import BY_INDEX, renames_by_index
 from bcid.preprocessing.electrodes import find, standard_name
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.units import MICROVOLTS_PER
@@ -15,11 +16,12 @@ OTHER_AMPLIFIER = "If this is another amplifier, set stream.name to its name"
 def check_wiring(store: Store, stream: StreamSettings) -> None:
     """Whether the old setting was wrong or the new one is, only the user knows. So nothing is converted."""
     wiring = _wiring_of(store)
-    if stream.name not in (None, wiring.stream, wiring.stream_seen):
+    if not _is_same_amplifier(wiring, stream):
         return
     electrodes = [electrode for *_, electrode in wiring.inputs]
+    by_index = counts_channels(store, stream) or renames_by_index(stream.rename, _labels(wiring))
     for index, name, electrode in wiring.inputs:
-        renamed = [new for old, new in stream.rename.items() if old == str(index) or find(old, [name or ""]) == 0]
+        renamed = [new for old, new in stream.rename.items() if _means(old, index, name, by_index)]
         found = find(now := renamed[0] if renamed else name or "", electrodes)
         if bool(renamed) if found is None else electrodes[found] != electrode:
             raise ConfigError(
@@ -32,6 +34,36 @@ def check_wiring(store: Store, stream: StreamSettings) -> None:
             f"its labels have one unit of the stream as {wiring.microvolts:g} µV, and stream.units now makes that"
             f" {microvolts:g} µV. {OTHER_AMPLIFIER}"
         )
+
+
+def counts_channels(store: Store, stream: StreamSettings) -> bool:
+    """Whether the profile learned with the numbers in `stream.rename` as indices.
+
+    They then stay so. Release 0.1.0 took them for indices even where the stream's labels are numbers.
+    """
+    if not (store.has_learned() and any(old.isdecimal() for old in stream.rename)):
+        return False
+    wiring = _wiring_of(store)
+    found = [
+        find(stream.rename[str(index)], [electrode]) == 0
+        for index, _, electrode in wiring.inputs
+        if str(index) in stream.rename
+    ]
+    return _is_same_amplifier(wiring, stream) and bool(found) and all(found)
+
+
+def _is_same_amplifier(wiring: Wiring, stream: StreamSettings) -> bool:
+    return stream.name in (None, wiring.stream, wiring.stream_seen)
+
+
+def _labels(wiring: Wiring) -> list[str]:
+    return [name for _, name, _ in wiring.inputs if name]
+
+
+def _means(key: str, index: int | None, name: str | None, by_index: bool) -> bool:
+    if key == f"{BY_INDEX}{index}":
+        return True
+    return key == str(index) if by_index and key.isdecimal() else find(key, [name or ""]) == 0
 
 
 def _wiring_of(store: Store) -> Wiring:

@@ -24,7 +24,7 @@ def describe(info: Any) -> StreamDescription:
     nodes = [info.desc().child("channels").child("channel")]
     while not nodes[-1].empty():
         nodes.append(nodes[-1].next_sibling("channel"))
-    shape = info.name(), info.nominal_srate(), info.channel_count()
+    shape = info.name(), info.type(), info.nominal_srate(), info.channel_count()
     return StreamDescription.of_lsl(
         *shape, nodes[:-1], lambda node, key: node.child_value(key).strip(), info.hostname()
     )

@@ -9,7 +9,7 @@ from bcid.arrays import Floats
 from bcid.io.lsl.connection import MAX_CLOCK_ERROR, Connection, stamp_error
 from bcid.io.lsl.discovery import Source
 from bcid.preprocessing.arrivals import LONGEST_PAUSE
-from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.description import StreamDescription, is_eeg
 from bcid.preprocessing.drift import StampCorrection
 from bcid.preprocessing.onsets import MarkerLead
 from bcid.preprocessing.settings import MIN_RATE, StreamSettings
@@ -41,7 +41,8 @@ class Lost:
 class EegSource(Source):
     def __init__(self, stream: StreamSettings) -> None:
         def matches(info: Any) -> bool:
-            fits = info.name() == stream.name if stream.name else info.type().lower() == "eeg"
+            shape = info.name(), info.type(), info.nominal_srate(), info.channel_count()
+            fits = info.name() == stream.name if stream.name else is_eeg(*shape)
             on_host = not stream.host or info.hostname().lower() == stream.host.lower()
             return fits and on_host and info.channel_count() > 0 and info.channel_format() != self._pylsl.cf_string
 

@@ -3,22 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from bcid.arrays import Floats
 from bcid.errors import BcidError, ConfigError, InputError
 from bcid.io.recordings.bids import is_bids, with_sidecars
 from bcid.io.recordings.mne_formats import read_with_mne
 from bcid.io.recordings.muse_csv import read_csv
-from bcid.io.recordings.recording import Markers, Recording, Wanted
+from bcid.io.recordings.recording import Recording, Wanted
 from bcid.io.recordings.session import is_session, read_session
 from bcid.io.recordings.spans import with_gaps
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
-from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.markers import marker_key
 from bcid.preprocessing.path import stream_rate
 from bcid.preprocessing.settings import StreamSettings
-from bcid.preprocessing.triggers import TriggerReader
+from bcid.preprocessing.trigger_channels import Triggers
 
 
 def read_recording(
@@ -64,25 +60,12 @@ def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: W
     triggers = table.triggers()
     if not triggers:
         return recording
-    rate = stream_rate(description, stream)
-    readers = {index: TriggerReader(table.names[index], stream.trigger_mask, rate, wanted) for index in triggers}
-    found = [_events(recording.data[:, index], recording.stamps, rate, reader) for index, reader in readers.items()]
-    events = max(found, key=lambda events: (sum((wanted or bool)(code) for _, code in events), len(events)))
+    reader = Triggers(table, triggers, stream_rate(description, stream), wanted)
+    events = reader.markers(reader.read_all(recording.data, recording.stamps))
+    if reader.problem and wanted and not any(wanted(text) for _, text in recording.markers):
+        raise ConfigError(f"stream.trigger: {reader.problem}")
     # Many files hold each event twice: in the channel, and as an annotation or in a marker stream.
     known = {text for _, text in recording.markers}
     markers = recording.markers + [(onset, code) for onset, code in events if code not in known]
     types = tuple(SPENT_TRIGGER if index in triggers else kind for index, kind in enumerate(description.types))
     return replace(recording, description=replace(description, types=types), markers=markers)
-
-
-def _events(column: np.ndarray, stamps: Floats, rate: float, reader: TriggerReader) -> Markers:
-    """Timed by the sample clock, as they would be live, so that each onset falls on its own sample."""
-    if (column == column[0]).all():
-        return []
-    step = round(rate)
-    clock, events = SampleClock(rate, 30 * step, 1.0), []
-    for first in range(0, len(stamps), step):
-        clock.extend(stamps[first : first + step])
-        events += reader.read(column[first : first + step], clock)
-    clock.interrupt()
-    return events + reader.read(column[:0], clock)

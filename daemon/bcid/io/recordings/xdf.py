@@ -12,7 +12,7 @@ from bcid.errors import InputError
 from bcid.io.lsl.outlets import EVENTS, PREDICTIONS
 from bcid.io.recordings.recording import Markers, Recording, Wanted
 from bcid.io.recordings.xdf_clocks import ChunkEnds, Stream, clock_problem
-from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.description import StreamDescription, is_eeg
 from bcid.preprocessing.markers import sample_marker
 from bcid.preprocessing.settings import MIN_RATE, StreamSettings
 
@@ -61,6 +61,10 @@ def _rate(stream: Stream) -> float:
     return float(_field(stream, "nominal_srate") or 0)
 
 
+def _shape(stream: Stream) -> tuple[str, str, float, int]:
+    return _field(stream, "name"), _field(stream, "type"), _rate(stream), int(_field(stream, "channel_count"))
+
+
 def _listing(streams: list[Stream]) -> str:
     entries = (f"{_field(s, 'name')!r} ({_field(s, 'type')}, {len(s['time_stamps'])} samples)" for s in streams)
     return ", ".join(entries) or "no stream"
@@ -71,7 +75,7 @@ def _eeg_stream(streams: list[Stream], settings: StreamSettings) -> Stream:
     if settings.name:
         found = [s for s in signals if _field(s, "name") == settings.name]
     else:
-        found = [s for s in signals if _field(s, "type").lower() == "eeg"]
+        found = [s for s in signals if is_eeg(*_shape(s))]
     if len(found) > 1 and settings.host:
         found = [s for s in found if _field(s, "hostname").lower() == settings.host.lower()]
     if not found:
@@ -84,8 +88,7 @@ def _eeg_stream(streams: list[Stream], settings: StreamSettings) -> Stream:
 
 def _describe(stream: Stream) -> StreamDescription:
     listed = (_child(_child(stream["info"], "desc"), "channels") or {}).get("channel", [])
-    n, host = int(_field(stream, "channel_count")), _field(stream, "hostname")
-    return StreamDescription.of_lsl(_field(stream, "name"), _rate(stream), n, listed, _text, host)
+    return StreamDescription.of_lsl(*_shape(stream), listed, _text, _field(stream, "hostname"))
 
 
 def _markers(stream: Stream) -> Markers:
