@@ -94,7 +94,9 @@ def _share(context: click.Context, parameter: click.Parameter, value: float) -> 
 holdout_option = click.option(
     "--holdout", callback=_share, default=0.0, help="Forbid labels on this last share of the trials, and score on it."
 )
-sweep_option = click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Compare values; repeat it for a grid.")
+sweep_option = click.option(
+    "--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Compare values; repeat it for a grid."
+)
 
 
 def client_options(source: Source | None) -> dict[str, Any]:

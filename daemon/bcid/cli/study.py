@@ -56,7 +56,9 @@ def study(
         raise click.UsageError("--holdout and --calibration-days both say what is scored; give one")
     say = partial(click.echo, err=True)
     # First of all, so that they load while this process does.
-    with closing(workers.DaskWorkers(scheduler, say) if scheduler else workers.LocalWorkers(jobs, len(folders))) as pool:
+    with closing(
+        workers.DaskWorkers(scheduler, say) if scheduler else workers.LocalWorkers(jobs, len(folders))
+    ) as pool:
         from bcid.study.folder import is_study
         from bcid.study.people import find_people
         from bcid.study.plan import Plan, ordered
@@ -65,7 +67,9 @@ def study(
         # A shell's * also finds the results of earlier runs.
         people = find_people([each for each in folders if not is_study(each)], task)
         if len(people) < 1 + leave_one_out:
-            raise InputError(f"a study needs {'two people for --leave-one-out' if people else 'a folder of recordings'}")
+            raise InputError(
+                f"a study needs {'two people for --leave-one-out' if people else 'a folder of recordings'}"
+            )
         if inside := next((each for each in people if out.resolve().is_relative_to(each.folder.resolve())), None):
             raise click.UsageError(f"--out {out} lies among the recordings of {inside.name}; name another place")
         _run(Plan(people, settings, ordered(budgets or ["gate"]), holdout, calibration_days, controls), out, pool)

@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from bcid.errors import BcidError, InputError
+from mne_bids import get_bids_path_from_fname
+
+from bcid.errors import InputError
 from bcid.study.people import Person, Run, files_in, natural_key
 
 FORMATS = (".vhdr", ".edf", ".bdf", ".set", ".fif")
@@ -19,7 +21,9 @@ def people_in_bids(sources: Sequence[tuple[Path, str | None]], task: str | None)
     """Each source is a root, and one of its `sub-` folders or `None` for all. Derivatives are not looked at."""
     found = []
     for root, only in sources:
-        if not (folders := [each for each in sorted(root.glob("sub-*")) if each.is_dir() and only in (None, each.name)]):
+        if not (
+            folders := [each for each in sorted(root.glob("sub-*")) if each.is_dir() and only in (None, each.name)]
+        ):
             raise InputError(f"{root}: this BIDS root has no sub- folders")
         found += [(folder, _recordings(folder)) for folder in folders]
     tasks = sorted({each.task or "" for _, recordings in found for each in recordings.values()})
@@ -32,11 +36,6 @@ def people_in_bids(sources: Sequence[tuple[Path, str | None]], task: str | None)
 
 def _recordings(folder: Path) -> dict[Path, Any]:
     """Each recording's `BIDSPath`. Links whose files have not been fetched count, so that they are reported."""
-    try:
-        from mne_bids import get_bids_path_from_fname
-    except ImportError:
-        raise BcidError("a BIDS root needs mne-bids. In bcid's source folder, run: pip install '.[bids]'") from None
-
     found = {}
     for path in (*folder.glob("eeg/sub-*_eeg.*"), *folder.glob("ses-*/eeg/sub-*_eeg.*")):
         if path.suffix.lower() in FORMATS:

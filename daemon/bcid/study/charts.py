@@ -26,7 +26,9 @@ def shown_settings(group: Group) -> list[str]:
     """The configuration as it stands and, of many, the best of the others."""
 
     def mean(setting: str) -> float:
-        return float(np.mean([row["score"] for each in group.plan.budgets for row in group.counted(setting, each)] or 0))
+        return float(
+            np.mean([row["score"] for each in group.plan.budgets for row in group.counted(setting, each)] or 0)
+        )
 
     scored = [each for each in group.settings[1:] if mean(each)]
     best = sorted(scored, key=mean, reverse=True)[: len(COLOURS) - 1]
@@ -57,7 +59,9 @@ def against_time(group: Group) -> Figure | None:
     figure, colours = Figure((WIDTH, 3.4)), colormaps["viridis"](np.linspace(0.8, 0.1, len(curves)))
     axes = figure.subplots()
     _curves(axes, list(curves.values()), colours, n_parts)
-    axes.set_xticks(range(n_parts), [f"{part + 1}{_counts(each[part] for each in curves.values())}" for part in range(n_parts)])
+    axes.set_xticks(
+        range(n_parts), [f"{part + 1}{_counts(each[part] for each in curves.values())}" for part in range(n_parts)]
+    )
     axes.set_xlabel("day" if group.plan.calibration_days else "quarter of each person's trials")
     if days := group.plan.calibration_days:
         axes.axvspan(-0.5, days - 0.5, color="0.95", zorder=0)
@@ -76,13 +80,20 @@ def each_person(group: Group, budget: Budget) -> Figure | None:
     figure, is_named = Figure((WIDTH, 3.4)), len(people) <= MAX_NAMED
     axes = figure.subplots()
     for setting, colour, shift in zip(settings, COLOURS, _shifts(len(settings), 0.5), strict=False):
-        points = [(people.index(row["person"]) + shift, row["score"], row["score_se"]) for row in group.counted(setting, budget)]
+        points = [
+            (people.index(row["person"]) + shift, row["score"], row["score_se"])
+            for row in group.counted(setting, budget)
+        ]
         x, score, error = np.reshape(points, (-1, 3)).T
         axes.errorbar(x, score, error, fmt="o", color=colour, markersize=5 if is_named else 2.5, elinewidth=0.8)
     places = np.arange(len(people))
-    axes.hlines([first[person]["chance_95"] for person in people], places - 0.4, places + 0.4, color="0.6", linewidth=1.2)
+    axes.hlines(
+        [first[person]["chance_95"] for person in people], places - 0.4, places + 0.4, color="0.6", linewidth=1.2
+    )
     names = [_cut(name, 20) for name in people] if is_named else []
-    axes.set_xticks(places[: len(names)], names, rotation=90 if max(map(len, names), default=0) * len(names) > 100 else 0)
+    axes.set_xticks(
+        places[: len(names)], names, rotation=90 if max(map(len, names), default=0) * len(names) > 100 else 0
+    )
     axes.set(xlim=(-0.6, len(people) - 0.4), xlabel="" if is_named else f"{len(people)} people")
     _finish(axes, group, metric)
     _legend(figure, dict(zip(settings, COLOURS, strict=False)))
@@ -97,7 +108,15 @@ def comparisons(group: Group) -> Figure | None:
     axes = figure.subplots()
     for place, row in enumerate(rows):
         colour, is_clear = COLOURS[shown.index(row["setting"])], row["p_holm"] is not None and row["p_holm"] < LEVEL
-        axes.plot(row["gains"], place + _shifts(row["n"], 0.35), ".", color=colour, alpha=0.35, markeredgewidth=0, markersize=7)
+        axes.plot(
+            row["gains"],
+            place + _shifts(row["n"], 0.35),
+            ".",
+            color=colour,
+            alpha=0.35,
+            markeredgewidth=0,
+            markersize=7,
+        )
         if row["low"] is not None:
             axes.plot([row["low"], row["high"]], [place, place], color=colour, linewidth=1.8)
         axes.plot(row["mean"], place, "o", color=colour, markerfacecolor=colour if is_clear else "white", markersize=7)
@@ -156,7 +175,16 @@ def _counts(points: Iterable[Points]) -> str:
 def _finish(axes: Axes, group: Group, metric: Metric) -> None:
     if chances := [row[metric.chance_column] for row in group.rows if metric.chance_column in row]:
         axes.axhline(chance := float(np.mean(chances)), color="0.5", linestyle=":", linewidth=1)
-        axes.annotate("chance", (1, chance), (0, 3), xycoords=("axes fraction", "data"), textcoords="offset points", ha="right", color="0.4", size=8.5)
+        axes.annotate(
+            "chance",
+            (1, chance),
+            (0, 3),
+            xycoords=("axes fraction", "data"),
+            textcoords="offset points",
+            ha="right",
+            color="0.4",
+            size=8.5,
+        )
     axes.set(ylabel=metric.name, ylim=(max(-0.03, axes.get_ylim()[0]), 1.02))
     axes.grid(axis="y", color="0.92", linewidth=0.6)
     axes.set_axisbelow(True)

@@ -27,7 +27,9 @@ def original_of(file: Indexed, samples: Sequence[Sample]) -> str | None:
     for batch in _batches(samples):
         ours = file.fingerprint_on(batch[0].electrodes)
         theirs = [each.fingerprint for each in batch]
-        joined = Fingerprint(np.concatenate([each.blocks for each in theirs]), np.hstack([each.times for each in theirs]))
+        joined = Fingerprint(
+            np.concatenate([each.blocks for each in theirs]), np.hstack([each.times for each in theirs])
+        )
         if len(shared(joined, ours)[0]):
             for each in batch:
                 if len(shared(each.fingerprint, ours)[0]):

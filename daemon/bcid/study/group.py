@@ -129,7 +129,9 @@ class Group:
             return None
 
         def table(column: str) -> np.ndarray:
-            values = [[by_person[name] for name in people] for by_person in (self.values(column, *cell) for cell in cells)]
+            values = [
+                [by_person[name] for name in people] for by_person in (self.values(column, *cell) for cell in cells)
+            ]
             return np.reshape(values, (len(settings), len(budgets), len(people))).mean(1).T
 
         scores, losses = table("score"), table("log_loss")

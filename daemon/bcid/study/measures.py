@@ -49,8 +49,12 @@ def _value(outcomes: Sequence[Outcome], evaluation: Evaluation) -> float | None:
 
 def _parts(outcomes: list[Outcome], day_of_file: Sequence[int] | None) -> list[list[Outcome]]:
     if day_of_file:
-        return [[each for each in outcomes if day_of_file[each.trial.file] == day] for day in range(day_of_file[-1] + 1)]
-    return [outcomes[first:stop] for first, stop in pairwise(n * len(outcomes) // QUARTERS for n in range(QUARTERS + 1))]
+        return [
+            [each for each in outcomes if day_of_file[each.trial.file] == day] for day in range(day_of_file[-1] + 1)
+        ]
+    return [
+        outcomes[first:stop] for first, stop in pairwise(n * len(outcomes) // QUARTERS for n in range(QUARTERS + 1))
+    ]
 
 
 def _selections(evaluation: Evaluation, one: Pass) -> dict[str, Any]:

@@ -95,13 +95,17 @@ class Study:
             each, values = self.participants[index], result.values
             each.error = result.error
             if not result.error:
-                each.person = replace(each.person, runs=tuple(each.person.runs[n] for day in values["days"] for n in day))
+                each.person = replace(
+                    each.person, runs=tuple(each.person.runs[n] for day in values["days"] for n in day)
+                )
                 each.day_of_file = [number for number, day in enumerate(values["days"]) for _ in day]
                 each.unread = values["unread"]
                 each.notes += [f"{name} has no trials." for name in values["without_trials"]]
                 each.identify()
                 samples[each.identity] = [
-                    Sample(name, tuple(electrodes), Fingerprint(result.arrays[f"blocks{n}"], result.arrays[f"times{n}"]))
+                    Sample(
+                        name, tuple(electrodes), Fingerprint(result.arrays[f"blocks{n}"], result.arrays[f"times{n}"])
+                    )
                     for n, (name, electrodes) in enumerate(values["samples"])
                 ]
         return samples
@@ -195,16 +199,23 @@ class Study:
         if not sources:
             return Request(own, setting, plain, lambda: (*plain, None))
         theirs = [entries[each.person.name, setting.name] for each in sources]
-        channels, depends_on = tuple(theirs[0].values["channels"]), digest_of([plain, [each.identity for each in sources]])
+        channels, depends_on = (
+            tuple(theirs[0].values["channels"]),
+            digest_of([plain, [each.identity for each in sources]]),
+        )
         if all(each.values["stacks"] for each in theirs):
-            return Request(own, setting, depends_on, lambda: (*plain, Others(channels, [each.arrays for each in theirs])))
+            return Request(
+                own, setting, depends_on, lambda: (*plain, Others(channels, [each.arrays for each in theirs]))
+            )
         others = Others(channels, people=[each.person for each in sources])
         return Request(own, setting, depends_on, lambda: (*plain, others), tuple(sources))
 
     def _do(self, stage: str, function: Callable[..., Result], requests: Mapping[K, Request]) -> dict[K, Result]:
         """From the checkpoints where they can be, and otherwise from the workers. Equal requests are done once."""
         keys = {
-            name: digest_of([versions(), stage, each.participant.identity, self._settings[each.setting.name], each.depends_on])
+            name: digest_of(
+                [versions(), stage, each.participant.identity, self._settings[each.setting.name], each.depends_on]
+            )
             for name, each in requests.items()
         }
         distinct = {keys[name]: request for name, request in requests.items()}
@@ -216,7 +227,10 @@ class Study:
                 if key not in done:
                     read = (each.participant, *each.also_reads)
                     digests = {path: digest for one in read for path, digest in one.digests.items()}
-                    yield key, Task(function, each.setting, each.participant.person, digests, versions(), each.arguments())
+                    yield (
+                        key,
+                        Task(function, each.setting, each.participant.person, digests, versions(), each.arguments()),
+                    )
 
         if distinct:
             self._progress(stage, len(done), len(distinct))
@@ -230,6 +244,8 @@ class Study:
 
 def _enrol(person: Person) -> Participant:
     paths = dict.fromkeys((*(run.path for run in person.runs if not run.path.is_dir()), *person.companions))
-    participant = Participant(person, len(person.runs), {path: file_digest(path) for path in paths}, notes=[*person.notes])
+    participant = Participant(
+        person, len(person.runs), {path: file_digest(path) for path in paths}, notes=[*person.notes]
+    )
     participant.identify()
     return participant

@@ -34,7 +34,7 @@ def estimate(values: Sequence[float] | Floats, least: float = 0.0) -> Estimate:
 
 
 def paired_p(differences: Floats) -> float | None:
-    """Of the two-sided paired t test. Where all differ by the same amount t is infinite, and the sign test stands in."""
+    """Of the two-sided paired t test. Where all differ alike, t is infinite and the sign test stands in."""
     if len(differences) < 2:
         return None
     if np.ptp(differences) < TIE:

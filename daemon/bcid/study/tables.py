@@ -51,5 +51,8 @@ def as_csv(rows: Sequence[Row], columns: Sequence[str]) -> str:
     table.writerow(columns)
     for row in rows:
         cells = ((name, row.get(name)) for name in columns)
-        table.writerow(float(f"{cell:.10g}") if isinstance(cell, float) and name != "holdout" else as_text(cell) for name, cell in cells)
+        table.writerow(
+            float(f"{cell:.10g}") if isinstance(cell, float) and name != "holdout" else as_text(cell)
+            for name, cell in cells
+        )
     return text.getvalue()

@@ -153,7 +153,9 @@ def find_copy(pipeline: Pipeline, person: Person, others: Sequence[Sample]) -> R
         except InputError:  # It has no trials.
             continue
         if original := original_of(file, others):
-            return Result(error=f"{person.shorten(run.path)} shares signal with {original}: one person would count twice")
+            return Result(
+                error=f"{person.shorten(run.path)} shares signal with {original}: one person would count twice"
+            )
     return Result()
 
 
@@ -209,7 +211,9 @@ def _with_prior(pipeline: Pipeline, others: Others) -> Pipeline:
         arrays = {name: np.concatenate([each[name] for each in others.entries]) for name in others.entries[0]}
         prior = prior_of(pipeline, others.channels, arrays)
     else:
-        prior, *_ = learn_prior_from(pipeline, ((each.folder, [run.path for run in each.runs]) for each in others.people))
+        prior, *_ = learn_prior_from(
+            pipeline, ((each.folder, [run.path for run in each.runs]) for each in others.people)
+        )
     with tempfile.TemporaryDirectory() as folder:  # By way of a file, it meets the checks of any other prior.
         write_prior(path := Path(folder, "prior.npz"), prior, {})
         model = pipeline.config.model.model_copy(update={"prior": path})

@@ -1,4 +1,4 @@
-"""Runs tasks in other processes, on this computer or on a Dask cluster. It imports nothing heavy, so they start early."""
+"""Runs tasks on this computer's cores or on a Dask cluster. It imports nothing heavy, so that workers start early."""
 
 import importlib
 import operator
@@ -69,7 +69,9 @@ class LocalWorkers:
             executor.shutdown(kill_workers=True)
 
     def _start(self) -> Any:
-        executor = ProcessPoolExecutor(1, timeout=IDLE_SECONDS, initializer=_prepare, env=dict.fromkeys(THREAD_LIMITS, "1"))
+        executor = ProcessPoolExecutor(
+            1, timeout=IDLE_SECONDS, initializer=_prepare, env=dict.fromkeys(THREAD_LIMITS, "1")
+        )
         executor.submit(os.getpid)  # The process starts with its first task.
         self._all.append(executor)
         return executor

@@ -24,7 +24,9 @@ def study_progress(console: Console) -> Iterator[stages.Progress]:
         if not console.is_terminal and done and 10 * done // total > 10 * (done - 1) // total:
             console.print(f"{stage}: {done} of {total}")
 
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as bars:
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bars:
         yield show
 
 

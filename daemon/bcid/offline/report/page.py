@@ -17,7 +17,6 @@ from bcid.paradigms.chart_names import chart_names
 from bcid.paradigms.figures import Responses
 
 
-
 def write_page(report: Report, path: Path) -> None:
     config, classes = report.config, tuple(report.config.classes)
     proba, y = tabulate(report.scored, classes)
