@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,8 +85,7 @@ def _settings(source: Source, fixed: Sequence[str], sweeps: Sequence[str], leave
             raise ConfigError("model.prior: --leave-one-out makes each person's prior, so leave this one out")
         description = describe(source.pipeline(*fixed, *variant.overrides))
         settings.append(Setting(" ".join(variant.overrides) or STANDING, variant.config, source.folder, description))
-    with_prior = [replace(each, name=f"{each.name} + others' prior", leaves_one_out=True) for each in settings]
-    return settings + with_prior * leave_one_out
+    return settings + [each.with_others_prior() for each in settings if leave_one_out]
 
 
 def _run(plan: "Plan", out: Path, workers: "Workers") -> None:

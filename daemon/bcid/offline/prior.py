@@ -14,6 +14,7 @@ from bcid.errors import ConfigError, InputError
 from bcid.features.base import Extractor, People
 from bcid.offline.dataset import Dataset, read_dataset, recordings_in
 from bcid.offline.missing_classes import require_every_class
+from bcid.offline.natural_order import natural_key
 from bcid.offline.prior_sources import Sources
 from bcid.offline.repeats import index_files, refuse_repeats
 from bcid.offline.runner import quiet_runner
@@ -104,7 +105,7 @@ def _recordings_of(folder: Path) -> list[Path]:
         raise InputError(f"{folder}: not a folder; give one folder of recordings a person or day")
     if not (files := recordings_in(folder)):
         raise InputError(f"{folder}: holds no recordings")
-    return files
+    return sorted(files, key=natural_key)
 
 
 def _summarize(pipeline: Pipeline, dataset: Dataset) -> tuple[Extractor, list[Floats], Ints]:

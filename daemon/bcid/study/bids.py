@@ -10,7 +10,8 @@ from typing import Any
 from mne_bids import get_bids_path_from_fname
 
 from bcid.errors import InputError
-from bcid.study.people import Person, Run, files_in, natural_key
+from bcid.offline.natural_order import natural_key
+from bcid.study.people import Person, Run, files_in
 
 FORMATS = (".vhdr", ".edf", ".bdf", ".set", ".fif")
 INHERITED = ("events.tsv", "events.json", "channels.tsv", "eeg.json", "scans.tsv")

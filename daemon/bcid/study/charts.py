@@ -113,7 +113,7 @@ def comparisons(group: Group) -> Figure | None:
             place + _shifts(row["n"], 0.35),
             ".",
             color=colour,
-            alpha=0.35,
+            alpha=0.45,
             markeredgewidth=0,
             markersize=7,
         )
@@ -141,11 +141,13 @@ def _points_at(rows: Sequence[Row], part: int) -> Points:
 
 def _curves(axes: Axes, curves: Sequence[Sequence[Points]], colours: Any, n_joined: int) -> None:
     """Means are joined only where they are of the same people."""
-    for curve, colour, shift in zip(curves, colours, _shifts(len(curves), 0.45), strict=False):
+    shifts = _shifts(len(curves), min(0.7, 0.1 * len(curves[0]) + 0.05 * len(curves)))
+    for curve, colour, shift in zip(curves, colours, shifts, strict=False):
         people = list(dict.fromkeys(person for points in curve for person in points))
         scores = np.reshape([[points.get(person, np.nan) for person in people] for points in curve], (len(curve), -1))
-        x = np.arange(len(curve))[:, None] + shift + _shifts(len(people), 0.1 / len(curves))
-        faint = min(0.4, 2 / np.sqrt(max(1, len(people) * len(curves))))
+        spread = min(0.015 * len(curve), 0.2 / len(curves))  # To the right of the interval, which would hide them.
+        x = np.arange(len(curve))[:, None] + shift + _shifts(len(people), spread) + spread / 2 + 0.008 * len(curve)
+        faint = min(0.5, 2.5 / np.sqrt(max(1, len(people) * len(curves))))
         axes.plot(x.ravel(), scores.ravel(), ".", color=colour, alpha=faint, markeredgewidth=0, markersize=7)
         axes.plot(x[:n_joined], scores[:n_joined], color=colour, alpha=faint / (1 + len(curves)), linewidth=0.8)
         means = [estimate(list(points.values())) for points in curve]

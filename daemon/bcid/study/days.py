@@ -11,7 +11,8 @@ import mne
 
 from bcid.errors import InputError
 from bcid.io.recorder.journal import JOURNAL, read_header
-from bcid.study.people import Run, natural_key
+from bcid.offline.natural_order import natural_key
+from bcid.study.people import Run
 
 NIGHT = timedelta(hours=8).total_seconds()
 """Recordings that begin further apart are of different days. Unlike midnight, this needs no time zone."""

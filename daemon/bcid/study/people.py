@@ -10,6 +10,7 @@ from pathlib import Path
 from bcid.errors import InputError
 from bcid.io.recorder.journal import JOURNAL
 from bcid.offline.dataset import recordings_in
+from bcid.offline.natural_order import natural_key
 
 DAY = re.compile(r"(?<![a-z])(?:day|ses|sess|session|visit)[-_ ]?\d+|^ses-[a-z0-9]+$|^\d{4}-\d\d-\d\d", re.IGNORECASE)
 SUBJECT = re.compile(r"(?<![a-z])(?:sub|subj|subject|participant)[-_ ]?(\d+)", re.IGNORECASE)
@@ -43,12 +44,6 @@ class Person:
     def shorten(self, text: object) -> str:
         """Results are passed on, so they name a file from the person's folder on."""
         return str(text).replace(f"{self.folder}{os.sep}", f"{self.name}/").replace(str(self.folder), self.name)
-
-
-def natural_key(text: object) -> tuple[list[int | str], str]:
-    """`ses-2` comes before `ses-10`."""
-    parts = re.split(r"(\d+)", str(text).casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(text)
 
 
 def find_people(folders: Sequence[Path], task: str | None = None) -> list[Person]:

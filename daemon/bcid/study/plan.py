@@ -1,6 +1,6 @@
 """What a study is asked to do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ from bcid.config.schema import Config
 from bcid.offline.playback import Budget
 from bcid.study.people import Person
 
-STANDING = "as configured"
+STANDING, OTHERS_PRIOR = "as configured", "prior from the others"
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Setting:
     """From `provenance.describe`."""
     leaves_one_out: bool = False
     """Each person starts from a prior made from the others."""
+
+    def with_others_prior(self) -> "Setting":
+        name = OTHERS_PRIOR if self.name == STANDING else f"{self.name} + {OTHERS_PRIOR}"
+        return replace(self, name=name, leaves_one_out=True)
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,10 @@ def counted(group: Group) -> str:
 def winner(group: Group) -> str | None:
     if not (best := group.winner):
         return None
+    left_out = interval(asdict(best.left_out))
     return (
         f"The best setting is “{best.setting}”, with {best.own_score:.3f} on the {best.left_out.n} people who chose it."
-        f" With the setting that the others chose, each person scores {interval(asdict(best.left_out))}: expect that on"
-        f" new people. The others chose the best one {best.choices[best.setting]} times of {best.left_out.n}."
+        f" Given the setting that the others chose, people score {left_out}, which is the figure to report."
+        f" That was the best setting for {best.choices[best.setting]} of them."
         f" The configuration as it stands scores {best.standing:.3f}."
     )

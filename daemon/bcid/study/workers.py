@@ -2,7 +2,6 @@
 
 import importlib
 import operator
-import os
 import pickle
 import signal
 from collections import deque
@@ -34,10 +33,13 @@ class Workers(Protocol):
 class LocalWorkers:
     """One of joblib's executors a core. In a shared one, a crash would end every task, and not tell whose it was."""
 
-    def __init__(self, n_jobs: int | None, n_at_once: int = 0) -> None:
+    def __init__(self, n_jobs: int | None, n_early: int = 0) -> None:
+        """`n_early` workers start now, and the others when there is work for them."""
         self._n_jobs = n_jobs or cpu_count()
         self._all: list[Any] = []
-        self._idle = [self._start() for _ in range(min(self._n_jobs, n_at_once))]
+        self._idle = [self._start() for _ in range(min(self._n_jobs, n_early))]
+        for executor in self._idle:
+            executor.submit(_load_tasks)
 
     def run(self, tasks: Iterable[tuple[K, Call]]) -> Iterator[tuple[K, Any]]:
         fresh, again = iter(tasks), deque[tuple[K, Call]]()
@@ -70,15 +72,17 @@ class LocalWorkers:
 
     def _start(self) -> Any:
         executor = ProcessPoolExecutor(
-            1, timeout=IDLE_SECONDS, initializer=_prepare, env=dict.fromkeys(THREAD_LIMITS, "1")
+            1, timeout=IDLE_SECONDS, initializer=_ignore_interrupts, env=dict.fromkeys(THREAD_LIMITS, "1")
         )
-        executor.submit(os.getpid)  # The process starts with its first task.
         self._all.append(executor)
         return executor
 
 
-def _prepare() -> None:
+def _ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the study, which then ends its workers.
+
+
+def _load_tasks() -> None:
     importlib.import_module("bcid.study.tasks")
 
 

@@ -1,0 +1,149 @@
+"""A study's rows against `evaluate` and `prior`, and what it does with bad input."""
+
+import base64
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import matplotlib
+import mne
+import numpy as np
+import pytest
+import tomli_w
+from sklearn.metrics import log_loss, roc_auc_score
+from support import ROOT, speller
+from support.commands import bcid
+from support.signals import CHANNELS, MOTOR, P300, RATE, labels_for, write_recording
+
+pytestmark = pytest.mark.usefixtures("pool")
+quick = pytest.mark.usefixtures("without_charts")
+S1 = ("people/s1/day2_raw.fif", "people/s1/day10_raw.fif")
+POOLING = """
+from bcid.paradigms.motor_imagery.features import MotorImagery
+
+class Pooling(MotorImagery):
+    def learn_prior(self, people):
+        return {name: array.mean(0, keepdims=True) for name, array in super().learn_prior(people).items()}
+"""
+
+
+def lines_of(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def assert_as_evaluate(row, files, *options):
+    bcid("evaluate", "c.toml", *files, "--labels", row["labels"], "--no-controls", "--trials", "t.jsonl", *options)
+    trials = lines_of("t.jsonl")
+    scored = trials[-int(row["n_scored"]) :]
+    y, p = [each["class"] == "right" for each in scored], [each["proba"]["right"] for each in scored]
+    expected = [roc_auc_score(y, p), log_loss(y, p), sum(each["queried"] for each in trials)]
+    assert [float(row[key]) for key in ("score", "log_loss", "n_labels")] == pytest.approx(expected, rel=1e-8)
+
+
+@quick
+def test_a_row_is_what_evaluate_gives(study):
+    options = ("--labels", "9,4", "--holdout", "0.5", "--sweep", "preprocessing.band=[9,20]", "--controls")
+    rows = study(*options, people=["people/s1"])
+    assert [(row["setting"], row["labels"], row["status"]) for row in rows] == [
+        (setting, *each)
+        for setting in ("as configured", "preprocessing.band=[9,20]")
+        for each in (("4", "ok"), ("9", "short"))
+    ]
+    assert_as_evaluate(rows[0], S1, "--holdout", "0.5")
+    assert_as_evaluate(rows[2], S1, "--holdout", "0.5", "--set", "preprocessing.band=[9,20]")
+    assert rows[0]["log_loss"] != rows[2]["log_loss"] and "random labels" in Path("out/comparisons.csv").read_text()
+
+
+@quick
+@pytest.mark.parametrize("options", [(), ("--set", "features.extractor=pooling.py")])
+def test_later_days_with_a_prior_that_is_made_from_the_others_alone(study, options):
+    Path("pooling.py").write_text(POOLING)
+    shutil.copytree("people/s1", "people/s3")
+    for path in Path("people/s3").iterdir():
+        raw = mne.io.read_raw(path, preload=True, verbose="error").crop(1).apply_function(lambda x: -2 * x)
+        raw.save(path, overwrite=True, verbose="error")
+    rows = study("--labels", "2", "--calibration-days", "1", "--leave-one-out", *options)
+    assert [row["person"] for row in rows[::2]] == ["s1", "s2", "s3", "s10"]
+    assert [row["n_prior"] for row in rows[1::2]] == ["2", "2", "", "2"]
+    assert rows[4]["status"] == "failed" and "shares signal with s1/day2_raw.fif" in rows[4]["note"]
+    bcid("prior", "c.toml", "people/s2", "people/s10", "--out", "p.npz", *options)
+    assert rows[1]["n_scored"] == "8" and rows[1]["log_loss"] != rows[0]["log_loss"]
+    assert_as_evaluate(rows[1], S1, "--holdout", "0.5", "--prior", "p.npz", *options)
+
+
+@quick
+def test_a_spellers_selections_are_counted_as_evaluate_does(study):
+    Path("c.toml").write_text(tomli_w.dumps(P300))
+    signals, markers = [], []
+    for seed, (meant, attended) in enumerate(zip("AEI", "AEB", strict=True)):
+        flashes, signal = speller.letter(attended, seed, rounds=5)
+        start = sum(map(len, signals)) / RATE
+        opening = {"type": "selection", "selection_id": meant, "options": list("ABCDEFGHI"), "max_trials": 30}
+        markers.append((start, opening | {"label": meant}))
+        markers += [
+            (start + n / 8, {"type": "trial", "selection_id": meant, "lit": lit}) for n, lit in enumerate(flashes)
+        ]
+        signals.append(signal)
+    raw = mne.io.RawArray(np.concatenate(signals).T * 1e-6, mne.create_info(CHANNELS, RATE, "eeg"), verbose="error")
+    raw.set_annotations(mne.Annotations([at for at, _ in markers], 0, [json.dumps(each) for _, each in markers]))
+    Path("anna").mkdir()
+    raw.save("anna/a_raw.fif", verbose="error")
+    (row,) = study("--labels", "1", people=["anna"])
+    bcid("evaluate", "c.toml", "anna/a_raw.fif", "--labels", "1", "--no-controls", "--selections", "s.jsonl")
+    choices = lines_of("s.jsonl")
+    right = np.mean([each["choice"] == meant for each, meant in zip(choices, "AEI", strict=True)])
+    figures = [float(row[key]) for key in ("selection_accuracy", "trials_per_selection", "selection_chance")]
+    assert 0 < right < 1 and figures == pytest.approx([right, np.mean([each["n_flashes"] for each in choices]), 1 / 9])
+    assert "selection accuracy" in study.output and float(row["accuracy_chance"]) == pytest.approx(2 / 3)
+
+
+@quick
+def test_bad_recordings_are_reported_and_counted(study, pool, tmp_path):
+    Path("people/s1/day3.edf").write_text("junk")
+    write_recording("people/s2/day3_raw.fif", [None] * 2, seed=7, markers=[(1.0, "eyes closed")])
+    Path("people/s4").mkdir()
+    pool.instead = lambda task: None if task.person.name == "s10" else task()
+    rows = study()
+    assert [(row["status"], row["n_files"], row["n_files_failed"]) for row in rows] == [
+        ("partial", "3", "1"), ("ok", "3", "0"), ("failed", "0", "0"), ("failed", "2", "2")
+    ]  # fmt: skip
+    assert_as_evaluate(rows[0], S1)
+    for text in (study.output, Path("out/results.csv").read_text(), Path("out/report.html").read_text("utf-8")):
+        assert all(each in text for each in ("s1/day3.edf", "has no trials", "holds no recordings", "crashed"))
+        assert str(tmp_path) not in text
+    assert "Scored 2 of 4 people, on 5 of 8 recordings" in study.output
+    study("--set", "classes.left=X", people=["people/s1"], code=65)
+
+
+@quick
+def test_requests_that_cannot_give_a_fair_table_are_refused(study):
+    study("--holdout", "0.5", "--calibration-days", "1", code=2)
+    study(out="people/s1/results", code=2)
+    study("--leave-one-out", people=["people/s1"], code=65)
+    study("--sweep", 'classes.left=["L","X"]', "--set", "classes.right=R", "--task", "mi", code=65)
+    write_recording("people/s1/day3_raw.fif", labels_for(2), seed=7, markers=[(2, "X"), (4, "R")])
+    study("--sweep", 'classes.left=["L","X"]', people=["people/s1"], code=78)
+    assert "which trials there are" in study.output
+    (row,) = study("--calibration-days", "3", people=["people/s1"], code=65)
+    assert "no day after day 3" in row["note"]
+
+
+def test_the_manuals_example_gives_a_figure_and_names_stay_text():
+    name = "=1+1 $x^$ &lt;b"
+    Path("people/s1").rename(Path("people", name))
+    Path("bci.toml").write_text(tomli_w.dumps({**MOTOR, "classes": {"<script>": "L", "b": "R"}}))
+    page = (ROOT / "docs/study.md").read_text()
+    command, script = (re.search(f"```{kind}\n(.*?)```", page, re.DOTALL)[1] for kind in ("sh", "python"))
+    bcid(*(each for word in shlex.split(command)[1:] for each in (Path().glob(word) if "*" in word else [word])))
+    matplotlib.use("agg")
+    exec(script, names := {})
+    names["plt"].close()
+    means = names["people"].groupby("labels")["score"].mean()
+    assert list(names["axes"].lines[3].get_ydata()) == pytest.approx(list(means)) and Path("figure.pdf").exists()
+    html = Path("results/report.html").read_text("utf-8")
+    images = [base64.b64decode(each).decode() for each in re.findall('src="data:image/svg\\+xml;base64,(.*?)"', html)]
+    assert len(images) == len(re.findall("src=|href=|<script|url\\(", html)) == 4
+    assert all("=1+1 $x^$ &amp;lt;b" in text for text in (html, images[-1])) and "&lt;script&gt;" in html
+    assert names["people"]["person"][0] == f"'{name}"
