@@ -1,4 +1,5 @@
 from .active_learning.stopping import calibration_sufficient as calibration_sufficient
+from .estimator.decoder import Decoder as Decoder
 from .heads.discriminant_analysis import BayesianLDA as BayesianLDA
 from .heads.discriminant_analysis import BayesianQDA as BayesianQDA
 from .heads.softmax_regression import BayesianMixtureSoftmax as BayesianMixtureSoftmax

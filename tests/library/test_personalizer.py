@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from bcid import BayesianLDA, BayesianSoftmax, Personalizer, wrap
 from bcid.active_learning import CalibrationSession, should_query
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
 from support.rows import blobs
 
 ROWS, INDICES = blobs(200, 6, distance=4)
@@ -68,3 +71,21 @@ def test_adapting_is_recommended_for_drift_alone():
 def test_misuse_is_explained(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("classes", [None, ["right", "left"]])
+@pytest.mark.parametrize("scoring", ["roc_auc", "neg_log_loss"])
+def test_cross_validation_scores_it_as_the_head_on_the_embeddings(classes, scoring):
+    expected = cross_val_score(BayesianLDA(), ROWS, Y, cv=2, scoring=scoring)
+    for model in (make_pipeline(Personalizer(ENCODER, classes=classes)), make_pipeline(ENCODER, BayesianLDA())):
+        np.testing.assert_allclose(cross_val_score(model, X, Y, cv=2, scoring=scoring, error_score="raise"), expected)
+
+
+def test_a_clone_has_its_settings_and_none_of_its_labels():
+    fresh = clone(fitted(head="qda"))
+    assert fresh.get_params() == {"encoder": ENCODER, "head": "qda", "classes": ["left", "right"]}
+    with pytest.raises(NotFittedError):
+        fresh.predict(X)
+    grid = {"head__prior_variance": [1e-9, 1.0]}
+    search = GridSearchCV(Personalizer(ENCODER, BayesianSoftmax()), grid, cv=2, scoring="neg_log_loss").fit(X, Y)
+    assert search.best_estimator_.head.prior_variance == 1.0

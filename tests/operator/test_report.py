@@ -6,7 +6,7 @@ import pytest
 import tomli_w
 from bcid.offline.report import charts, contents
 from bcid.offline.scoring import tabulate
-from support.signals import MOTOR, P300, SSVEP, labels_for, write_recording
+from support.signals import MOTOR, P300, RATE, SSVEP, labels_for, stretch, write_recording
 
 CAP = ("C3", "Cz", "C4", "Fz", "Oz", "Pz", "odd")
 UNNAMED = ("", "", "", "")
@@ -37,9 +37,26 @@ def test_a_profile_without_labels_reports_its_rejections(lab, bcid):
     running.trial("left")
     running.ok("trial", onset=running.now)
     running.wait(30)
-    page, result = report_on(running, bcid, "--epochs", running.folder / "a-epo.fif", code=1)
+    page, result = report_on(running, bcid, "--epochs", running.folder / "a-epo.fif")
     assert "<td>no_signal</td><td>1</td><td>50.0%</td>" in page and "<img" not in page
-    assert "no labelled trial" in result.stderr and str(running.folder) not in page
+    assert "0 labelled trials and 1 unlabelled" in result.output and str(running.folder) not in page
+    assert mne.read_epochs(running.folder / "a-epo.fif", verbose="error").drop_log == ((), ("no_signal",))
+
+
+def test_epochs_have_their_times_and_outcomes_and_can_be_unfiltered(lab):
+    running = lab()
+    events = [running.trial("left", 1, label="left"), running.trial("right", 2, lead_in=3.0)]
+    found = contents.of_profile(running.pipeline, baseline=0.25)
+    epochs, table = found.epochs, found.epochs.metadata
+    assert epochs.events.tolist() == [[0, 0, 1], [4 * RATE, 0, 999]] and epochs.event_id["unlabelled"] == 999
+    assert (epochs.info["highpass"], epochs.info["lowpass"]) == (10, 30)
+    for column, key in (("session",) * 2, ("trial_id",) * 2, ("onset",) * 2, ("prediction", "label")):
+        assert table[column].tolist() == [event[key] for event in events]
+    assert table["p_right"].tolist() == [event["proba"]["right"] for event in events]
+    assert table["label"].isna().tolist() == [False, True] and table["learned"].tolist() == [True, False]
+    recorded = np.vstack([stretch(None, 3.0, (2, 1))[-RATE // 4 :], stretch("right", 1.0, 2)])
+    assert found.unfiltered.tmin == -0.25
+    np.testing.assert_allclose(found.unfiltered.get_data()[1].T * 1e6, recorded, rtol=1e-5)
 
 
 def test_a_profiles_scores_are_of_its_live_predictions(lab):
@@ -62,6 +79,9 @@ def test_recordings_give_a_report_and_the_epochs_that_mne_would_cut(bcid, config
     epochs = mne.read_epochs(tmp_path / "a-epo.fif", verbose="error")
     assert epochs.event_id == {names[0]: 1, r"\u5de6:b\x3bc/d": 2}
     assert epochs.events[:, 2].tolist() == [1 + (label == "right") for label in labels]
+    assert epochs.events[:, 0].tolist() == [2 * RATE * (index + 1) for index in range(12)]
+    assert epochs.metadata["label"].tolist() == [names[label == "right"] for label in labels]
+    assert epochs.metadata["learned"].sum() == 4
     with mne.use_log_level("error"):
         raw = mne.io.read_raw(tmp_path / "a_raw.fif", preload=True).filter(8, 30, method="iir", phase="forward")
         theirs = mne.Epochs(raw, tmin=0, tmax=epochs.tmax, baseline=None).get_data()

@@ -1,6 +1,7 @@
 """A pool-based calibration loop: suggest, label, update, and ask whether to stop."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from bcid.active_learning.stopping import (
     PosteriorStability,
     calibration_sufficient,
 )
-from bcid.arrays import Floats, Ints
+from bcid.arrays import Ints
 from bcid.heads.snapshot import Snapshot
 from bcid.heads.validation import rows_for, validated
 
@@ -60,6 +61,7 @@ class CalibrationSession:
         self.stopping_history: list[CalibrationStatus] = []
         self.round_index = 0
         self._pool = rows_for(model, X_pool, "X_pool").copy()
+        self._epochs: Any = X_pool if hasattr(model, "summarize") else None
         self._selected = np.empty(0, np.intp)
         self._earlier: deque[Snapshot] = deque(maxlen=WINDOW)
 
@@ -73,8 +75,11 @@ class CalibrationSession:
         return np.delete(np.arange(len(self._pool)), self._selected)
 
     @property
-    def remaining_pool(self) -> Floats:
-        return self._pool[self.remaining_indices]
+    def remaining_pool(self) -> Any:
+        """Rows, or for a `Decoder` the epochs."""
+        if isinstance(self._epochs, Sequence):
+            return [self._epochs[index] for index in self.remaining_indices]
+        return (self._pool if self._epochs is None else self._epochs)[self.remaining_indices]
 
     @property
     def n_labeled(self) -> int:
@@ -95,7 +100,7 @@ class CalibrationSession:
         n = min(self.batch_size if n is None else n, self.n_remaining)
         seed = None if self.rng_seed is None else self.rng_seed + self.round_index
         result = queries.suggest_next_trial(
-            self.model, self.remaining_pool, self.pool_strategy, n, self.num_posterior_samples, seed
+            self.model, self._pool[self.remaining_indices], self.pool_strategy, n, self.num_posterior_samples, seed
         )
         self.query_history.append(result)
         return result

@@ -46,12 +46,13 @@ class QueryResult:
 def should_query(
     model: Any, x: ArrayLike, strategy: str | Strategy = "entropy", threshold: float | None = None
 ) -> StreamingQueryDecision:
-    """Whether one trial, of shape (features,) or (1, features), scores strictly past the threshold.
+    """Whether one trial scores strictly past the threshold. It is one row, or for a `Decoder` one epoch.
 
     The default threshold is the score of a trial whose top probability is halfway from chance to certainty.
     """
     chosen, snapshot = streaming_strategy(strategy), snapshot_of(model)
-    row = rows_for(model, np.reshape(x, (1, -1)) if np.ndim(x) == 1 else x, "x")
+    is_bare = not hasattr(x, "info") and np.ndim(x) == (2 if hasattr(model, "summarize") else 1)
+    row = rows_for(model, np.asarray(x)[None] if is_bare else x, "x")
     if len(row) != 1:
         raise ValueError(f"x must be one trial, not {len(row)}. To rank many, use suggest_next_trial.")
     proba = snapshot.predict_proba(row)

@@ -92,11 +92,20 @@ def evaluate(
 @config_argument
 @click.argument("files", nargs=-1, type=PATH)
 @click.option("--out", type=OUTPUT, default="report.html", show_default=True, help="The HTML file to write.")
-@click.option("--epochs", type=OUTPUT, metavar="X-epo.fif", help="Also export the labelled trials for MNE.")
+@click.option("--epochs", type=OUTPUT, metavar="X-epo.fif", help="Also export the trials for MNE.")
+@click.option("--unfiltered", is_flag=True, help="Export them as recorded, with a baseline.")
+@click.option("--baseline", type=click.FloatRange(0, 20), metavar="SECONDS", help="Its length. [default: 0.2]")
 @_labels_option("what the gate asks, and a ladder from none to all")
 @_holdout_option
 def report(
-    source: Source, files: tuple[Path, ...], out: Path, epochs: Path | None, budgets: list[Any], holdout: float
+    source: Source,
+    files: tuple[Path, ...],
+    out: Path,
+    epochs: Path | None,
+    unfiltered: bool,
+    baseline: float | None,
+    budgets: list[Any],
+    holdout: float,
 ) -> None:
     """Write one HTML page on the profile or, given recordings, on their evaluation."""
     from bcid.offline import evaluate as evaluation
@@ -109,6 +118,9 @@ def report(
         raise click.UsageError("--labels and --holdout are for recordings, and none was named")
     if out.suffix.lower() not in (".html", ".htm") or (epochs and not epochs.name.endswith(("-epo.fif", "_epo.fif"))):
         raise click.UsageError("the name after --out must end in .html, and that after --epochs in -epo.fif")
+    if (unfiltered and not epochs) or (baseline is not None and not (unfiltered and baseline >= 0)):
+        raise click.UsageError("--unfiltered goes only with --epochs, and --baseline SECONDS only with --unfiltered")
+    baseline = 0.2 if unfiltered and baseline is None else baseline
     for path in (out, epochs):
         check_output(path, (source.path, *files))
     pipeline = source.pipeline()
@@ -117,16 +129,21 @@ def report(
         budgets = budgets or contents.default_budgets(dataset, holdout)
         with progress_bar("Evaluating") as advance:
             result = evaluation.evaluate(pipeline, dataset, budgets, holdout, True, advance)
-            found = contents.of_evaluation(pipeline, result)
+            found = contents.of_evaluation(pipeline, result, baseline)
     else:
-        found = contents.of_profile(pipeline)
+        found = contents.of_profile(pipeline, baseline)
     write_page(found, out)
     click.echo(f"Wrote {out}.")
     if epochs:
-        if found.epochs is None:
-            raise BcidError(f"{epochs} was not written: no labelled trial has its signal stored")
-        write_epochs(found.epochs, epochs)
-        click.echo(f"Wrote {len(found.epochs)} labelled trials to {epochs}.")
+        if (chosen := found.unfiltered if unfiltered else found.epochs) is None:
+            why = "so long a baseline" if found.epochs is not None else "its signal"
+            raise BcidError(f"{epochs} was not written: no trial has {why} stored")
+        write_epochs(chosen, epochs)
+        n_labelled, n_dropped = chosen.metadata["label"].count(), len(chosen.drop_log) - len(chosen)
+        others = f" and {len(chosen) - n_labelled} unlabelled ones" * (len(chosen) > int(n_labelled))
+        click.echo(f"Wrote {n_labelled} labelled trials{others} to {epochs}.")
+        if n_dropped:
+            click.echo(f"{n_dropped} more were rejected, or their signal is not stored. Its drop_log says which.")
 
 
 @click.command()

@@ -20,12 +20,11 @@ Table = dict[str, Any]
 M = TypeVar("M", bound=BaseModel)
 
 
-def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
-    """Paths in the file count from its folder, and paths in overrides from the working directory."""
+def read_table(path: Path) -> Table:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{path}: larger than 1 MiB, so not a configuration")
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -34,6 +33,11 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
         raise ConfigError(
             f"{path}: not valid TOML: {error}. Text needs straight quotes, and a Windows path single ones"
         ) from None
+
+
+def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
+    """Paths in the file count from its folder, and paths in overrides from the working directory."""
+    table = read_table(path)
     changes: Table = {}
     for override in overrides:
         changes = merge(changes, parse_override(override))

@@ -134,6 +134,10 @@ class Extractor(ABC):
         """Runs in the worker. It must depend on `training` alone, so that a restart or an undo gives the same."""
         return Fit(self.belief(training.rows))
 
+    def reads_prediction(self, is_labelled: bool) -> bool:
+        """Whether `fit` reads the `proba` of such a trial. If not, `bcid.Decoder` need not predict each as it fits."""
+        return type(self).fit is not Extractor.fit
+
     def shows_response(self, proba: Floats) -> bool:
         """Whether a trial with this prediction counts for `response_memory`."""
         return True

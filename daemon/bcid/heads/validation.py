@@ -44,6 +44,9 @@ def snapshot_of(model: Any) -> Snapshot:
 
 
 def rows_for(model: Any, X: Any, name: str) -> Floats:
+    """What the model's snapshot takes. A `Decoder` makes that of epochs."""
+    if hasattr(model, "summarize"):
+        return model.summarize(X)
     if hasattr(X, "columns") and hasattr(model, "feature_names_in_") and list(X.columns) != [*model.feature_names_in_]:
         raise ValueError(f"The columns of {name} are not those that the model learned from, in the same order.")
     return as_rows(X, name, getattr(model, "n_features_in_", None))

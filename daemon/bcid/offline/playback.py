@@ -14,6 +14,7 @@ from bcid.offline.dataset import Dataset, Trial
 from bcid.offline.runner import OfflineRunner
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import Event, LabelRequest, Prediction, SelectionEnded, TrialRejected
+from bcid.storage.store import Store
 
 Budget = int | Literal["all", "gate"]
 """A number of labels, every one allowed, or as many as the configured gate and stopping rule ask for."""
@@ -93,7 +94,9 @@ def run_pass(
     budget: Budget,
     chooser: Chooser = "gate",
     on_trial: Callable[[], None] = lambda: None,
+    read_store: Callable[[Store], None] | None = None,
 ) -> Pass:
+    """With `read_store`, the store keeps the signal, and is handed over at the end."""
     allowed = answerable(dataset, holdout)
     limit = budget if isinstance(budget, int) else len(allowed)
     by_gate = chooser == "gate" and budget != "all"
@@ -109,7 +112,7 @@ def run_pass(
         return name if name in may_answer and len(answered) < limit else None
 
     pipeline = pipeline if budget == "gate" else replace(pipeline, stopping_rule=None)
-    with closing(OfflineRunner(pipeline, plan=plan)) as runner:
+    with closing(OfflineRunner(pipeline, plan=plan, lasting=read_store is not None)) as runner:
         for event, labelled in play_and_label(runner, dataset, pick):
             if isinstance(event, SelectionEnded):
                 choices[event.selection_id].ended = event
@@ -123,6 +126,8 @@ def run_pass(
                     own.n_flashes += 1
             if labelled:
                 answered.add(labelled)
+        if read_store:
+            read_store(runner.store)
     for outcome in outcomes.values():
         trial = outcome.trial
         outcome.queried = outcome.proba is not None and not answered.isdisjoint((trial.trial_id, trial.selection_id))

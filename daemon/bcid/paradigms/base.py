@@ -64,6 +64,16 @@ class Paradigm:
         return {}
 
     @classmethod
+    def classes_in(cls, table: Mapping[str, Any]) -> list[str]:
+        """The classes that its own table names. `bcid.Decoder` has them even if no label does."""
+        return []
+
+    @classmethod
+    def roles_from_counts(cls, counts: Mapping[str, int]) -> dict[str, str]:
+        """What the classes' numbers of trials show, for labels whose names say no role."""
+        return {}
+
+    @classmethod
     def extractor_class(cls) -> type[Extractor]:
         return pkgutil.resolve_name(cls.extractor) if isinstance(cls.extractor, str) else cls.extractor
 

@@ -42,8 +42,8 @@ def explained(path: Path | str) -> Iterator[None]:
         ) from error
 
 
-def in_memory(version: int = VERSION) -> sqlite3.Connection:
-    connection = _connect(":memory:")
+def in_memory(version: int = VERSION, any_thread: bool = False) -> sqlite3.Connection:
+    connection = _connect(":memory:", any_thread)
     migrate(connection, version)
     return connection
 
@@ -148,8 +148,10 @@ def _likely_cause(path: Path) -> str:
     return ""
 
 
-def _connect(target: Path | str) -> sqlite3.Connection:
-    connection = sqlite3.connect(target, uri=isinstance(target, str), isolation_level=None, timeout=2.0)
+def _connect(target: Path | str, any_thread: bool = False) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        target, uri=isinstance(target, str), isolation_level=None, timeout=2.0, check_same_thread=not any_thread
+    )
     connection.row_factory = sqlite3.Row
     return connection
 

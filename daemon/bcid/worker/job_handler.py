@@ -147,7 +147,7 @@ class JobHandler:
         store = self.store
         store.with_next_commit = {"position": position} if position else {}
         if isinstance(job, jobs.StoreTrial):
-            self._store_trial(job)
+            self.trainer.update(self.commit_trial(job), job.trial.row if job.trial.adapted else None)
             return
         if isinstance(job, jobs.CloseSelection):
             self._close_selection(job)
@@ -165,7 +165,8 @@ class JobHandler:
                 case jobs.StoreSelection():
                     store.add_selection(self.key, job.selection)
 
-    def _store_trial(self, job: jobs.StoreTrial) -> None:
+    def commit_trial(self, job: jobs.StoreTrial) -> bool:
+        """Whether it brought a refresh. The trainer has yet to be updated."""
         store, trial, extractor = self.store, job.trial, self.trainer.extractor
         label = job.label or self._labels(self.key).class_from_selection(trial.selection_id, trial.lit)
         n_adapted = self._n_adapted + trial.adapted
@@ -197,7 +198,7 @@ class JobHandler:
             self.trainer.note_self_taught()
         if request:
             self._emit(jobs.Publish(request))
-        self.trainer.update(refreshes, trial.row if trial.adapted else None)
+        return refreshes
 
     def _close_selection(self, job: jobs.CloseSelection) -> None:
         store, extractor, name = self.store, self.trainer.extractor, job.selection_id

@@ -62,26 +62,32 @@ def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
             store.set_facts(settings=settings)
 
 
+def window_place(trial: Record, path: SignalPath, config: Config) -> tuple[int, int] | None:
+    """The first sample in its segment and the length of the window that `config` asks for, if it has signal."""
+    if trial["segment"] is None or not (trial["has_signal"] or trial["label"] is not None):
+        return None
+    moved = config.trial.start - trial["window_start"]
+    moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
+    shift, margin, n_samples = round(moved * path.rate), trial["margin"], path.n_samples
+    first = trial["first"] + shift
+    if trial["ended_early"]:
+        later = round((config.trial.start - trial["window_start"]) * path.rate)
+        if (n_samples := min(n_samples, trial["stop"] - margin - trial["first"] - later)) < 2:
+            return None
+    # Two roundings can put a window that ends where the stored signal does one sample beyond it.
+    return first - (first + n_samples == trial["stop"] + 1 and shift > -margin), n_samples
+
+
 def stored_windows(store: Store, path: SignalPath, config: Config, session: int) -> Iterator[tuple[Record, Floats]]:
     """A session's trials whose signal is there, cut as `config` says and filtered by `path`.
 
     One that was decided early ends where it did. Raises if a labelled trial never held that window.
     """
     for trial in list(store.trials(session)):
-        if trial["segment"] is None or not (trial["has_signal"] or trial["label"] is not None):
+        if (place := window_place(trial, path, config)) is None:
             continue
-        moved = config.trial.start - trial["window_start"]
-        moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
-        shift, margin = round(moved * path.rate), trial["margin"]
-        first = trial["first"] + shift
-        n_samples = path.n_samples
-        if trial["ended_early"]:
-            later = round((config.trial.start - trial["window_start"]) * path.rate)
-            if (n_samples := min(n_samples, trial["stop"] - margin - trial["first"] - later)) < 2:
-                continue
-        # Two roundings can put a window that ends where the stored signal does one sample beyond it.
-        first -= first + n_samples == trial["stop"] + 1 and shift > -margin
-        stop = first + n_samples
+        (first, n_samples), margin = place, trial["margin"]
+        shift, stop = first - trial["first"], first + n_samples
         excerpt = None
         if first >= 0:
             # A window that moves back past the margin takes its lead-in along. A slower filter takes what there is.

@@ -10,7 +10,7 @@ import mne
 from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline
 from bcid.offline.dataset import Dataset, Trial
-from bcid.offline.epochs import epochs_of_recordings, epochs_of_store
+from bcid.offline.epochs import epochs_of_evaluation, epochs_of_store
 from bcid.offline.evaluate import CHOOSER_NAMES, Evaluation
 from bcid.offline.playback import Budget, Outcome, answerable, rejections
 from bcid.offline.scoring import Score, describe_gaps, learning_curve, score, tabulate
@@ -36,9 +36,11 @@ class Report:
     epochs: mne.EpochsArray | None
     curves: dict[str, dict[str, Curve]]
     """By what they run against, and then by name."""
+    unfiltered: mne.EpochsArray | None = None
 
 
-def of_profile(pipeline: Pipeline) -> Report:
+def of_profile(pipeline: Pipeline, baseline: float | None = None) -> Report:
+    """With `baseline`, it has the unfiltered epochs too."""
     name, store = copy_profile(pipeline, with_signal=True)
     with closing(store):
         reconcile(store, pipeline, name)
@@ -50,6 +52,7 @@ def of_profile(pipeline: Pipeline) -> Report:
             for row in sorted(store.labelled(), key=lambda row: row["key"])
         ]
         epochs = epochs_of_store(store, pipeline)
+        unfiltered = None if baseline is None else epochs_of_store(store, pipeline, baseline)
     days = dict.fromkeys(str(date.fromtimestamp(each["started"])) for each in sessions[:1] + sessions[-1:])
     facts = {"Sessions": f"{len(sessions)}, {' to '.join(days)}" if sessions else "none"}
     facts |= {"Signal": _signal(layout.channels, layout.rate)} if layout else {}
@@ -61,7 +64,9 @@ def of_profile(pipeline: Pipeline) -> Report:
     rejected = Counter({reason: count for reason, count in reasons.items() if reason})
     curves = {"labelled trials, in order": {"as predicted": _against_trials(scored, classes)}}
     title, n_labels = f"Profile {name}", len(scored)
-    return Report(title, pipeline.config, facts, scope, scored, reasons.total(), n_labels, rejected, epochs, curves)
+    return Report(
+        title, pipeline.config, facts, scope, scored, reasons.total(), n_labels, rejected, epochs, curves, unfiltered
+    )
 
 
 def default_budgets(dataset: Dataset, holdout: float) -> list[Budget]:
@@ -69,10 +74,11 @@ def default_budgets(dataset: Dataset, holdout: float) -> list[Budget]:
     return ["gate", *dict.fromkeys((0, n // 16, n // 8, n // 4, n // 2)), "all"]
 
 
-def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Report:
+def of_evaluation(pipeline: Pipeline, evaluation: Evaluation, baseline: float | None = None) -> Report:
     """All but the curve against labels are of the first budget's pass."""
     dataset, main = evaluation.dataset, evaluation.passes[0]["gate"]
-    epochs = epochs_of_recordings(pipeline, dataset)
+    epochs = epochs_of_evaluation(pipeline, evaluation)
+    unfiltered = None if baseline is None else epochs_of_evaluation(pipeline, evaluation, baseline)
     facts = {"Recordings": f"{', '.join(path.name for path in dataset.paths)} ({dataset.seconds / 60:.1f} min)"}
     facts |= {"Signal": _signal(epochs.ch_names, epochs.info["sfreq"])} if epochs is not None else {}
     scored = evaluation.scored_outcomes(main)
@@ -96,7 +102,9 @@ def of_evaluation(pipeline: Pipeline, evaluation: Evaluation) -> Report:
         for chooser, one in evaluation.passes[0].items()
     }
     title, n_trials, rejected = "Evaluation of recordings", len(main.outcomes), rejections(main.outcomes)
-    return Report(title, pipeline.config, facts, scope, scored, n_trials, main.n_labels, rejected, epochs, curves)
+    return Report(
+        title, pipeline.config, facts, scope, scored, n_trials, main.n_labels, rejected, epochs, curves, unfiltered
+    )
 
 
 def _against_trials(outcomes: list[Outcome], classes: tuple[str, ...]) -> Curve:

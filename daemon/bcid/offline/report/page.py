@@ -14,6 +14,7 @@ import numpy as np
 import tomli_w
 from matplotlib.figure import Figure
 
+from bcid.offline.epochs import labelled
 from bcid.offline.report import charts
 from bcid.offline.report.contents import Report
 from bcid.offline.scoring import accuracy, log_loss, metric_name, score, tabulate
@@ -49,7 +50,8 @@ def write_page(report: Report, path: Path) -> None:
     }
     matplotlib.use("agg")
     with matplotlib.rc_context(STYLE), mne.use_log_level("error"):  # type: ignore[arg-type]
-        responses = None if report.epochs is None else Responses(report.epochs, classes, config.preprocessing.band)
+        shown = labelled(report.epochs)
+        responses = None if shown is None else Responses(shown, classes, config.preprocessing.band)
         shown = config.task().figures(responses) if responses else ()
         images = {
             "learning": _image(charts.learning_curves(report.curves, len(classes), len(set(y)))),

@@ -59,6 +59,10 @@ class CvepParadigm(Paradigm):
         keys = [name for name, role in roles.items() if role != "rest"]
         return {"cvep.codes": dict(zip(keys, gold_codes(N_GOLD_CODES), strict=False))}
 
+    @classmethod
+    def classes_in(cls, table: Mapping[str, Any]) -> list[str]:
+        return list(table.get("codes", ()))
+
     def check_filters(self, preprocessing: PreprocessingSettings, rate: float | None) -> None:
         (low, high), needed = preprocessing.band, f"{CORE_BAND[0]:g} to {CORE_BAND[1]:g} Hz"
         if low > CORE_BAND[0] or high < CORE_BAND[1]:

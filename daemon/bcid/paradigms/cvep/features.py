@@ -80,6 +80,9 @@ class Cvep(Extractor):
     def shows_response(self, proba: Floats) -> bool:
         return bool(self._of_keys(proba).sum() >= SEEN)
 
+    def reads_prediction(self, is_labelled: bool) -> bool:
+        return not is_labelled
+
     def fit(self, training: TrainingSet) -> Fit:
         n_classes, is_free = len(self.layout.classes), training.labels == UNLABELLED
         rows = [*training.labelled_rows[-self.memory :], *training.rows[is_free]]

@@ -59,6 +59,12 @@ class P300Paradigm(Paradigm):
             raise ValueError('roles.target: give the role "target" to this class or another')
         return roles
 
+    @classmethod
+    def roles_from_counts(cls, counts: Mapping[str, int]) -> dict[str, str]:
+        """Of two classes, one that is clearly the rarer is the target."""
+        rare, n_trials = min(counts, key=counts.__getitem__), sum(counts.values())
+        return {rare: "target"} if len(counts) == 2 and n_trials - 2 * counts[rare] > 2.5 * n_trials**0.5 else {}
+
     def selector(self, window_seconds: float) -> Selector:
         return FlashSelector(self.classes, self.classes_with("target"))
 

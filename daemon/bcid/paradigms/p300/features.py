@@ -96,6 +96,9 @@ class P300(Extractor):
         oddball = ResponseSpace(background, self._times, ODDBALL_WAVES).prior
         return self._head_prior(rows, background, oddball, Learned(oddball, oddball))
 
+    def reads_prediction(self, is_labelled: bool) -> bool:
+        return False
+
     def fit(self, training: TrainingSet) -> Fit:
         rows = _background_rows(training)
         background = Background.of(rows.reshape(-1, *self._shape[1:]))

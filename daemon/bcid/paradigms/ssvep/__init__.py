@@ -69,6 +69,10 @@ class SsvepParadigm(Paradigm):
     def blanks(cls, roles: Mapping[str, str]) -> dict[str, list[str]]:
         return {"ssvep.frequencies": [name for name, role in roles.items() if role != "rest"]}
 
+    @classmethod
+    def classes_in(cls, table: Mapping[str, Any]) -> list[str]:
+        return list(table.get("frequencies", ()))
+
     def check_filters(self, preprocessing: PreprocessingSettings, rate: float | None) -> None:
         low, high = preprocessing.band
         for name, frequency in self.frequencies.items():

@@ -91,6 +91,9 @@ class PhaseCodedSsvep(Extractor):
         row[1:].reshape(len(signals), -1)[:, : signals.shape[1]] = signals
         return row
 
+    def reads_prediction(self, is_labelled: bool) -> bool:
+        return False
+
     def fit(self, training: TrainingSet) -> Fit:
         # The learner is made even before the first trial, which then need not wait for it.
         belief, learner = logit_prior(len(self.layout.classes)), self._learner()

@@ -1,0 +1,247 @@
+"""From a caller's epochs to the windows that an extractor takes: its channels and samples, filtered, in microvolts."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import mne
+import numpy as np
+
+from bcid.arrays import Floats
+from bcid.config.schema import Config
+from bcid.engine.pipeline import ChannelLayout, Pipeline, check_rate
+from bcid.estimator.epochs import Batch
+from bcid.preprocessing import filters
+from bcid.preprocessing.channels import ChannelTable
+from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.electrodes import find
+from bcid.preprocessing.measurement_info import preprocessed_info
+from bcid.preprocessing.settings import StreamSettings
+from bcid.preprocessing.spatial import SpatialFilter, reference_names
+from bcid.preprocessing.units import Scale
+
+PROBES = 32
+"""So many epochs show their unit, and whether they are filtered."""
+UNFILTERED = 0.25
+"""The power far outside the band, over the rest, from which epochs count as unfiltered."""
+OFFSET = 25.0
+"""A window that is too short to show the low edge is unfiltered if its mean has this many times its variance."""
+MAINS = (50.0, 60.0)
+OTHER_UNIT = 200.0
+"""Epochs that are this many times larger or smaller than the first are in another unit."""
+LARGEST_VOLTS = 0.01
+SLOW_BAND = 2.0
+"""Hertz. With a lower edge below this, a baseline correction changes what is decoded."""
+
+
+@dataclass(frozen=True)
+class WindowReader:
+    """It holds what the first epochs showed. Later ones are read in the same way, or refused."""
+
+    layout: ChannelLayout
+    must_filter: bool
+    info: Any
+    tmin: float
+    n_times: int
+    """With `info` and `tmin`, what a later array is taken to be."""
+    band: tuple[float, float] | None = None
+    has_baseline: bool | None = None
+    leakage: float = 0.0
+    microvolts: float | None = None
+    amplitude: float = 0.0
+    """With `microvolts`, in the first epochs' own unit."""
+
+    @classmethod
+    def of_epochs(cls, batch: Batch, pipeline: Pipeline, filtered: bool | None) -> Self:
+        config, rate = pipeline.config, float(batch.info["sfreq"])
+        config.task().check_filters(config.preprocessing, rate)
+        check_rate(config, rate)
+        table = _channel_table(batch, config.stream)
+        picks = table.electrodes(() if batch.is_preprocessed else reference_names(config.preprocessing), None)
+        electrodes = channels = tuple(table.names[index] for index in picks)
+        if not batch.is_preprocessed:
+            channels = SpatialFilter(electrodes, config.preprocessing, pipeline.cleaning).channels
+        probes = _probes(batch, picks)
+        leakage = _leakage(probes, rate, config.preprocessing.band)
+        if filtered is None:
+            filtered = _says_filtered(batch, config) or leakage < UNFILTERED
+        assert batch.tmin is not None
+        layout = ChannelLayout(electrodes, channels, rate)
+        found = batch.band, batch.has_baseline, leakage, _microvolts(probes, rate), _amplitude(probes)
+        return cls(layout, not filtered, batch.info.copy(), batch.tmin, batch.data.shape[2], *found)
+
+    @classmethod
+    def of_profile(cls, layout: ChannelLayout, config: Config) -> Self:
+        info = preprocessed_info(layout.channels, layout.rate, config.preprocessing, config.markers.delay)
+        n_samples = round(config.trial.duration * layout.rate)
+        return cls(layout, False, info, config.trial.start, n_samples, (info["highpass"], info["lowpass"]), False)
+
+    def windows(self, batch: Batch, pipeline: Pipeline, may_end_early: bool) -> Iterator[Floats]:
+        config = pipeline.config
+        picks = self._picks(batch, config)
+        first, stop = self._span(batch, config, may_end_early)
+        self._check_treatment(batch, config, probes := _probes(batch, picks))
+        clean, microvolts = _Cleaner(self, batch, pipeline, picks, self.must_filter), self._unit_of(probes)
+        for index, epoch in enumerate(batch.data):
+            end = first + _length(epoch[picks, first:stop]) if may_end_early else stop
+            window = clean(epoch[picks, :end] * microvolts, first)
+            if not np.isfinite(window).all() or window.shape[1] < 2 or not np.ptp(window, axis=1).any():
+                raise ValueError(
+                    f"Epoch {index} is flat, or holds NaN or infinity. Drop it, or name its channel in info['bads']."
+                )
+            yield window
+
+    def preprocess(self, raw: Any, pipeline: Pipeline) -> Any:
+        config, batch = pipeline.config, Batch(raw.get_data()[None], raw.info, 0.0)
+        if batch.is_preprocessed:
+            return raw.copy()
+        picks, rate = self._picks(batch, config), self.layout.rate
+        signal = batch.data[0, picks] * _microvolts(batch.data[:, picks, : round(60 * rate)], rate)
+        info = preprocessed_info(self.layout.channels, rate, config.preprocessing, config.markers.delay)
+        # The signal moves by the delay, so that the same events fall on the stimuli.
+        data = _Cleaner(self, batch, pipeline, picks, True)(signal, 0) * 1e-6
+        data = np.roll(data, -round(config.markers.delay * rate), axis=1)
+        cleaned = mne.io.RawArray(data, info, raw.first_samp, verbose="error").set_meas_date(raw.info["meas_date"])
+        notes = raw.annotations
+        moved = mne.Annotations(notes.onset - raw.first_time, notes.duration, notes.description)
+        return cleaned.set_annotations(moved, verbose="error")
+
+    def _picks(self, batch: Batch, config: Config) -> list[int]:
+        if not math.isclose(rate := batch.info["sfreq"], self.layout.rate, rel_tol=1e-6):
+            raise ValueError(f"The epochs have {rate:g} samples a second, and the decoder has {self.layout.rate:g}.")
+        names = _channel_table(batch, config.stream).names
+        wanted = self.layout.channels if batch.is_preprocessed else self.layout.electrodes
+        found = [find(name, names) for name in wanted]
+        if missing := [name for name, index in zip(wanted, found, strict=True) if index is None]:
+            raise ValueError(f"The epochs lack the decoder's {', '.join(missing)}. They have {', '.join(names)}.")
+        return [index for index in found if index is not None]
+
+    def _span(self, batch: Batch, config: Config, may_end_early: bool) -> tuple[int, int]:
+        assert batch.tmin is not None
+        rate, trial, n_times = self.layout.rate, config.trial, batch.data.shape[2]
+        tmin = batch.tmin - (0.0 if batch.is_preprocessed else config.markers.delay)
+        exact = (trial.start - tmin) * rate
+        # MNE puts `tmin` on a sample, which can be half a sample from `trial.start`.
+        first = 0 if abs(exact) < 0.501 else round(exact)
+        stop = first + round(trial.duration * rate)
+        if first < 0 or n_times < (first + 2 if may_end_early else stop):
+            raise ValueError(
+                f"The epochs run from {tmin:.4g} to {tmin + n_times / rate:.4g} s after the stimulus, and the decoder"
+                f" needs {trial.start:.4g} to {trial.stop:.4g} s."
+            )
+        return first, min(stop, n_times)
+
+    def _check_treatment(self, batch: Batch, config: Config, probes: Floats) -> None:
+        band, advice = config.preprocessing.band, "Treat them alike, or cut them from decoder.preprocess(raw)."
+        if batch.is_preprocessed and self.must_filter:
+            return
+        if self.band and batch.band and not np.allclose(self.band, batch.band, rtol=1e-3):
+            raise ValueError(
+                "The epochs are filtered from {:g} to {:g} Hz, and the decoder learned from {:g} to {:g} Hz. {}".format(
+                    *batch.band, *self.band, advice
+                )
+            )
+        if not self.must_filter and not (self.band and batch.band and batch.events is not None):
+            # Epochs whose `info` tells of no filter are more suspect than an array. One epoch alone can hold a drift.
+            least = 0.05 if self.band and batch.events is not None else 1.0
+            limit = max(10 * self.leakage, least) * (1 if len(probes) >= 8 else 10)
+            if _leakage(probes, self.layout.rate, band) > limit:
+                raise ValueError(
+                    f"The epochs are not filtered from {band[0]:g} to {band[1]:g} Hz, as the decoder's were. {advice}"
+                )
+        if {self.has_baseline, batch.has_baseline} == {True, False} and band[0] < SLOW_BAND and not self.must_filter:
+            theirs, ours = ("are", "were not") if batch.has_baseline else ("are not", "were")
+            raise ValueError(
+                f"The epochs {theirs} baseline-corrected, and the decoder's {ours}. See `baseline` in MNE."
+            )
+
+    def _unit_of(self, probes: Floats) -> float:
+        if self.microvolts is None:
+            return _microvolts(probes, self.layout.rate)
+        ratio = (_amplitude(probes) or self.amplitude) / self.amplitude if self.amplitude else 1.0
+        return self.microvolts / (1 if 1 / OTHER_UNIT < ratio < OTHER_UNIT else 1000.0 ** round(math.log(ratio, 1000)))
+
+
+class _Cleaner:
+    """The daemon's filter, repair, cleaning and reference, less what one batch has already had."""
+
+    def __init__(
+        self, reader: WindowReader, batch: Batch, pipeline: Pipeline, picks: list[int], must_filter: bool
+    ) -> None:
+        settings, layout, cleaning = pipeline.config.preprocessing, reader.layout, pipeline.cleaning
+        names, self._filter = layout.electrodes, None
+        if batch.is_preprocessed:
+            must_filter = must_filter and not np.isclose(batch.info["highpass"], settings.band[0])
+            names, cleaning = layout.channels, None
+            settings = settings.model_copy(update={"reference": "none", "bads": ()})
+        if must_filter:
+            self._filter = filters.CausalFilter(filters.design(layout.rate, settings.band, settings.notch))
+        self._spatial = SpatialFilter(names, settings, cleaning)
+        marked = {row for row, pick in enumerate(picks) if batch.info["ch_names"][pick] in batch.info["bads"]}
+        self._bads = tuple(sorted(marked | self._spatial.bads))
+        if 2 * len(self._bads) > len(picks):
+            raise ValueError("Over half the channels are in info['bads']. Drop them, and fit without them.")
+
+    def __call__(self, signal: Floats, first: int) -> Floats:
+        """What lies before the sample `first` lets the filter settle."""
+        signal = self._filter.run_excerpt(signal.T).T if self._filter else signal
+        return self._spatial(np.ascontiguousarray(signal[:, first:]), self._bads)
+
+
+def _channel_table(batch: Batch, stream: StreamSettings) -> ChannelTable:
+    info = batch.info
+    labels, types = tuple(info["ch_names"]), tuple(info.get_channel_types())
+    # The settings speak of the amplifier's channels. Epochs may come from after their renaming and picking.
+    is_renamed = bool(stream.rename) and all(find(name, labels) is not None for name in stream.rename.values())
+    rename = {} if is_renamed or batch.is_preprocessed else stream.rename
+    is_picked = batch.is_preprocessed or len(stream.channels or ()) == len(labels)
+    channels = (
+        None if is_picked and not all(isinstance(each, str) for each in stream.channels or ()) else stream.channels
+    )
+    description = StreamDescription("epochs", info["sfreq"], labels, types, ("",) * len(labels))
+    return ChannelTable(description, StreamSettings(channels=channels, rename=rename))
+
+
+def _length(window: Floats) -> int:
+    """A trial that was decided early is exported with zeros, or its last sample, after the decision."""
+    last = window[:, -1:]
+    return int(np.flatnonzero((window != last).any(axis=0)).max(initial=0)) + 1 + bool(last.any())
+
+
+def _probes(batch: Batch, picks: list[int]) -> Floats:
+    good = [pick for pick in picks if batch.info["ch_names"][pick] not in batch.info["bads"]] or picks
+    return np.nan_to_num(batch.data[:: math.ceil(len(batch.data) / PROBES), good], posinf=0, neginf=0)
+
+
+def _amplitude(probes: Floats) -> float:
+    deviations = probes.std(axis=2)
+    return float(np.median(deviations[deviations > 0])) if deviations.any() else 0.0
+
+
+def _microvolts(probes: Floats, rate: float) -> float:
+    """The size of their unit. MNE holds volts and MOABB's arrays microvolts, and neither always keeps to that."""
+    scale = Scale(["V" if _amplitude(probes) < LARGEST_VOLTS else "uV"] * probes.shape[1], None, rate)
+    scale.observe(np.hstack(list(probes)).T)
+    return float(scale.factors[0])
+
+
+def _says_filtered(batch: Batch, config: Config) -> bool:
+    (low, high), band = config.preprocessing.band, batch.band
+    return batch.is_preprocessed or (band is not None and band[0] >= low / 2 and band[1] <= 2 * high)
+
+
+def _leakage(probes: Floats, rate: float, band: tuple[float, float]) -> float:
+    """The typical power far outside the band, over the rest. Mains hum passes any gentle filter, and is left out."""
+    n_times = probes.shape[2]
+    frequencies, blur = np.fft.rfftfreq(n_times, 1 / rate), 2 * rate / n_times
+    is_below, is_above = frequencies < band[0] / 2 - blur, frequencies > 1.5 * band[1] + blur
+    is_hum = (np.abs(frequencies[:, None] - MAINS) < blur + 1).any(axis=1)
+    means = probes.mean(axis=2, keepdims=True)
+    power = np.abs(np.fft.rfft((probes if is_below.any() else probes - means) * np.hanning(n_times))) ** 2
+    is_outside = is_below | is_above
+    inside, variance = power @ ~(is_outside | is_hum), probes.var(axis=2)
+    if not (is_live := (inside > 0) & (variance > 0)).any():
+        return 0.0
+    offsets = UNFILTERED / OFFSET * means[is_live, 0] ** 2 / variance[is_live]
+    return float(np.median((power @ (is_outside & ~is_hum))[is_live] / inside[is_live] + offsets))

@@ -1,0 +1,31 @@
+"""Says in an `mne.Info` what has been done to a signal, so that it is not done twice."""
+
+from typing import Any
+
+from bcid.preprocessing.electrodes import make_info
+from bcid.preprocessing.filters import HIGHEST_EDGE
+from bcid.preprocessing.settings import PreprocessingSettings
+
+PREPROCESSED = "Preprocessed by bcid"
+UNLABELLED_CODE = 999
+"""The event code of an exported trial that has no label."""
+
+
+def preprocessed_info(channels: tuple[str, ...], rate: float, settings: PreprocessingSettings, delay: float) -> Any:
+    """`delay` is how long after the markers its times count from."""
+    info, (low, high) = make_info(channels, rate), settings.band
+    steps = [f"causal Butterworth band-pass of order 4 from {low:g} to {high:g} Hz"]
+    steps += [f"notch at {notch:g} Hz" for notch in settings.notch]
+    steps += [name for name, is_used in (("ICA", settings.ica), ("projectors", settings.projectors)) if is_used]
+    reference = settings.reference if isinstance(settings.reference, str) else " and ".join(settings.reference)
+    steps += [f"reference {reference}"] * (reference != "none") + [f"markers moved by {delay:g} s"] * bool(delay)
+    info["description"] = f"{PREPROCESSED}: {', '.join(steps)}"
+    # MNE lets only its own filters set these.
+    with info._unlock():
+        info["highpass"], info["lowpass"] = low, high if high < HIGHEST_EDGE * rate else rate / 2
+        info["custom_ref_applied"] = int(reference != "none")
+    return info
+
+
+def is_preprocessed(info: Any) -> bool:
+    return (info["description"] or "").startswith(PREPROCESSED)
