@@ -1,6 +1,7 @@
 """A TOML file, its paradigm's preset and `--set` overrides become a `Config`."""
 
 import difflib
+import json
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -24,7 +25,8 @@ def read_table(path: Path) -> Table:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{path}: larger than 1 MiB, so not a configuration")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = path.read_bytes()
+        return tomllib.loads(content.decode(json.detect_encoding(content)))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -95,6 +97,7 @@ def _takes_only_values(key: str) -> bool:
     return ".settings." in key or key.strip() in (
         "stream.channels",
         "stream.trigger",
+        "stream.reference",
         "preprocessing.bads",
         "preprocessing.reference",
     )
@@ -122,6 +125,11 @@ def _anchor_paths(model: M, folder: Path, from_shell: Table) -> M:
         if isinstance(value, tuple):
             return tuple(anchored(name, item) for item in value)
         if isinstance(value, Path):
+            # "C:\temp" is valid TOML, with a tab in it.
+            if min(str(value)) < " ":
+                raise ConfigError(
+                    f"{name}: {str(value)!r} holds a control character; put a Windows path in single quotes"
+                )
             return (Path.cwd() if name in from_shell else folder) / value.expanduser()
         return value
 

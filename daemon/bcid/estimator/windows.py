@@ -18,7 +18,7 @@ from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.electrodes import find
 from bcid.preprocessing.measurement_info import preprocessed_info
 from bcid.preprocessing.settings import StreamSettings
-from bcid.preprocessing.spatial import SpatialFilter, reference_names
+from bcid.preprocessing.spatial import SpatialFilter
 from bcid.preprocessing.units import Scale
 
 PROBES = 32
@@ -58,10 +58,11 @@ class WindowReader:
         config.task().check_filters(config.preprocessing, rate)
         check_rate(config, rate)
         table = _channel_table(batch, config.stream)
-        picks = table.electrodes(() if batch.is_preprocessed else reference_names(config.preprocessing), None)
+        settings = table.with_final_names(config.preprocessing)
+        picks = table.electrodes(() if batch.is_preprocessed else settings.reference, None)
         electrodes = channels = tuple(table.names[index] for index in picks)
         if not batch.is_preprocessed:
-            channels = SpatialFilter(electrodes, config.preprocessing, pipeline.cleaning).channels
+            channels = SpatialFilter(electrodes, settings, pipeline.cleaning).channels
         probes = _probes(batch, picks)
         leakage = _leakage(probes, rate, config.preprocessing.band)
         if filtered is None:
@@ -169,7 +170,8 @@ class _Cleaner:
     def __init__(
         self, reader: WindowReader, batch: Batch, pipeline: Pipeline, picks: list[int], must_filter: bool
     ) -> None:
-        settings, layout, cleaning = pipeline.config.preprocessing, reader.layout, pipeline.cleaning
+        settings = _channel_table(batch, pipeline.config.stream).with_final_names(pipeline.config.preprocessing)
+        layout, cleaning = reader.layout, pipeline.cleaning
         names, self._filter = layout.electrodes, None
         if batch.is_preprocessed:
             must_filter = must_filter and not np.isclose(batch.info["highpass"], settings.band[0])
