@@ -32,7 +32,7 @@ RETRY_SECONDS = 1.0
 RETRIED_ERRORS = ("not_ready", "busy", "storage")
 CLOCK_PROBES, PROBE_SECONDS = 16, 0.25
 MAX_COMMAND_BYTES = 64 * 1024
-LABELLING = ("label", "skip", "undo")
+LABELLING = ("label", "skip", "undo", "discard", "infer")
 REMEMBERED = 10_000
 
 
@@ -136,6 +136,18 @@ class Client:
     def undo(self, trial_id: str | None = None, **target: Any) -> Future[dict[str, Any]]:
         return self.send("undo", trial_id=trial_id, **target)
 
+    def discard(self, trial_id: str | None = None, **target: Any) -> Future[dict[str, Any]]:
+        """For a trial or a `selection_id` that was not shown rightly, at any time after announcing it."""
+        return self.send("discard", trial_id=trial_id, **target)
+
+    def infer(self, selection_id: str, weights: dict[str, float], **fields: Any) -> Future[dict[str, Any]]:
+        """Factors on the odds of a past selection's options, such as 0.2 for a deleted letter. `{}` takes them back."""
+        return self.send("infer", selection_id=selection_id, weights=weights, **fields)
+
+    def save_text(self, session: str, text_id: str, revision: int, text: str, part: int = 0) -> Future[dict[str, Any]]:
+        """Stores typed text in the profile that had this session."""
+        return self.send("save_text", session=session, text_id=text_id, revision=revision, text=text, part=part)
+
     def send(self, kind: str, **fields: Any) -> Future[dict[str, Any]]:
         """Any command. Fields that are `None` are left out."""
         return self._post(kind, fields, reported=True).future
@@ -166,6 +178,10 @@ class Client:
 
     def pending(self) -> list[dict[str, Any]]:
         return self.request("pending")["requests"]
+
+    def texts(self, session: str) -> list[str]:
+        """What the person in the chair has typed, oldest first. Refused unless `session` is the current one."""
+        return self.request("texts", session=session)["texts"]
 
     def suggest(self, n: int = 1, strategy: str | None = None) -> list[str]:
         return self.request("suggest", n=n, strategy=strategy)["trial_ids"]

@@ -27,11 +27,12 @@ from bcid.preprocessing.window import Rejection
 from bcid.protocol import commands
 from bcid.protocol.codec import Reply
 from bcid.protocol.events import Envelope, Event, SessionEnded, TrialRejected
-from bcid.protocol.names import check_class
+from bcid.protocol.names import DISCARDED, check_class
 
 MAX_HELD = 32_768
 """Past this many inputs that wait for a session to open, commands are refused and samples dropped."""
 NO_SIGNAL = Rejection("no_signal", "no EEG came for this window; check the amplifier")
+NOT_SHOWN = Rejection(DISCARDED, "the stimulus program said that it was not shown as it should have been")
 
 
 class Outputs(Protocol):
@@ -178,6 +179,9 @@ class Engine:
         # An input that waited for the session to open has the time of its arrival.
         published = max(now, self._last_result)
         if trial := session.trials.first():
+            if trial.discarded:
+                session.reject(session.trials.pop(), NOT_SHOWN, now)
+                return True
             if stream and session.looks and session.decoder:
                 window, last_look = session.looks.follow(trial, stream.path, session.decoder)
             else:
@@ -275,6 +279,8 @@ class Engine:
                 end = session.selections.finish if command.type == "finish" else session.selections.cancel
                 session.conclude(end(command.selection_id), now)
                 reply = {}
+            case commands.Discard() if command.session in (None, session.name):
+                reply = self._discard(ticket, command, now)
             case commands.Targeted() if command.session in (None, session.name):
                 self._label(ticket, command, now)
             case _:
@@ -284,6 +290,19 @@ class Engine:
                 self._outputs.submit(jobs.Perform(ticket, command, now))
         if reply is not None:
             self._outputs.reply(ticket, {"ok": True, **reply})
+
+    def _discard(self, ticket: jobs.Ticket, command: commands.Discard, now: float) -> Reply | None:
+        """The reply, unless the store must give it."""
+        session = self.session
+        if waiting := session.trials.waiting.get(command.trial_id or ""):
+            waiting.discarded = True
+            names = {"profile": session.profile, "session": session.name}
+            return {**names, "n_labels": session.progress.n_labels, "effect": "discarded"}
+        if command.selection_id and session.selections.knows(command.selection_id):
+            session.discard_selection(command.selection_id, now)
+            command = command.model_copy(update={"session": session.name})
+        self._label(ticket, command, now)
+        return None
 
     def _label(self, ticket: jobs.Ticket, command: commands.Targeted, now: float) -> None:
         """A label, skip or undo that may be for this session."""

@@ -190,6 +190,7 @@ class Progress(Result):
     n_labels: int
     n_session_labels: int
     n_right: int
+    n_inferred: int
     calibration: str
     n_set_aside: int
     """Labels that are stored, but cannot teach under the present settings."""
@@ -228,6 +229,8 @@ class SessionOpened(Result):
     channel_layout: ChannelLayout | None
     checkpoint: Checkpoint
     progress: Progress
+    discarded: frozenset[str] = frozenset()
+    """Among those selections."""
     state: State = State.NAMED
     created: bool = False
     resumed: bool = False
@@ -274,6 +277,13 @@ class ChannelsBound(Result):
 @dataclass(frozen=True)
 class ChannelsRefused(Result):
     message: str
+
+
+@dataclass(frozen=True)
+class TrialsDiscarded(Result):
+    """Of this session, after their predictions."""
+
+    trial_ids: list[str]
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ class Session:
         self.n_unwritten_modes = 0
         self.trials = TrialQueue(opened.onsets)
         self.selections = Selections(pipeline, opened.selections)
+        self._discarded = set(opened.discarded)
         window = pipeline.config.trial
         self.looks = Looks(window, self.trials, self.selections.is_sure) if window.ends_early else None
         self.decoder: Decoder | None = None
@@ -65,7 +66,9 @@ class Session:
 
     def apply(self, progress: jobs.Progress) -> None:
         self.progress = progress
-        self.tally = replace(self.tally, n_labels=progress.n_session_labels, n_right=progress.n_right)
+        self.tally = replace(
+            self.tally, n_labels=progress.n_session_labels, n_right=progress.n_right, n_inferred=progress.n_inferred
+        )
         if progress.model and self.decoder:
             self.decoder.model = progress.model
         for gate in self.gates.values():
@@ -104,6 +107,7 @@ class Session:
             label=command.label if is_cued else None,
             selection_id=command.selection_id,
             lit=command.lit or (),
+            discarded=command.selection_id in self._discarded,
         )
         trials.add(trial)
         self.selections.announced(trial)
@@ -119,6 +123,13 @@ class Session:
             waiting.label = label
         else:
             self._submit(jobs.Perform(None, Label(trial_id=trial_id, label=label, session=self.name), now, True))
+
+    def discard_selection(self, selection_id: str, now: float) -> None:
+        """It ends if it is open, and its trials that have no prediction yet will get none."""
+        self._discarded.add(selection_id)
+        for trial in self.trials.waiting.values():
+            trial.discarded |= trial.selection_id == selection_id
+        self.conclude(self.selections.cancel(selection_id), now)
 
     def predict(
         self,

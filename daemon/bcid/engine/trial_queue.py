@@ -37,6 +37,7 @@ class Announced:
     continuous: bool = False
     overlapping: bool = False
     """A continuous window that shares samples with a stored one, and so is only predicted."""
+    discarded: bool = False
     n_looks: int = 0
     """How many looks have found it not yet sure enough."""
     early_labels: list[Label] = field(default_factory=list)

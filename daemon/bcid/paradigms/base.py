@@ -36,6 +36,9 @@ class Paradigm:
     decides_early: bool = False
     """Whether `trial.earliest` can be set. Its extractor must then say the same."""
 
+    learns_from_inferences: bool = False
+    """Whether its extractor reads `TrainingSet.inferred` or `PastSelection.inferred`."""
+
     def __init__(self, settings: Any, classes: Collection[str], given_roles: Mapping[str, str]) -> None:
         self.settings, self.classes, self.roles = settings, tuple(classes), self.resolve_roles(classes, given_roles)
         self.rest = next(iter(self.classes_with("rest")), None)

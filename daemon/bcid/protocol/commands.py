@@ -9,6 +9,10 @@ from bcid.protocol.names import Mode, check_profile_name
 Name = Annotated[str, Field(min_length=1, max_length=128)]
 Seconds = Annotated[float, Field(strict=True)]
 MAX_OPTIONS = 1024
+MAX_WEIGHT = 100.0
+"""Of an inference, so that clear EEG can overrule one that is wrong."""
+MAX_PART = 4000
+"""Characters of text in one command."""
 
 
 class Command(BaseModel):
@@ -152,6 +156,43 @@ class Undo(Targeted):
     """Leaves alone a label that another client has given since the skip."""
 
 
+class Discard(Targeted):
+    """A trial or a selection was not shown as it should have been, so it is never learned from."""
+
+    type: Literal["discard"] = "discard"
+    start: None = None
+    stop: None = None
+
+
+class Infer(Targeted):
+    """What the person's later choices suggest that a selection was meant to be. It is never a label."""
+
+    type: Literal["infer"] = "infer"
+    selection_id: Name
+    weights: dict[Name, Annotated[float, Field(ge=1 / MAX_WEIGHT, le=MAX_WEIGHT)]]
+    """Option to the factor on its odds. Those left out have 1. They replace the selection's earlier weights."""
+
+
+class SaveText(Command):
+    """Stores a part of a typed text in the profile of the person whose session it was."""
+
+    type: Literal["save_text"] = "save_text"
+    session: Name
+    text_id: Name
+    part: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    revision: Annotated[int, Field(ge=0, lt=2**53)]
+    """A part is replaced only by a higher one, so a late retry does no harm."""
+    text: Annotated[str, Field(max_length=MAX_PART, repr=False)]
+
+
+class GetTexts(Command):
+    """What the person in the chair has typed lately."""
+
+    type: Literal["texts"] = "texts"
+    session: Name
+    """It must be the current one."""
+
+
 class GetPending(Command):
     """The open label requests."""
 
@@ -185,6 +226,10 @@ AnyCommand = Annotated[
     | Label
     | Skip
     | Undo
+    | Discard
+    | Infer
+    | SaveText
+    | GetTexts
     | GetPending
     | Suggest
     | GetReview,

@@ -147,6 +147,8 @@ class Tally:
     n_asked: int = 0
     n_labels: int = 0
     n_right: int = 0
+    n_inferred: int = 0
+    """Selections with an inference and no label. They count in neither `n_labels` nor `n_right`."""
 
 
 @dataclass

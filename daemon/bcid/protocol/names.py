@@ -7,6 +7,8 @@ from typing import Literal
 from bcid.errors import Refusal
 
 Mode = Literal["learn", "frozen", "practice"]
+DISCARDED = "discarded"
+"""The rejection reason of a trial that was not shown rightly."""
 
 
 def check_class(label: str, classes: tuple[str, ...]) -> None:

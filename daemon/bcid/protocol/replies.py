@@ -6,7 +6,9 @@ from typing import Literal
 from bcid.protocol.events import LabelRequest, Status
 from bcid.protocol.names import Mode
 
-Effect = Literal["learned", "held", "practice", "repeated", "unused", "skipped", "undone", "nothing"]
+Effect = Literal[
+    "learned", "held", "practice", "repeated", "unused", "skipped", "undone", "nothing", "discarded", "inferred"
+]
 
 
 @dataclass
@@ -80,6 +82,11 @@ class LabelReply:
 
 
 @dataclass
+class TextsReply:
+    texts: list[str]
+
+
+@dataclass
 class PendingReply:
     requests: list[LabelRequest]
 
@@ -124,8 +131,9 @@ REPLIES: dict[str, type] = {
     "mode": ModeReply,
     "trial": TrialReply,
     "selection": SelectionReply,
-    **dict.fromkeys(("finish", "cancel"), EmptyReply),
-    **dict.fromkeys(("label", "skip", "undo"), LabelReply),
+    **dict.fromkeys(("finish", "cancel", "save_text"), EmptyReply),
+    **dict.fromkeys(("label", "skip", "undo", "discard", "infer"), LabelReply),
+    "texts": TextsReply,
     "pending": PendingReply,
     "suggest": SuggestReply,
     "review": ReviewReply,

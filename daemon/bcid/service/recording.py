@@ -30,6 +30,7 @@ from bcid.storage.directory import dated_name
 
 PARTING_SECONDS = 5.0
 QUERIES = commands.GetPending | commands.Suggest | commands.GetReview | commands.GetProfiles
+PRIVATE = commands.SaveText | commands.GetTexts
 
 
 class Tap:
@@ -88,6 +89,8 @@ class RecordingEngine(Engine):
                 self.recorder.close()
             case LabelsChanged():
                 self.recorder.note(("labels", result.changes))
+            case jobs.TrialsDiscarded():
+                self.recorder.note(("discarded", result.trial_ids))
             case jobs.Answer() if self._unanswered:
                 request, reply = self._unanswered.popleft(), result.reply
                 is_ours = reply["ok"] and reply.get("profile") in (None, self.session.profile)
@@ -132,7 +135,7 @@ class RecordingEngine(Engine):
     def _command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
         is_foreign = isinstance(command, commands.Targeted) and command.session not in self._own_sessions
         is_repeat = isinstance(command, commands.StartSession) and self._is_repeat(command)
-        if self._within_input or is_foreign or is_repeat or isinstance(command, QUERIES):
+        if self._within_input or is_foreign or is_repeat or isinstance(command, QUERIES | PRIVATE):
             super()._command(ticket, command, now)
             return
         # Nobody else's name goes into this person's recording.

@@ -10,7 +10,7 @@ from pathlib import Path
 from bcid.errors import BcidError, InputError
 from bcid.storage import receipt, spool
 from bcid.storage.paths import give_to_folders_owner
-from bcid.storage.schema import APPLICATION_ID, RECORD_TABLES, VERSION, migrate, version_of
+from bcid.storage.schema import APPLICATION_ID, VERSION, migrate, record_tables, version_of
 
 CHECK_SIGNAL_BELOW_BYTES = 256 << 20
 """Past this size the start-up check passes over the signal, which only a rebuild reads."""
@@ -85,7 +85,7 @@ def copy_to_memory(path: Path, with_signal: bool) -> sqlite3.Connection:
     with explained(path):
         copy.execute("ATTACH ? AS source", (f"{path.resolve().as_uri()}?mode=ro",))
         copy.execute("BEGIN")
-        for table in (*RECORD_TABLES, "signal") if with_signal else RECORD_TABLES:
+        for table in (*record_tables(copy), "signal") if with_signal else record_tables(copy):
             copy.execute(f"INSERT INTO {table} SELECT * FROM source.{table}")
         copy.execute("COMMIT")
         copy.execute("DETACH source")
@@ -165,7 +165,7 @@ def _check_format(connection: sqlite3.Connection, path: Path) -> None:
 
 def _check_pages(connection: sqlite3.Connection, path: Path) -> None:
     small = path.stat().st_size < CHECK_SIGNAL_BELOW_BYTES
-    for scope in ("1",) if small else RECORD_TABLES:
+    for scope in ("1",) if small else record_tables(connection):
         _require_ok(connection, f"quick_check({scope})")
 
 

@@ -65,9 +65,28 @@ UPDATE trials SET delay = (SELECT value FROM facts WHERE name = 'delay') WHERE N
 UPDATE facts SET value = json_remove(value, '$.profile') WHERE name = 'settings';
 """
 
-SCRIPTS = (VERSION_1, VERSION_2)
+VERSION_3 = """
+-- A trial that was discarded after its prediction has both a reason and probabilities, and no row.
+ALTER TABLE selections ADD COLUMN discarded INTEGER NOT NULL DEFAULT 0;
+-- Each holds from the next refresh on, so a selection's earlier one may still be in use.
+CREATE TABLE inferences (
+    sitting INTEGER NOT NULL, selection TEXT NOT NULL, n_refreshes INTEGER NOT NULL, weights TEXT NOT NULL,
+    PRIMARY KEY (sitting, selection, n_refreshes)
+);
+CREATE TABLE texts (
+    id TEXT NOT NULL, part INTEGER NOT NULL, revision INTEGER NOT NULL, text TEXT NOT NULL, started REAL NOT NULL,
+    PRIMARY KEY (id, part)
+);
+"""
+
+SCRIPTS = (VERSION_1, VERSION_2, VERSION_3)
 VERSION = len(SCRIPTS)
-RECORD_TABLES = ("facts", "sittings", "trials", "labels", "selections", "requests")
+
+
+def record_tables(connection: sqlite3.Connection) -> tuple[str, ...]:
+    """All that a model is made from. The signal is large, and the typed text must stay out of copies."""
+    tables = ("facts", "sittings", "trials", "labels", "selections", "requests")
+    return (*tables, "inferences") if version_of(connection) >= 3 else tables
 
 
 def version_of(connection: sqlite3.Connection) -> int:

@@ -16,10 +16,13 @@ from bcid.engine.jobs import Checkpoint, TrialRecord
 from bcid.engine.pipeline import ChannelLayout
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import LabelRequest, Tally
+from bcid.protocol.names import DISCARDED
 from bcid.storage.archives import pack, unpack
 from bcid.storage.database import explained
+from bcid.storage.inferences import Inferences
 from bcid.storage.raw_signal import RawSignal
 from bcid.storage.receipt import Receipt, read_receipt, write_receipt
+from bcid.storage.texts import Texts
 from bcid.storage.uptime import boot, uptime
 
 Record = sqlite3.Row
@@ -67,7 +70,7 @@ class Store:
         self.connection, self.location, self._gives_receipts = connection, location, gives_receipts
         self.with_next_commit: dict[str, Any] = {}
         """Facts that must be written together with whatever is written next."""
-        self.signal = RawSignal(connection)
+        self.signal, self.inferences, self.texts = RawSignal(connection), Inferences(connection), Texts(connection)
         self._run = connection.execute
         self._durable: bool | None = None
 
@@ -174,7 +177,7 @@ class Store:
         return Checkpoint(arrays if header["aligned"] else None, header["gates"], header["host"], header.get("stream"))
 
     def tally(self, session: int) -> Tally:
-        counts = "SELECT count(proba), count(reason), total(asked) FROM trials WHERE sitting = ?"
+        counts = "SELECT count(proba), count(*) - count(proba), total(asked) FROM trials WHERE sitting = ?"
         n_trials, n_rejected, n_asked = self._run(counts, (session,)).fetchone()
         n_asked += self._run("SELECT total(asked) FROM selections WHERE sitting = ?", (session,)).fetchone()[0]
         return Tally(n_trials, n_rejected, int(n_asked))
@@ -210,6 +213,12 @@ class Store:
         kept = {} if summary is None else {"summary": _shaped_blob(summary)}
         self._update("trials", "key = ?", (key,), {"row": _blob(row), **kept})
 
+    def discard_trial(self, trial: Record) -> None:
+        if trial["label"] is not None:
+            self.remove_label(trial)
+        forgotten = dict.fromkeys(("row", "summary", "kept_row", "kept_for"))
+        self._update("trials", "key = ?", (trial["key"],), {"reason": DISCARDED, "adapted": False, **forgotten})
+
     def set_skipped(self, key: int, skipped: bool) -> None:
         self._update("trials", "key = ?", (key,), {"skipped": skipped})
 
@@ -234,7 +243,7 @@ class Store:
 
     def forget_trials(self) -> None:
         """For a profile that has not learned and is put to another task."""
-        for table in ("labels", "requests", "selections", "trials", "sittings"):
+        for table in ("labels", "requests", "inferences", "selections", "trials", "sittings"):
             self._run(f"DELETE FROM {table}")
         self.set_facts(refreshed_through=0, released_through=0)
 
@@ -368,6 +377,9 @@ class Store:
     def close_request(self, session: int, trial_id: str | None = None, selection_id: str | None = None) -> None:
         """It is kept, since an `undo` opens it again."""
         self._update("requests", OF_TARGET, (session, trial_id, selection_id), {"skipped": True})
+
+    def remove_request(self, session: int, trial_id: str | None = None, selection_id: str | None = None) -> None:
+        self._run(f"DELETE FROM requests WHERE {OF_TARGET}", (session, trial_id, selection_id))
 
     def take_skipped(self, session: int, trial_id: str | None, selection_id: str | None) -> list[LabelRequest]:
         query = f"DELETE FROM requests WHERE skipped AND {OF_TARGET} RETURNING body"

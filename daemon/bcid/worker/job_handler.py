@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -23,7 +24,7 @@ from bcid.storage.database import StoreError, explained
 from bcid.storage.spool import Position
 from bcid.storage.store import Store, definition_of
 from bcid.storage.uptime import uptime
-from bcid.worker.labels import LabelWriter, target_name, unknown_target
+from bcid.worker.labels import Done, LabelWriter, target_name, unknown_target
 from bcid.worker.late_labels import LateLabels
 from bcid.worker.review import Reviewer
 from bcid.worker.schedule import is_refresh, revise_early_rows
@@ -72,7 +73,7 @@ class JobHandler:
 
     def opened(self) -> jobs.SessionOpened:
         store, extractor = self.store, self.trainer.extractor
-        checkpoint = store.checkpoint_of(self._record)
+        checkpoint, selections = store.checkpoint_of(self._record), store.selections(self.key, REMEMBERED)
         if checkpoint.alignment is None and extractor:
             earlier = (store.checkpoint_of(session).alignment for session in reversed(store.sessions()))
             previous = next((alignment for alignment in earlier if alignment is not None), None)
@@ -87,7 +88,8 @@ class JobHandler:
             n_trials=store.n_trials(),
             tally=store.tally(self.key),
             onsets=store.onsets(self.key, REMEMBERED_IDS),
-            selections=[(definition_of(each), bool(each["ended"])) for each in store.selections(self.key, REMEMBERED)],
+            selections=[(definition_of(each), bool(each["ended"])) for each in selections],
+            discarded=frozenset(each["id"] for each in selections if each["discarded"]),
             channel_layout=store.channel_layout(),
             checkpoint=checkpoint,
             progress=self.trainer.progress(),
@@ -253,6 +255,10 @@ class JobHandler:
                 return self._reviewer.review(self.pipeline)
             case commands.GetProfiles() if self._others:
                 return self._others.list_profiles()
+            case commands.GetTexts() if command.session != self.session:
+                raise Refusal("session_ended", "session: only the current session's person may read their texts")
+            case commands.GetTexts():
+                return {"texts": self.store.texts.recent()}
         # No label is acknowledged past a write that waits.
         if not self.writes.flush():
             raise StoreError(self.writes.fault)
@@ -260,11 +266,22 @@ class JobHandler:
         if isinstance(command, commands.SetMode):
             self.set_mode(command.mode)
             return {"mode": command.mode}
+        if isinstance(command, commands.SaveText):
+            self._save_text(command)
+            return {}
         assert isinstance(command, commands.Targeted)
         return self._label(job, command)
 
+    def _save_text(self, command: commands.SaveText) -> None:
+        others = self._others if self.store.session_key(command.session) is None else None
+        with others.late_labels.store_of(command.session) if others else nullcontext(self.store) as store:
+            if store is None or store.session_key(command.session) is None:
+                raise Refusal("session_ended", "session: no profile is known to have had it, so the text is not saved")
+            with store.transaction(durable=True):
+                store.texts.save(command)
+
     def _label(self, job: jobs.Perform, command: commands.Targeted) -> Reply:
-        """A label, skip or undo."""
+        """A label, or any other command about a trial or a selection."""
         session, late = command.session, self._others.late_labels if self._others else None
         if session in (None, self.session) and (job.windows or self._labels(self.key).has_target(command)):
             if late and session is None:
@@ -282,10 +299,25 @@ class JobHandler:
         with self.store.transaction(durable=True):
             self.store.signal.add(job.pieces)
             done = self._labels(key).perform(command, job.now, job.windows)
+            # An inference that only confirms the decoder's choice can wait for the next refresh.
+            if refreshes := done.contradicts_choice and self._mode == "learn":
+                self.store.refresh()
         for request in done.reopened if key == self.key else ():
             self._emit(jobs.Publish(request))
-        self.trainer.update()
+        if done.discarded:
+            self._forget(done, key)
+        self.trainer.update(refreshes)
+        if command.selection_id is not None:
+            self.trainer.count_inferences()
         return {"n_labels": self.trainer.n_labels, "profile": self.profile, "session": session, "effect": done.effect}
+
+    def _forget(self, done: Done, session: int) -> None:
+        store, through = self.store, self.store.last_refresh()[0]
+        self._n_adapted, self._n_earlier = store.n_adapted(self.key), store.n_adapted_before(self.key)
+        if session == self.key:
+            self._emit(jobs.TrialsDiscarded([trial["id"] for trial in done.discarded]))
+        if any(trial["step"] is not None or (trial["adapted"] and trial["key"] <= through) for trial in done.discarded):
+            self.trainer.start_again()
 
     def _labels(self, session: int) -> LabelWriter:
         return LabelWriter(self.store, session, self.pipeline, self.trainer.frozen_at)

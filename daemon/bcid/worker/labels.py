@@ -1,4 +1,4 @@
-"""What `label`, `skip` and `undo` write to a store. Each runs in the caller's transaction, or raises `Refusal`."""
+"""What a command about a trial or a selection writes. Each runs in the caller's transaction, or raises `Refusal`."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -7,9 +7,9 @@ from bcid.engine.jobs import TrialRecord
 from bcid.engine.pipeline import Pipeline
 from bcid.engine.sliding import SLACK
 from bcid.errors import Refusal
-from bcid.protocol.commands import Label, Targeted, Undo
+from bcid.protocol.commands import Discard, Infer, Label, Targeted, Undo
 from bcid.protocol.events import LabelRequest
-from bcid.protocol.names import check_class, check_same_label
+from bcid.protocol.names import DISCARDED, check_class, check_same_label
 from bcid.protocol.replies import Effect
 from bcid.storage.store import LOST, Record, Store, definition_of
 
@@ -28,6 +28,9 @@ def unknown_target(command: Targeted) -> Refusal:
 class Done:
     effect: Effect
     reopened: list[LabelRequest] = field(default_factory=list)
+    discarded: list[Record] = field(default_factory=list)
+    """The trials, as they were before."""
+    contradicts_choice: bool = False
 
 
 @dataclass
@@ -58,6 +61,10 @@ class LabelWriter:
     def perform(self, command: Targeted, now: float, windows: tuple[TrialRecord, ...] = ()) -> Done:
         if isinstance(command, Label):
             return Done(self._label(command, windows))
+        if isinstance(command, Discard):
+            return self._discard(command)
+        if isinstance(command, Infer):
+            return self._infer(command)
         if isinstance(command, Undo):
             if command.skip_only and self.label_of(command) is not None:
                 return Done("nothing")
@@ -93,6 +100,35 @@ class LabelWriter:
             return "practice" if all(trial["step"] is None for trial in labelled) else "repeated"
         selection = store.selection(self.session, command.selection_id or "")
         return "held" if selection and not selection["ended"] else "unused"
+
+    def _discard(self, command: Discard) -> Done:
+        store, trials = self.store, [trial for trial in self._trials(command) if trial["reason"] != DISCARDED]
+        for trial in trials:
+            store.discard_trial(trial)
+            store.remove_request(self.session, trial["id"])
+        if command.selection_id is not None:
+            store.update_selection(self.session, command.selection_id, label=None, discarded=True)
+            store.remove_request(self.session, selection_id=command.selection_id)
+        return Done("discarded", discarded=trials)
+
+    def _infer(self, command: Infer) -> Done:
+        store, name, weights = self.store, command.selection_id, command.weights
+        stored, n_refreshes = self._selection(name, *weights), store.last_refresh()[1]
+        if stored["discarded"]:
+            return Done("unused")
+        is_new = weights != store.inferences.at_refresh(self.session, name, n_refreshes + 1)
+        store.inferences.add(self.session, name, n_refreshes, weights)
+        is_used = stored["label"] is None and any(trial["adapted"] for trial in self._trials(command))
+        if not is_used or not self.pipeline.paradigm.learns_from_inferences:
+            return Done("unused")
+        return Done("inferred", contradicts_choice=is_new and weights.get(stored["choice"], 1) < 1)
+
+    def _selection(self, selection_id: str, *options: str) -> Record:
+        stored = self.store.selection(self.session, selection_id)
+        assert stored
+        if unknown := sorted(set(options).difference(definition_of(stored).options)):
+            raise Refusal("unknown_option", f"{unknown[0]!r} is not among the options of selection {selection_id!r}")
+        return stored
 
     def _is_withheld(self, trials: list[Record]) -> bool:
         names = {trial["selection"] for trial in trials} - {None}
@@ -150,11 +186,10 @@ class LabelWriter:
         self.store.close_request(self.session, trial_id)
 
     def _label_selection(self, selection_id: str, option: str) -> None:
-        stored = self.store.selection(self.session, selection_id)
-        assert stored
+        stored = self._selection(selection_id, option)
         definition, selector = definition_of(stored), self.pipeline.selector()
-        if option not in definition.options:
-            raise Refusal("unknown_option", f"{option!r} is not among the options of selection {selection_id!r}")
+        if stored["discarded"]:
+            raise Refusal("rejected", f"selection {selection_id!r} was discarded, so it takes no label")
         check_same_label(f"selection {selection_id!r}", stored["label"], option)
         self.store.update_selection(self.session, selection_id, label=option)
         for trial in self.store.selection_trials(self.session, selection_id):

@@ -1,13 +1,13 @@
 """Labels that come after their session has ended. Each goes to the person whose trial it was, or is refused."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 
 from bcid.engine.pipeline import Pipeline
 from bcid.errors import Refusal
 from bcid.protocol.codec import Reply
-from bcid.protocol.commands import Label, Targeted, Undo
+from bcid.protocol.commands import Discard, Label, Targeted, Undo
 from bcid.storage.database import StoreError
 from bcid.storage.directory import Directory
 from bcid.storage.inspection import peek
@@ -53,8 +53,7 @@ class LateLabels:
 
     def perform(self, session: str, command: Targeted, now: float) -> Reply:
         """In another person's profile."""
-        name = next((entry.profile for entry in self.entries if entry.session == session), None)
-        if name is None or name == self.entries[0].profile or not self.directory.path(name).exists():
+        if (name := self._other_person(session)) is None:
             raise unknown_target(command)
         with self.directory.open(name) as store:
             key = store.session_key(session)
@@ -64,6 +63,15 @@ class LateLabels:
                 effect = labels.perform(command, now).effect
             n_labels = store.n_labels() - store.n_set_aside()
             return {"n_labels": n_labels, "profile": name, "session": session, "effect": effect}
+
+    def store_of(self, session: str) -> AbstractContextManager[Store | None]:
+        """Of the other person whose session it was."""
+        name = self._other_person(session)
+        return nullcontext() if name is None else self.directory.open(name)
+
+    def _other_person(self, session: str) -> str | None:
+        name = next((entry.profile for entry in self.entries if entry.session == session), None)
+        return name if name and name != self.entries[0].profile and self.directory.path(name).exists() else None
 
     def _look_into(self, entries: list[Entry]) -> Iterator[tuple[Entry, LabelWriter]]:
         """Looking needs neither the lock nor a check of the whole file. A store that is unreadable takes no label."""
@@ -79,7 +87,7 @@ class LateLabels:
         label = earlier.label_of(command)
         if isinstance(command, Undo):
             return label is not None
-        if label is None:
+        if label is None or isinstance(command, Discard):
             return True
         # A label that is there already can only be meant by a retry, and that comes at once.
         current, last = self.store.session_key(self.entries[0].session), earlier.store.last_labelled(earlier.session)

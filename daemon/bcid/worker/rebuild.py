@@ -68,7 +68,7 @@ def stored_windows(store: Store, path: SignalPath, config: Config, session: int)
     One that was decided early ends where it did. Raises if a labelled trial never held that window.
     """
     for trial in list(store.trials(session)):
-        if trial["segment"] is None or not (trial["has_signal"] or trial["label"] is not None):
+        if trial["segment"] is None or trial["reason"] or not (trial["has_signal"] or trial["label"] is not None):
             continue
         moved = config.trial.start - trial["window_start"]
         moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]

@@ -52,6 +52,7 @@ class Trainer:
         self._watch: CalibrationWatch | None = None
         self._failures: dict[str, str] = {}
         self._has_selections = bool(store.selections(self._session, 1))
+        self._n_inferred = store.inferences.count(self._session)
         self._read_labels()
 
     def bind(self, channel_layout: ChannelLayout, is_new: bool = False) -> None:
@@ -79,6 +80,7 @@ class Trainer:
             n_labels=self.n_labels,
             n_session_labels=self._n_session_labels,
             n_right=self._n_right,
+            n_inferred=self._n_inferred,
             calibration=self._calibration if self._pipeline.stopping_rule else "off",
             n_set_aside=self.n_set_aside,
             has_learned=self.has_learned,
@@ -120,6 +122,23 @@ class Trainer:
             self._train(self.extractor, None)
             self._restart_watch()
             self._announce_model(has_new_labels=True)
+
+    def start_again(self) -> None:
+        """After a trial that it has learned from is discarded. Even a frozen model must forget that."""
+        step = self._step
+        self._read_labels()
+        if self.extractor:
+            self._fit_features(self.extractor)
+            self._fit_head()
+            self._restart_watch()
+        self._emit(progress := self.progress())
+        if self._step != step and self.frozen_at is None:
+            self._emit(jobs.Publish(ModelUpdated(progress.n_labels, progress.model_version)))
+
+    def count_inferences(self) -> None:
+        if (count := self._store.inferences.count(self._session)) != self._n_inferred:
+            self._n_inferred = count
+            self._emit(self.progress(with_model=False))
 
     def note_selection(self) -> None:
         """What selections need can cost more than a label, so it is left out until the session has one."""

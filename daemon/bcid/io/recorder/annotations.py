@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from bcid.engine.trial_queue import REMEMBERED_IDS
 from bcid.io.recorder.journal import Entry, Outcome, description_of
 from bcid.preprocessing.description import StreamDescription
+from bcid.protocol.names import DISCARDED
 
 
 @dataclass
@@ -42,6 +43,8 @@ class Annotations:
                 self.samples(count)
             case ("outcome", fields):
                 self._place(Outcome(**fields))
+            case ("discarded", trial_ids):
+                self._discard(trial_ids)
             case ("labels", changes):
                 for trial_id, label in changes.items():
                     if trial_id in self._windows:
@@ -57,11 +60,18 @@ class Annotations:
     def samples(self, count: int) -> None:
         self.parts[-1].n_samples += count
 
+    def _discard(self, trial_ids: list[str]) -> None:
+        for trial_id in trial_ids:
+            if trial := self.trials.get(trial_id):
+                trial.reason, trial.label = DISCARDED, None
+
     def _place(self, outcome: Outcome) -> None:
         if outcome.samples_ago is None:
             return
         sample = self.parts[-1].n_samples - outcome.samples_ago
         placed = Placed(len(self.parts) - 1, sample, outcome.onset, outcome.practice, outcome.reason, outcome.cue)
         (self.trials if outcome.announced else self._windows)[outcome.trial_id] = placed
+        if outcome.reason == DISCARDED:
+            placed.label = None
         if len(self._windows) > REMEMBERED_IDS:
             self._windows.popitem(last=False)

@@ -112,7 +112,7 @@ class Recorder:
                     self._unmarked, self._next_marking = True, 0.0
                 case ("outcome", outcome):
                     self._unmarked |= outcome.announced
-                case ("labels", _):
+                case ("labels" | "discarded", _):
                     self._unmarked = True
             lines.append(_line(entry))
             self._annotations.note(json.loads(lines[-1]))

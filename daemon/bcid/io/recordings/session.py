@@ -14,6 +14,7 @@ from bcid.io.recorder.journal import JOURNAL, STAMP_TYPE, part_path
 from bcid.io.recordings.recording import Recording
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.settings import StreamSettings
+from bcid.protocol.names import DISCARDED
 
 
 def is_session(path: Path) -> bool:
@@ -43,7 +44,7 @@ def read_part(folder: Path, annotations: Annotations, index: int) -> tuple[np.nd
 
 
 def read_session(path: Path, stream: StreamSettings) -> Recording:
-    """`path` is the folder, or one part's header file. Practice trials are left out, as nothing may learn from them."""
+    """`path` is the folder or a part's header file. Practice and discarded trials are left out, as they may not teach."""
     folder = path if path.is_dir() else path.parent
     annotations = read_annotations(folder)
     headers = {part_path(folder, i, ".vhdr"): i for i, part in enumerate(annotations.parts) if part.n_samples}
@@ -59,6 +60,6 @@ def read_session(path: Path, stream: StreamSettings) -> Recording:
     markers = [
         (trial.onset - stamps[0], json.dumps({"type": "trial", **({"label": trial.label} if trial.label else {})}))
         for trial in annotations.trials.values()
-        if trial.part == chosen[0] and not trial.practice
+        if trial.part == chosen[0] and not trial.practice and trial.reason != DISCARDED
     ]
     return Recording(description, data, stamps - stamps[0], markers)

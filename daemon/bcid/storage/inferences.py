@@ -1,0 +1,33 @@
+"""What was inferred about past selections. It is kept apart from the labels, which a person stated."""
+
+import json
+import sqlite3
+from collections.abc import Mapping
+
+from bcid.storage.schema import version_of
+
+
+class Inferences:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def add(self, session: int, selection_id: str, n_refreshes: int, weights: Mapping[str, float]) -> None:
+        values = (session, selection_id, n_refreshes, json.dumps(weights))
+        self._connection.execute("REPLACE INTO inferences VALUES (?, ?, ?, ?)", values)
+
+    def at_refresh(self, session: int, selection_id: str, number: int) -> dict[str, float]:
+        """The weights that a selection had at that refresh."""
+        query = """SELECT weights FROM inferences WHERE sitting = ? AND selection = ? AND n_refreshes < ?
+                   ORDER BY n_refreshes DESC LIMIT 1"""
+        found = self._connection.execute(query, (session, selection_id, number)).fetchone()
+        return json.loads(found[0]) if found else {}
+
+    def count(self, session: int | None = None) -> int:
+        """Of the selections that have weights now, and no label to override them."""
+        if version_of(self._connection) < 3:  # A store that is only read is not migrated.
+            return 0
+        query = """SELECT count(*) FROM (
+                       SELECT sitting, selection AS id, weights, max(n_refreshes) FROM inferences
+                       WHERE :sitting IS NULL OR sitting = :sitting GROUP BY sitting, selection
+                   ) JOIN selections USING (sitting, id) WHERE weights != '{}' AND label IS NULL AND NOT discarded"""
+        return self._connection.execute(query, {"sitting": session}).fetchone()[0]
