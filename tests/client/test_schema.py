@@ -49,7 +49,7 @@ def test_every_message_of_a_live_daemon_fits(daemon):
         used.add(kind)
         return reply
 
-    ask("session", profile="p1")
+    session = ask("session", profile="p1")["session"]
     outlet.catch_up()
     for seed, side in enumerate(["left", "right"] * 8):
         it.trial(side, seed, label=side)
@@ -65,6 +65,10 @@ def test_every_message_of_a_live_daemon_fits(daemon):
     ask("label", trial_id=trial_id, label="left")
     ask("undo", trial_id=trial_id)
     ask("skip", trial_id=trial_id)
+    ask("infer", selection_id="finish", weights={"left": 0.2})
+    ask("discard", selection_id="cancel")
+    ask("save_text", session=session, text_id="t", revision=1, text="HI")
+    assert ask("texts", session=session)["texts"] == ["HI"]
     ask("mode", mode="frozen")
     for kind in ("status", "clock", "signal", "profiles"):
         ask(kind)

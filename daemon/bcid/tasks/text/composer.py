@@ -1,0 +1,267 @@
+"""Turns choices of keys into text, without I/O.
+
+    session = bci.status()["session"]
+    composer = Composer(layout, LanguageModel(), session, earlier=bci.texts(session))
+    selection_id = bci.selection([key.id for key in layout.keys], prior=composer.prior())
+    ...  # Draw composer.label(key) on each key, until the `selection` event brings a choice.
+    for command in composer.choose(selection_id, choice):
+        bci.send(command.kind, **command.fields)
+
+A composer and its model belong to one person. Make new ones when the profile changes. If only the session does, set
+`composer.session`.
+"""
+
+import unicodedata
+import uuid
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from bcid.protocol.commands import MAX_PART
+from bcid.tasks.text.corrections import Choice, revised_weights
+from bcid.tasks.text.counts import fold, is_in_words, pairs_in
+from bcid.tasks.text.language_model import END, Context, LanguageModel
+from bcid.tasks.text.layout import CLOSING, Key, Layout
+from bcid.tasks.text.route import plan_route
+
+EVEN_SHARE = 0.1
+"""This share of the prior is spread over all keys, since names and mistakes are in no model."""
+BACKSPACE_SHARES = 0.05, 0.4
+"""The least and the most that backspace gets."""
+SURPRISE = 0.05
+"""The share of choices that are taken to be misread, when the last one is judged by how well it fits the text."""
+SPACE_SHARE, AFTER_PUNCTUATION = 0.85, 0.7
+"""The share of words that a space ends, and the chance of a space after a punctuation mark."""
+TAKEN = 0.8
+"""How often a person takes the completion that they need, in place of spelling on."""
+WORD_KEY_SHARE = 0.5
+"""Words that have their own keys were put there because they are needed, whatever the model says."""
+
+
+class Command(NamedTuple):
+    """For `Client.send(command.kind, **command.fields)`."""
+
+    kind: str
+    fields: dict[str, Any]
+
+
+class _Step(NamedTuple):
+    """A choice that a backspace would take back."""
+
+    choice: Choice
+    n_kept: int
+    replaced: str
+    """The text before it was the first `n_kept` characters, and then this."""
+    added_space: bool
+    doubt: float
+
+
+class Composer:
+    def __init__(
+        self, layout: Layout, model: LanguageModel | None = None, session: str = "", earlier: Iterable[str] = ()
+    ) -> None:
+        """`earlier` are the person's texts, which the model learns. Without a model, all keys are equally likely."""
+        self.layout, self.session, self._model = layout, session, model
+        self.text, self._page = "", 0
+        self._text_id, self._revision = uuid.uuid4().hex, 0
+        self._choices: list[Choice] = []
+        self._sessions: dict[str, str] = {}
+        self._steps: list[_Step] = []
+        letters = [key.text for page in range(len(layout.pages)) for key in layout.on_page(page)]
+        self._is_upper = not any(character.islower() for character in "".join(letters))
+        for text in earlier if model else ():
+            model.learn(text)  # type: ignore[union-attr]
+        self._offer()
+
+    def label(self, key: Key) -> str:
+        """What the key in that place shows now. It is empty while the key does nothing."""
+        return self._keys[key.id].label
+
+    def prior(self) -> dict[str, float]:
+        """By key id. It sums to 1, and no key has 0."""
+        keys = list(self._keys.values())
+        if self._model is None:
+            return {key.id: 1 / len(keys) for key in keys}
+        chances = dict(zip(self._keys, self._chances[self._page], strict=True))
+        for key in keys:
+            if key.kind == "more":
+                chances[key.id] = sum(map(sum, self._chances[self._page + 1 :]))
+        total = sum(chances.values()) or 1
+        backspace = min(max(self._steps[-1].doubt, BACKSPACE_SHARES[0]), BACKSPACE_SHARES[1]) if self._steps else 0
+        weights = [backspace if key.kind == "backspace" else (1 - backspace) * chances[key.id] / total for key in keys]
+        total = sum(weights)
+        even = EVEN_SHARE if total else 1
+        shares = (even / len(keys) + (1 - even) * weight / (total or 1) for weight in weights)
+        return dict(zip(self._keys, shares, strict=True))
+
+    def choose(self, selection_id: str, key_id: str | None) -> list[Command]:
+        """Presses a key, and gives the `infer` and `save_text` commands to send. `None` changes nothing.
+
+        A backspace takes back one choice, be that a letter or a word. Call it once for each selection."""
+        if key_id is None:
+            return []
+        key, before = self._keys[key_id], self.text
+        backspace_id = next((each.id for each in self._keys.values() if each.kind == "backspace"), None)
+        choice = Choice(selection_id, key_id, (len(before), before[-200:], self._page), backspace_id)
+        self._sessions[selection_id] = self.session
+        if key.kind == "more":
+            self._page = (self._page + 1) % len(self.layout.pages)
+        elif key.kind == "backspace":
+            self._delete(choice)
+        elif key.text:
+            self._type(choice, key)
+        if key.kind == "backspace" or key.text:
+            self._choices.append(choice)
+        self._learn(before)
+        self._offer()
+        return self._inferences() + self._saves(before)
+
+    def next_key(self, target_text: str) -> str | None:
+        """The id of the key that best leads to this text, whatever its case, or `None` once it is there.
+
+        Raises `ValueError` if the layout cannot type it. Without a backspace, mistakes are left standing."""
+        target, typed = fold(target_text), fold(self.text)
+        keys = [(page, key) for page, each in enumerate(self._pages) for key in each]
+        route = plan_route(target, self.layout)
+        if not (backspaces := [(page, key) for page, key in keys if key.kind == "backspace"]):
+            route = route.despite(typed)
+        if route.is_finished(typed, self._has_added_space):
+            return None
+        results = {(page, key): fold(self._after(key)) for page, key in keys if key.text}
+        useful = [each for each, text in results.items() if route.passes(text, each[1].kind != "letter")]
+        if not (useful or backspaces):
+            return None
+
+        def distance(page: int) -> int:
+            return (page - self._page) % len(self._pages)
+
+        if useful:
+            page, key = max(useful, key=lambda each: (len(results[each]), -distance(each[0])))
+        else:
+            page, key = min(backspaces, key=lambda each: distance(each[0]))
+        return key.id if page == self._page else next(each.id for each in self._keys.values() if each.kind == "more")
+
+    @property
+    def _has_added_space(self) -> bool:
+        return bool(self._steps) and self._steps[-1].added_space
+
+    def _after(self, key: Key) -> str:
+        """The text, were this key pressed."""
+        if key.text in CLOSING and self._has_added_space:
+            return self.text[:-1] + key.text
+        needs_space = key.kind == "word" and self.text[-1:].strip()
+        if key.kind == "completion":
+            return self.text[: _word_start(self.text)] + key.text
+        return self.text + (END if needs_space else "") + key.text
+
+    def _type(self, choice: Choice, key: Key) -> None:
+        # A misread falls on any key, so a key that the model did not expect is more likely to be one.
+        misread = SURPRISE / len(self._keys)
+        doubt = misread / (misread + (1 - SURPRISE) * self.prior()[key.id])
+        text = self._after(key)
+        n_kept = _n_shared(self.text, text)
+        self._steps.append(_Step(choice, n_kept, self.text[n_kept:], key.kind != "letter", doubt))
+        self.text, self._page = text, 0
+
+    def _delete(self, backspace: Choice) -> None:
+        self._page = 0
+        if not self._steps:
+            return
+        step = self._steps.pop()
+        self.text, backspace.removed = self.text[: step.n_kept] + step.replaced, step.choice
+        step.choice.is_deleted = True
+        if self._choices[-1].removed:
+            self._choices[-1].removed.followed_deleted = True
+
+    def _learn(self, before: str) -> None:
+        """The model knows the words that are finished."""
+        if self._model is None:
+            return
+        start = _word_start(before[: _n_shared(before, self.text)])
+        word_before, counts = Context.of(before[:start]).before, Counter[tuple[str, str]]()
+        counts.update(pairs_in(fold(self.text[start : _word_start(self.text)]), word_before))
+        counts.subtract(pairs_in(fold(before[start : _word_start(before)]), word_before))
+        self._model.count({pair: count for pair, count in counts.items() if count})
+
+    def _offer(self) -> None:
+        """Fills the completions in, and weighs the keys of all pages."""
+        pages, context = [self.layout.on_page(page) for page in range(len(self.layout.pages))], Context.of(self.text)
+        n_slots = sum(key.kind == "completion" for page in pages for key in page)
+        words = iter(self._model.completions(context, n_slots) if self._model else ())
+        self._pages = [
+            [self._filled(key, next(words, "")) if key.kind == "completion" else key for key in page] for page in pages
+        ]
+        self._keys = {key.id: key for key in self._pages[self._page]}
+        if self._model:
+            chances = iter(self._weigh(self._model, context, [key for page in self._pages for key in page]))
+            self._chances = [[next(chances) for _ in page] for page in self._pages]
+
+    def _filled(self, slot: Key, word: str) -> Key:
+        if not word:
+            return slot
+        typed = self.text[_word_start(self.text) :]
+        rest = word[len(Context.of(self.text).prefix) :]
+        word = unicodedata.normalize("NFC", typed + (rest.upper() if self._is_upper else rest))
+        return Key(slot.id, word, "completion", word + END)
+
+    def _weigh(self, model: LanguageModel, context: Context, keys: list[Key]) -> list[float]:
+        def continuation(key: Key) -> str:
+            text = "".join(each if is_in_words(each) else END for each in fold(key.text))
+            if key.kind == "completion":
+                return text.lstrip("'")[len(context.prefix) :]
+            return END + text if key.kind == "word" and context.prefix else text
+
+        texts = [continuation(key) for key in keys]
+        chances = [each * bool(text) for each, text in zip(model.probabilities(context, texts), texts, strict=True)]
+        n_marks, n_words = texts.count(END) - 1, sum(key.kind == "word" for key in keys)
+        follows_mark = not context.prefix and self.text[-1:].strip() != ""
+        for index, key in enumerate(keys):
+            if key.text == END:
+                chances[index] = (
+                    AFTER_PUNCTUATION / (1 - AFTER_PUNCTUATION) if follows_mark else chances[index] * SPACE_SHARE
+                )
+            elif texts[index] == END:
+                is_closing = self._has_added_space and key.text in CLOSING
+                chances[index] = (1 if is_closing else chances[index]) * (1 - SPACE_SHARE) / max(n_marks, 1)
+            elif key.kind == "completion":
+                chances[index] *= TAKEN
+        # What a longer key would type is not spelled with the shorter one.
+        longer = [(text, chance) for text, chance in zip(texts, chances, strict=True) if len(text) > 1]
+        copies = Counter(texts)
+        for index, (key, text) in enumerate(zip(keys, texts, strict=True)):
+            if key.kind == "letter" and text != END:
+                taken = sum(chance for other, chance in longer if other != text and other.startswith(text))
+                chances[index] = max(chances[index] - taken, (1 - TAKEN) * chances[index]) / copies[text]
+            elif key.kind == "word" and not context.prefix:
+                chances[index] += WORD_KEY_SHARE / n_words
+        return chances
+
+    def _inferences(self) -> list[Command]:
+        return [
+            Command("infer", {"selection_id": name, "weights": weights, "session": self._sessions[name] or None})
+            for name, weights in revised_weights(self._choices)
+        ]
+
+    def _saves(self, before: str) -> list[Command]:
+        if before == self.text:
+            return []
+        self._revision += 1
+        fields = {"session": self.session, "text_id": self._text_id, "revision": self._revision}
+        first, last = _n_shared(before, self.text), max(len(before), len(self.text)) - 1
+        return [
+            Command("save_text", {**fields, "part": part, "text": self.text[part * MAX_PART :][:MAX_PART]})
+            for part in range(first // MAX_PART, last // MAX_PART + 1)
+        ]
+
+
+def _word_start(text: str) -> int:
+    """Where the unfinished word at its end begins."""
+    return next((index for index in range(len(text), 0, -1) if not is_in_words(text[index - 1])), 0)
+
+
+def _n_shared(first: str, second: str) -> int:
+    """The length of their common beginning. They differ only near their ends."""
+    length = min(len(first), len(second))
+    while not first.startswith(second[:length]):
+        length -= 1
+    return length

@@ -1,0 +1,92 @@
+"""What is kept of a text: how often each word, and each pair of words, occurs in it."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from bcid.errors import InputError
+from bcid.tasks.text.files import read_text
+
+VERSION = 1
+MAX_BYTES = 32 << 20
+MAX_WORD = 40
+"""A longer run of letters, as in a script without spaces, is cut into pieces."""
+SENTENCE_ENDS = ".?!\n。؟।"
+START = ""
+"""Stands for the word before a sentence."""
+
+
+def fold(text: str) -> str:
+    """Without case, and with accents apart from their letters, so that a key E shares in what É predicts."""
+    text = unicodedata.normalize("NFKD", text.upper().casefold())
+    return text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").replace("i\N{COMBINING DOT ABOVE}", "i")
+
+
+@cache
+def is_in_words(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LMN" or character in "'\N{ZERO WIDTH NON-JOINER}"
+
+
+def tokens(text: str) -> list[str]:
+    """Of a folded text: its words, and `START` for the end of each sentence."""
+    table = {ord(each): " . " if each in SENTENCE_ENDS else " " for each in set(text) if not is_in_words(each)}
+    words = (word.strip("'") for word in re.findall(rf"\S{{1,{MAX_WORD}}}", text.translate(table)))
+    return [START if word == "." else word for word in words if word]
+
+
+def pairs_in(text: str, before: str = START) -> Iterator[tuple[str, str]]:
+    """Each word of a folded text, after the one before it."""
+    for word in tokens(text):
+        if word:
+            yield before, word
+        before = word
+
+
+class _File(BaseModel):
+    format: Literal["bcid language model"]
+    version: int
+    credit: str = ""
+    words: dict[Annotated[str, Field(pattern=r"^\S+$", max_length=MAX_WORD)], Annotated[int, Field(gt=0, lt=2**53)]]
+    pairs: dict[str, dict[str, Annotated[int, Field(gt=0, lt=2**53)]]]
+
+
+@dataclass
+class Counts:
+    words: Counter[str] = field(default_factory=Counter)
+    pairs: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def add(self, text: str) -> None:
+        # In a file, a single line break is mostly the middle of a sentence.
+        pairs = Counter(pairs_in(re.sub(r"(?<=\S)[ \t]*\r?\n(?=[ \t]*\S)", " ", fold(text))))
+        self.pairs.update(pairs)
+        for (_, word), count in pairs.items():
+            self.words[word] += count
+
+    def to_json(self, max_words: int, max_pairs: int, credit: str = "") -> str:
+        """Of the commonest words and pairs."""
+        words, pairs = dict(self.words.most_common(max_words)), dict[str, dict[str, int]]()
+        known = Counter({pair: count for pair, count in self.pairs.items() if pair[1] in words})
+        for (before, word), count in known.most_common(max_pairs):
+            pairs.setdefault(before, {})[word] = count
+        file = _File(format="bcid language model", version=VERSION, credit=credit, words=words, pairs=pairs)
+        return file.model_dump_json() + "\n"
+
+
+def read_counts(path: Path) -> Counts:
+    try:
+        content = json.loads(read_text(path, MAX_BYTES))
+        if isinstance(content, dict) and isinstance(version := content.get("version"), int) and version > VERSION:
+            raise InputError(f"{path} has format version {version}, and this bcid reads up to {VERSION}; upgrade bcid")
+        file = _File.model_validate(content)
+    except (ValueError, ValidationError, RecursionError):
+        raise InputError(f"{path} is no language model; make one from a text with `bcid language train`") from None
+    pairs = {(before, word): count for before, after in file.pairs.items() for word, count in after.items()}
+    return Counts(Counter(file.words), Counter(pairs))
