@@ -1,7 +1,10 @@
 """What an extractor may learn from. It all comes from the store, and no guess in it counts as a label."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
+
+import numpy as np
 
 from bcid.arrays import Floats, Ints
 
@@ -20,6 +23,8 @@ class PastSelection(NamedTuple):
     """Indices into the training set's `rows`."""
     lit: list[tuple[str, ...]]
     """For each of those trials."""
+    inferred: Mapping[str, float] = MappingProxyType({})
+    """Factors on its options' odds, from what the person did next."""
 
 
 class TrainingSet(NamedTuple):
@@ -37,3 +42,9 @@ class TrainingSet(NamedTuple):
     """Of every label, however old, in the order given, for an extractor that learns from labels."""
     y: Ints
     labelled_sessions: Ints
+    inferred: Floats | None = None
+    """(rows, classes): the log factors of each trial's selection, where its options are classes."""
+
+    def inferred_where_unlabelled(self, n_classes: int) -> Floats:
+        inferred = np.zeros((len(self.rows), n_classes)) if self.inferred is None else self.inferred
+        return inferred[self.labels == UNLABELLED]

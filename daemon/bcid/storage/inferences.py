@@ -6,6 +6,9 @@ from collections.abc import Mapping
 
 from bcid.storage.schema import version_of
 
+Weights = dict[tuple[int, str], dict[str, float]]
+"""By session and selection."""
+
 
 class Inferences:
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -15,12 +18,16 @@ class Inferences:
         values = (session, selection_id, n_refreshes, json.dumps(weights))
         self._connection.execute("REPLACE INTO inferences VALUES (?, ?, ?, ?)", values)
 
-    def at_refresh(self, session: int, selection_id: str, number: int) -> dict[str, float]:
-        """The weights that a selection had at that refresh."""
-        query = """SELECT weights FROM inferences WHERE sitting = ? AND selection = ? AND n_refreshes < ?
-                   ORDER BY n_refreshes DESC LIMIT 1"""
-        found = self._connection.execute(query, (session, selection_id, number)).fetchone()
+    def latest(self, session: int, selection_id: str) -> dict[str, float]:
+        query = "SELECT weights FROM inferences WHERE sitting = ? AND selection = ? ORDER BY n_refreshes DESC"
+        found = self._connection.execute(query, (session, selection_id)).fetchone()
         return json.loads(found[0]) if found else {}
+
+    def all_at_refresh(self, number: int, since: int) -> Weights:
+        """As they stood at that refresh, from the session `since` on."""
+        query = """SELECT sitting, selection, weights, max(n_refreshes) FROM inferences
+                   WHERE sitting >= ? AND n_refreshes < ? GROUP BY sitting, selection"""
+        return {(row[0], row[1]): json.loads(row[2]) for row in self._connection.execute(query, (since, number))}
 
     def count(self, session: int | None = None) -> int:
         """Of the selections that have weights now, and no label to override them."""

@@ -116,7 +116,7 @@ class LabelWriter:
         stored, n_refreshes = self._selection(name, *weights), store.last_refresh()[1]
         if stored["discarded"]:
             return Done("unused")
-        is_new = weights != store.inferences.at_refresh(self.session, name, n_refreshes + 1)
+        is_new = weights != store.inferences.latest(self.session, name)
         store.inferences.add(self.session, name, n_refreshes, weights)
         is_used = stored["label"] is None and any(trial["adapted"] for trial in self._trials(command))
         if not is_used or not self.pipeline.paradigm.learns_from_inferences:

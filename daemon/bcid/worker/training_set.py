@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 
 import numpy as np
 
-from bcid.arrays import Ints
+from bcid.arrays import Floats, Ints
 from bcid.features.base import Extractor
 from bcid.features.training import UNLABELLED, PastSelection, TrainingSet
+from bcid.paradigms.menus import option_class
+from bcid.storage.inferences import Weights
 from bcid.storage.store import Record, Store, definition_of, floats, stack
 
 
@@ -24,16 +27,31 @@ def read_training_set(
     trials, y = [] if is_empty else _remembered(store, extractor, through), class_indices(labelled, classes)
     known = {trial["key"]: label for trial, label in zip(labelled, y.tolist(), strict=True)}
     labels = np.array([known.get(trial["key"], UNLABELLED) for trial in trials], np.intp)
+    weights = store.inferences.all_at_refresh(n_refreshes, since=trials[0]["sitting"]) if trials else {}
+    selections = _selections(store, trials, labels, n_refreshes, weights) if "choices" in extractor.learns_from else ()
     return TrainingSet(
         rows=stack(trials, "row", width),
         labels=labels,
         proba=stack(trials, "proba", len(classes)),
         sessions=np.array([trial["sitting"] for trial in trials], np.intp),
-        selections=list(_selections(store, trials, labels, n_refreshes)) if "choices" in extractor.learns_from else [],
+        selections=list(selections),
         labelled_rows=stack(labelled, "row", width),
         y=y,
         labelled_sessions=np.array([trial["sitting"] for trial in labelled], np.intp),
+        inferred=_inferred(store, trials, weights, classes),
     )
+
+
+def _inferred(store: Store, trials: list[Record], weights: Weights, classes: tuple[str, ...]) -> Floats:
+    @cache
+    def of_selection(name: tuple[int, str]) -> list[float]:
+        stored = store.selection(*name) if weights.get(name) else None
+        by_class = (
+            {option_class(definition_of(stored), key): each for key, each in weights[name].items()} if stored else {}
+        )
+        return [by_class.get(each, 1.0) for each in classes]
+
+    return np.log([of_selection((trial["sitting"], trial["selection"])) for trial in trials]).reshape(-1, len(classes))
 
 
 def _remembered(store: Store, extractor: Extractor, through: int) -> list[Record]:
@@ -49,7 +67,9 @@ def _remembered(store: Store, extractor: Extractor, through: int) -> list[Record
     return [store.adapted_trials(key, 1)[0] for key in reversed(older)] + latest
 
 
-def _selections(store: Store, trials: list[Record], labels: Ints, n_refreshes: int) -> Iterator[PastSelection]:
+def _selections(
+    store: Store, trials: list[Record], labels: Ints, n_refreshes: int, weights: Weights
+) -> Iterator[PastSelection]:
     members: dict[tuple[int, str], list[int]] = {}
     for index, trial in enumerate(trials):
         if trial["selection"] is not None:
@@ -61,4 +81,4 @@ def _selections(store: Store, trials: list[Record], labels: Ints, n_refreshes: i
             label = stored["label"] if (labels[indices] != UNLABELLED).any() else None
             outcome = stored["choice"], stored["probability"]
             menu = definition.options, definition.prior, definition.classes
-            yield PastSelection(*menu, label, *outcome, np.array(indices), lit)
+            yield PastSelection(*menu, label, *outcome, np.array(indices), lit, weights.get(name, {}))

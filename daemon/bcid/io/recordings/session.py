@@ -44,7 +44,7 @@ def read_part(folder: Path, annotations: Annotations, index: int) -> tuple[np.nd
 
 
 def read_session(path: Path, stream: StreamSettings) -> Recording:
-    """`path` is the folder or a part's header file. Practice and discarded trials are left out, as they may not teach."""
+    """`path` is the folder or a part's header file. Practice and discarded trials are left out."""
     folder = path if path.is_dir() else path.parent
     annotations = read_annotations(folder)
     headers = {part_path(folder, i, ".vhdr"): i for i, part in enumerate(annotations.parts) if part.n_samples}

@@ -39,7 +39,7 @@ class CvepParadigm(Paradigm):
     name = "cvep"
     extractor = "bcid.paradigms.cvep.features:Cvep"
     Settings = CvepSettings
-    is_time_locked = decides_early = True
+    is_time_locked = decides_early = learns_from_inferences = True
     classes_can_swap = False
 
     def __init__(self, settings: CvepSettings, classes: Collection[str], given_roles: Mapping[str, str]) -> None:

@@ -86,13 +86,19 @@ class Cvep(Extractor):
         y = np.append(training.y[-self.memory :], training.labels[is_free])
         predicted = np.vstack([np.zeros((len(y) - is_free.sum(), n_classes)), training.proba[is_free]])
         predicted = self._of_keys(predicted)
-        rivals, log_evidence, attended = self._rivals(rows, y, predicted)
+        inferred = np.zeros_like(predicted)
+        inferred[y == UNLABELLED] = training.inferred_where_unlabelled(n_classes)[:, self._key_classes]
+
+        def rivals_of(some: Ints, quantile: float = 0.5) -> tuple[list[Rival], float, Ints]:
+            return self._rivals([rows[index] for index in some], y[some], predicted[some], quantile, inferred[some])
+
+        rivals, log_evidence, attended = rivals_of(np.arange(len(rows)))
         own: Callable[[Floats], Floats] = self._templates(rivals) if rivals else Uninformed(n_classes)
         was_seen = self._was_seen(rows, y, predicted)
         if _has_break(was_seen[np.count_nonzero(y != UNLABELLED) :], int(was_seen.sum())):
             seen, rest = np.flatnonzero(was_seen), np.flatnonzero(~was_seen)
-            proven, log_evidence, attended = self._rivals([rows[i] for i in seen], y[seen], predicted[seen], QUIET)
-            new, attended = self._rivals([rows[i] for i in rest], y[rest], predicted[rest])[0], seen[attended]
+            proven, log_evidence, attended = rivals_of(seen, QUIET)
+            new, attended = rivals_of(rest)[0], seen[attended]
             parts = [(each, share) for each, share in zip((proven, rivals, new), BREAK_SHARES, strict=True) if each]
             own = Mixture([(self._templates(each), share) for each, share in parts]) if parts else own
         # With shifted codes, other people's latency would choose the key.
@@ -133,7 +139,7 @@ class Cvep(Extractor):
         return np.where(y == UNLABELLED, ended_early | (predicted.sum(1) >= SEEN), np.isin(y, self._key_classes))
 
     def _rivals(
-        self, rows: Sequence[Floats], y: Ints, predicted: Floats, quantile: float = 0.5
+        self, rows: Sequence[Floats], y: Ints, predicted: Floats, quantile: float = 0.5, inferred: Floats | None = None
     ) -> tuple[list[Rival], float, Ints]:
         """The responses that the rows leave open, the best one's evidence, and which rows may be of a key."""
         trials = [bins_of(row, self._n_channels) for row in rows]
@@ -151,7 +157,8 @@ class Cvep(Extractor):
             kept = kept[loudness <= LOUDEST * usual]
             regression, white = self._whitened([trials[index] for index in kept])
         white = [trial / np.sqrt(max(np.square(trial).mean(), 1)) for trial in white]
-        histories = self._keys.search.run(white, keys[kept], predicted[kept], was_seen[kept])
+        inferred = np.zeros_like(predicted) if inferred is None else inferred
+        histories = self._keys.search.run(white, keys[kept], predicted[kept], was_seen[kept], inferred[kept])
         attention = np.max([each.shares.sum(1) for each in histories], axis=0)
         is_attended, everything = was_seen[kept] | (attention >= 0.5), regression.trials
         is_fitted = is_attended | (is_attended.sum() < ENOUGH_TRIALS)

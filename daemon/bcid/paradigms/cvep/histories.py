@@ -50,9 +50,11 @@ class _Statistics(NamedTuple):
     """(trials, keys, axes)."""
     is_doubtful: np.ndarray
     """(trials,): the decoder saw no key in it, and it has no label."""
+    inferred: Floats
+    """(trials, keys): log factors on the keys' odds, from what the person did next."""
 
     def of(self, trials: Ints) -> "_Statistics":
-        return _Statistics(self.products[trials], self.energies[trials], self.is_doubtful[trials])
+        return _Statistics(*(each[trials] for each in self))
 
 
 class _Solutions(NamedTuple):
@@ -72,7 +74,9 @@ class HistorySearch:
         self._designs = np.ascontiguousarray((flat @ axes).reshape(*designs.shape[:2], -1).swapaxes(0, 1))
         self._energies = np.square(self._designs).cumsum(0)
 
-    def run(self, trials: Sequence[Floats], keys: Ints, predicted: Floats, was_seen: np.ndarray) -> list[History]:
+    def run(
+        self, trials: Sequence[Floats], keys: Ints, predicted: Floats, was_seen: np.ndarray, inferred: Floats
+    ) -> list[History]:
         """`trials` are whitened. A key is an index, `UNLABELLED`, or past the last for no key. The best comes first.
 
         `predicted` is (trials, keys), less the probability of no key, and `was_seen` says where the decoder saw a key.
@@ -84,7 +88,7 @@ class HistorySearch:
         lengths, flat = np.array([len(trial) for trial in trials]), self._designs.reshape(len(self._designs), -1)
         products = np.array([flat[: len(trial)].T @ trial for trial in trials])
         products = products.reshape(len(trials), n_keys, -1, trials[0].shape[1])
-        statistics = _Statistics(products, self._energies[lengths - 1], is_free & ~was_seen)
+        statistics = _Statistics(products, self._energies[lengths - 1], is_free & ~was_seen, inferred)
         starts = [np.where(is_free[:, None], predicted, labelled), *[labelled] * bool(labelled.any())]
         held = [~is_free] * len(starts)
         if is_free.any() and np.count_nonzero(labelled) < ENOUGH_LABELS:
@@ -110,7 +114,7 @@ def _search(statistics: _Statistics, labelled: Floats, is_free: np.ndarray) -> l
     starts, held = [], []
     for trial in np.flatnonzero(is_free)[:ANCHOR_TRIALS]:
         alone = _evidence(*_project(statistics.products[trial], statistics.energies[trial])[:3])
-        for key in np.argsort(-alone, kind="stable")[:ANCHOR_KEYS]:
+        for key in np.argsort(-alone - statistics.inferred[trial], kind="stable")[:ANCHOR_KEYS]:
             starts.append(labelled.copy())
             held.append(~is_free)
             starts[-1][trial, key] = held[-1][trial] = 1
@@ -132,13 +136,14 @@ def _solve(statistics: _Statistics, shares: Floats, is_held: np.ndarray) -> _Sol
         others = (total - own @ directions) / ((energy - own_energy)[..., None] + 1 / variances[:, None])
         matches = (others @ directions.mT).reshape(n_trials, len(total), -1) @ products.mT
         log_likelihood = matches - 0.5 * np.square(others).sum(3) @ energies.mT
-        updated = _posterior(log_likelihood, idle, is_held[..., 0])
+        updated = _posterior(log_likelihood + statistics.inferred[:, None], idle, is_held[..., 0])
         # Trials that are all updated at once would swap their beliefs back and forth.
         shares = np.where(is_held, shares, (shares + 2 * updated) / 3 if step else updated)
     of_none = np.maximum(1 - shares.sum(2), 0)
     log_priors = np.log(idle) @ of_none + np.log((1 - idle) / n_keys) @ (1 - of_none) + np.log(IDLE_WEIGHTS)[:, None]
     entropy = -xlogy(shares, shares).sum((0, 2)) - xlogy(of_none, of_none).sum(0)
     log_evidence = _evidence(total, energy, variances) + np.logaddexp.reduce(log_priors) + entropy
+    log_evidence += np.einsum("tsk,tk->s", shares, statistics.inferred)
     responses = (total / np.sqrt(energy[..., None] + 1 / variances[:, None])) @ directions.mT
     return _Solutions(shares.swapaxes(0, 1), log_evidence, responses.reshape(len(total), -1))
 

@@ -26,6 +26,7 @@ class P300Paradigm(Paradigm):
     possible_roles = ("target", "nontarget", "other")
     is_time_locked = True
     classes_can_swap = False
+    learns_from_inferences = True
 
     @classmethod
     def role_in(cls, name: str) -> str:

@@ -137,7 +137,8 @@ def _unlabelled(selection: PastSelection, scores: Floats, is_unlabelled: np.ndar
     if is_unsigned := has_complements(lit[kept]):
         sizes = even_sizes(sizes)
     sums = FlashSums(len(selection.options), scores.shape[1]).add(scores[selection.trials[kept]], sizes)
-    log_prior = safe_log(np.append((1 - LOOKED_AWAY) * option_prior(selection), LOOKED_AWAY))
+    weights = option_prior(selection) * [selection.inferred.get(option, 1.0) for option in selection.options]
+    log_prior = safe_log(np.append((1 - LOOKED_AWAY) * weights, LOOKED_AWAY))
     return _Unlabelled(sums.contrast(), log_prior, is_unsigned)
 
 

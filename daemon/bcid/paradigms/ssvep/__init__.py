@@ -48,7 +48,7 @@ class SsvepParadigm(Paradigm):
             raise ValueError(f"ssvep.frequencies.{unknown[0]}: not a class; the classes are {', '.join(classes)}")
         if missing := [name for name in classes if name not in frequencies and name != self.rest]:
             raise ValueError(f"ssvep.frequencies.{missing[0]}: required; only the class whose role is rest has none")
-        self.is_time_locked = self.decides_early = bool(settings.phases)
+        self.is_time_locked = self.decides_early = self.learns_from_inferences = bool(settings.phases)
         if settings.phases:
             check_phases(frequencies, settings.phases)
         elif len(set(frequencies.values())) < len(frequencies):

@@ -57,8 +57,10 @@ class Learner:
         # The cosine and sine of each harmonic in each regressor: (keys, 2 * harmonics, regressors).
         self._amplitudes = 2 / len(times) * self._waves.view(float).transpose(1, 2, 0) @ regressors.values
 
-    def learn(self, trials: Trials, others: Floats | None) -> tuple[Templates, Floats]:
-        """The templates, and a factor on each key's log likelihood ratio. `others` are a prior's whitened templates."""
+    def learn(self, trials: Trials, others: Floats | None, inferred: Floats | float = 0.0) -> tuple[Templates, Floats]:
+        """The templates, and a factor on each key's log likelihood ratio. `others` are a prior's whitened templates.
+
+        `inferred` are log factors on the odds of each unlabelled trial's keys."""
         (white, lengths, keys), regressors = trials, self._regressors
         n_labels, n_keys = len(keys), len(regressors.values)
         weighted, precision = self._weigh(trials)
@@ -85,11 +87,13 @@ class Learner:
                     templates = self._templates(posterior_of(regressors, without, spread))
                     ratios[judged] = templates.match(white[judged], lengths[judged])
             templates = self._templates(posterior_of(regressors, total, spread))
-            shares[n_labels:] = key_posterior(ratios[n_labels:] / dispersion, LAPSES)
+            shares[n_labels:] = key_posterior(ratios[n_labels:] / dispersion + inferred, LAPSES)
             dispersion = self._dispersion(templates, weighted, precision, shares[:, :-1])
             scale = _scale(ratios[:n_labels] / dispersion, keys)
             # While the templates are poor, the response itself adds to every key's dispersion.
-            shares[n_labels:] = _guesses(ratios[n_labels:] / dispersion * np.median(dispersion), scale, n_labels)
+            shares[n_labels:] = _guesses(
+                ratios[n_labels:] / dispersion * np.median(dispersion), inferred, scale, n_labels
+            )
             shares[n_labels:, :-1] *= first_rounds <= round_
         return templates, scale / dispersion
 
@@ -133,15 +137,15 @@ def _sum(parts: Iterable[Moments]) -> Moments:
     return Moments(*(np.sum(arrays, axis=0) for arrays in zip(*parts, strict=True)))
 
 
-def _guesses(ratios: Floats, scale: float, n_labels: int) -> Floats:
+def _guesses(ratios: Floats, inferred: Floats | float, scale: float, n_labels: int) -> Floats:
     """How far each unlabelled trial counts for each key.
 
     A square counts a clear trial in full and an unclear one hardly at all. Where the signal is weak, even the clear
     ones are mostly wrong. So all count in proportion to the odds that a guess is right, and less beside many labels.
     """
-    right = np.square(key_posterior(scale * ratios, LAPSES)[:, :-1]).sum() / (len(ratios) + TINY)
+    right = np.square(key_posterior(scale * ratios + inferred, LAPSES)[:, :-1]).sum() / (len(ratios) + TINY)
     weight = min(GUESS_GAIN * right / ((1 - right) * np.sqrt(n_labels) + TINY), 1) if n_labels else 1
-    return weight * np.square(key_posterior(ratios, GUESS_LAPSES))
+    return weight * np.square(key_posterior(ratios + inferred, GUESS_LAPSES))
 
 
 def _scale(ratios: Floats, keys: Ints) -> float:

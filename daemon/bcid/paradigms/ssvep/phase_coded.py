@@ -99,7 +99,9 @@ class PhaseCodedSsvep(Extractor):
             return Fit(belief, Uninformed(len(self.layout.classes)))
         keys = self._key_of_class[training.y[-MAX_LABELS:]]
         whitener = self._fit_whitener(rows, training.rows)
-        templates, scales = learner.learn(Trials(*_whiten(whitener, rows), keys), self._others)
+        inferred = training.inferred_where_unlabelled(len(self._key_of_class))
+        of_keys = inferred[:, self._key_of_class < len(self._frequencies)]
+        templates, scales = learner.learn(Trials(*_whiten(whitener, rows), keys), self._others, of_keys)
         return Fit(belief, KeyMatcher(whitener, templates, scales, self._to_classes(self._phase_doubt(keys))))
 
     def accumulator(self, alignment: NamedArrays, transform: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
