@@ -64,7 +64,7 @@ def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
 
 def window_place(trial: Record, path: SignalPath, config: Config) -> tuple[int, int] | None:
     """The first sample in its segment and the length of the window that `config` asks for, if it has signal."""
-    if trial["segment"] is None or not (trial["has_signal"] or trial["label"] is not None):
+    if trial["segment"] is None or trial["reason"] or not (trial["has_signal"] or trial["label"] is not None):
         return None
     moved = config.trial.start - trial["window_start"]
     moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
