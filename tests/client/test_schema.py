@@ -66,7 +66,7 @@ def test_every_message_of_a_live_daemon_fits(daemon):
     ask("undo", trial_id=trial_id)
     ask("skip", trial_id=trial_id)
     ask("mode", mode="frozen")
-    for kind in ("status", "clock", "signal", "profiles"):
+    for kind in ("status", "clock", "signal", "profiles", "reload"):
         ask(kind)
     validator("reply.error").validate(it.ask("dance", id="x"))
     assert used == set(COMMANDS) == set(REPLIES)

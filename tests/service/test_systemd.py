@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import pytest
 from bcid.io.systemd.unit_file import system_unit
@@ -25,7 +26,7 @@ needs_root = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, re
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """Every folder that an installation writes to, under `tmp_path`."""
-    for name in ("SYSTEM_UNITS", "SYSTEM_CONFIGS", "SYSTEM_STATE"):
+    for name in ("SYSTEM_UNITS", "SYSTEM_TMPFILES", "SYSTEM_CONFIGS", "SYSTEM_STATE"):
         monkeypatch.setattr(paths, name, tmp_path / name.lower())
     for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
@@ -56,6 +57,8 @@ def test_systemd_reads_odd_paths_as_they_are(machine, monkeypatch, folder):
     result = analyze(machine, system_unit(machine / folder, "bcid", [python.parent]), "verify")
     assert result.returncode == 0, result.stderr[-2000:]
     assert f"BindPaths: {python.parent}:{python.parent}:rbind" in result.stdout
+    assert f"AssertPathIsDirectory: {python.parent} " in result.stdout
+    assert f"RequiresMountsFor: {python.parent} " in result.stdout
     line = re.search(r"Command Line: (.* -m bcid .*)", result.stdout)[1]
     words = subprocess.run(["sh", "-c", f"printf '%s\\n' {line}"], capture_output=True, text=True).stdout.splitlines()
     assert words[-6:] == [str(python), "-P", "-m", "bcid", "run", str(machine / folder / "amp.toml")]
@@ -68,6 +71,29 @@ def test_an_environment_in_a_home_is_let_through_and_nothing_else(machine, monke
     monkeypatch.setattr(sys, "path", [str(prefix.parent), *sys.path])
     assert re.findall("BindReadOnlyPaths=(.*)", bcid("install-service", "--print")) == [f'"-{prefix}"']
     assert not paths.SYSTEM_UNITS.exists()
+
+
+@needs_analyzer
+def test_an_environment_in_roots_home_can_be_entered_by_the_account(machine, monkeypatch):
+    monkeypatch.setattr("bcid.io.systemd.unit_file._hidden_parts", lambda: [Path("/root/venv")])
+    monkeypatch.setenv("SYSTEMD_LOG_LEVEL", "debug")
+    read = analyze(machine, bcid("install-service", "--print"), "verify").stdout
+    assert "ProtectHome: no" in read
+    assert re.findall("TemporaryFileSystem: (.*)", read) == ["/home:ro", "/root:ro", "/run/user:ro"]
+
+
+@needs_root
+@pytest.mark.skipif(not shutil.which("systemd-tmpfiles"), reason="needs systemd-tmpfiles")
+def test_a_shared_folder_that_a_boot_removes_is_made_again(machine, monkeypatch):
+    monkeypatch.setattr("bcid.io.systemd.unit_file.EMPTIED_AT_BOOT", (machine / "tmp",))
+    (folder := machine / "tmp/my 100%i sockets").mkdir(0o750, parents=True)
+    shutil.chown(folder, "nobody")
+    bcid("install-service", "--account", "nobody", "--share", folder)
+    folder.rmdir()
+    subprocess.run(["systemd-tmpfiles", "--create", paths.SYSTEM_TMPFILES], check=True)
+    assert folder.owner() == "nobody" and folder.stat().st_mode & 0o777 == 0o750
+    bcid("install-service", "--share", machine)
+    assert not paths.SYSTEM_TMPFILES.exists()
 
 
 def test_a_path_cannot_add_a_line_to_the_unit(machine, monkeypatch):

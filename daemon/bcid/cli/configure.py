@@ -142,11 +142,12 @@ def check(source: Source, live: bool, seconds: float) -> None:
     """Validate a configuration and print the settings in effect."""
     import tomli_w
 
-    from bcid.io.sockets import read_keys
+    from bcid.io.sockets import check_transports, read_keys
     from bcid.storage.paths import state_directory
 
     pipeline = source.pipeline()
     config = pipeline.config
+    check_transports(config.zmq)
     read_keys(config.zmq)
     if live:
         from bcid.cli.views.signal_check import check_signal

@@ -14,7 +14,7 @@ from bcid.cli.options import PATH, Source, client_options, config_argument, opti
 from bcid.errors import BcidError
 from bcid.protocol import DEFAULT_COMMANDS
 
-STATUS_TIMEOUT, FOLLOW_TIMEOUT = 2.0, 15.0
+STATUS_TIMEOUT, FOLLOW_TIMEOUT, RELOAD_TIMEOUT = 2.0, 15.0, 15.0
 """Seconds for a daemon to answer. One that is to be followed may have been started a moment ago."""
 
 
@@ -50,9 +50,25 @@ def verify(folders: tuple[Path, ...]) -> None:
         click.echo(f"{folder}: {found if result.n_predictions else 'it holds no prediction to compare'}.")
 
 
+_address_option = click.option(
+    "--address", help=f"The daemon's command socket. [default: the configuration's, or {DEFAULT_COMMANDS}]"
+)
+
+
 @click.command()
 @optional_config_argument
-@click.option("--address", help=f"The daemon's command socket. [default: the configuration's, or {DEFAULT_COMMANDS}]")
+@_address_option
+def reload(source: Source | None, address: str | None) -> None:
+    """Have the running daemon read its configuration again."""
+    if source and source.overrides and not all(each.lstrip().startswith("zmq.") for each in source.overrides):
+        raise click.UsageError("the daemon reads its own file, so --set can only say where it is, with zmq.KEY=VALUE")
+    waiting = _ask(client_options(source), address, "reload", RELOAD_TIMEOUT)["needs_restart"]
+    click.echo("Reloaded." + (f" These changes take a restart: {', '.join(waiting)}." if waiting else ""))
+
+
+@click.command()
+@optional_config_argument
+@_address_option
 @click.option("--json", "as_json", is_flag=True, help="Print the whole reply.")
 @click.option("-f", "--follow", is_flag=True, help="Print predictions and other events as they come, until Ctrl-C.")
 def status(source: Source | None, address: str | None, as_json: bool, follow: bool) -> None:
@@ -69,11 +85,19 @@ def status(source: Source | None, address: str | None, as_json: bool, follow: bo
             for line in event_lines(daemon):
                 click.echo(line)
         return
+    reply = _ask(options, address, "status", STATUS_TIMEOUT)
+    click.echo(json.dumps(reply, indent=2) if as_json else _describe(reply))
+
+
+def _ask(options: dict[str, Any], address: str | None, kind: str, timeout: float) -> dict[str, Any]:
+    from bcid import client
+
     address = address or options["commands"]
     options.update(commands=address, events=None)
     try:
         with client.Client(**options, timeout=STATUS_TIMEOUT) as daemon:
-            reply = {key: value for key, value in daemon.status().items() if key != "id"}
+            daemon.timeout = timeout
+            return {key: value for key, value in daemon.request(kind).items() if key != "id"}
     except TimeoutError:
         raise BcidError(
             f"no daemon answers at {address}. Start one with `bcid run CONFIG`, or name its CONFIG"
@@ -82,7 +106,6 @@ def status(source: Source | None, address: str | None, as_json: bool, follow: bo
         raise BcidError(f"{address} is not an address; expected tcp://HOST:PORT") from None
     except client.BcidError as refusal:
         raise BcidError(str(refusal)) from None
-    click.echo(json.dumps(reply, indent=2) if as_json else _describe(reply))
 
 
 def _describe(status: dict[str, Any]) -> str:
@@ -114,7 +137,7 @@ def monitor(source: Source | None, port: int) -> None:
     """Serve a web page that shows the signal and the decoding, and takes labels."""
     if missing := [name for name in ("aiohttp", "plotly") if find_spec(name) is None]:
         raise BcidError(
-            f"the monitor needs {' and '.join(missing)}. In bcid's source folder, run: pip install '.[monitor]'"
+            f"the monitor needs {' and '.join(missing)}. In bcid's source folder, run: pip install \".[monitor]\""
         )
     import asyncio
     import secrets

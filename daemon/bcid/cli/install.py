@@ -21,6 +21,7 @@ def keygen(name: Path) -> None:
     """Make a CURVE key pair, NAME.key and NAME.key_secret, for a daemon or a client."""
     import zmq.auth
 
+    from bcid.storage.files import create_private
     from bcid.storage.paths import give_to_folders_owner
 
     if not name.name or name.is_dir():
@@ -30,10 +31,11 @@ def keygen(name: Path) -> None:
         raise BcidError(f"{taken[0]} exists, and a key is never overwritten; choose another name")
     with tempfile.TemporaryDirectory() as private:
         made = zmq.auth.create_certificates(private, "new")
-        for source, path, mode in zip(made, (public, secret), (0o644, 0o600), strict=True):
-            path.touch(mode, exist_ok=False)
+        public.touch(0o644, exist_ok=False)
+        give_to_folders_owner(public)
+        create_private(secret)
+        for source, path in zip(made, (public, secret), strict=True):
             shutil.copyfile(source, path)
-            give_to_folders_owner(path)
     click.echo(f"Wrote {public}, to hand to the other side, and {secret}, to keep on this machine.")
     click.echo(f"Public key: {zmq.auth.load_certificate(public)[0].decode()}")
 
@@ -52,9 +54,11 @@ def install_service(for_user: bool, account: str | None, share: tuple[Path, ...]
     """Install the systemd unit bcid@.service for this Python environment."""
     from platformdirs import user_config_path
 
-    from bcid.io.systemd.unit_file import system_unit, user_unit
+    from bcid.io.systemd.unit_file import folders_to_make_at_boot, system_unit, user_unit
     from bcid.storage import paths
 
+    if sys.platform != "linux":
+        raise BcidError("systemd exists only on Linux; start the daemon with `bcid run CONFIG`")
     if for_user:
         if account or share:
             raise click.UsageError("--account and --share are for the system service; a user's has your own rights")
@@ -69,10 +73,12 @@ def install_service(for_user: bool, account: str | None, share: tuple[Path, ...]
     if only_print:
         click.echo(text, nl=False)
         return
-    if sys.platform != "linux":
-        raise BcidError("systemd exists only on Linux; start the daemon with `bcid run CONFIG`")
     if account:
         _prepare_system(account, configs, state)
+        paths.SYSTEM_TMPFILES.unlink(missing_ok=True)
+        if folders := folders_to_make_at_boot(share):
+            paths.SYSTEM_TMPFILES.parent.mkdir(exist_ok=True)
+            paths.SYSTEM_TMPFILES.write_text(folders, encoding="utf-8")
     else:
         configs.mkdir(parents=True, exist_ok=True)
     units.mkdir(parents=True, exist_ok=True)
@@ -92,11 +98,13 @@ def install_service(for_user: bool, account: str | None, share: tuple[Path, ...]
 
 def _default_account(state: Path) -> str:
     """Installing again, as after a move of the environment, leaves the profiles with their owner."""
+    assert sys.platform == "linux"
     candidates = (state.owner() if state.is_dir() else None, os.environ.get("SUDO_USER"))
     return next((name for name in candidates if name and name != "root"), "bcid")
 
 
 def _prepare_system(account: str, configs: Path, state: Path) -> None:
+    assert sys.platform == "linux"
     import pwd
 
     if os.geteuid():

@@ -77,9 +77,10 @@ def client_options(source: Source | None) -> dict[str, Any]:
     if source is None:
         return {"commands": DEFAULT_COMMANDS, "events": DEFAULT_EVENTS}
     from bcid.config.endpoints import connectable
-    from bcid.io.sockets import read_keys
+    from bcid.io.sockets import check_transports, read_keys
 
     zmq = source.config().zmq
+    check_transports(zmq)
     key = str(zmq.secret_key) if read_keys(zmq) else None
     return {
         "commands": connectable(zmq.commands),

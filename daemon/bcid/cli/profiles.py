@@ -33,7 +33,7 @@ def _in_directory(command: Decorated) -> Decorated:
         if "recorded_in" in others and source and (root := source.config().output.record):
             others["recorded_in"] += (root,)
         directory = Directory(state_dir.absolute() if state_dir else configured)
-        click.echo(f"# Store: {directory.root}")
+        click.echo(f"# Store: {directory.root}".encode(errors="replace"))
         command(directory, **others)
 
     return with_directory
@@ -92,8 +92,8 @@ def show(directory: "Directory", name: str) -> None:
     if it.losses:
         facts["Lost"] = " ".join(it.losses)
     for title, text in facts.items():
-        click.echo(f"# {title}: {' '.join(text.splitlines())}")
-    click.echo("\n" + tomli_w.dumps({**it.settings, "profile": name}), nl=False)
+        click.echo(f"# {title}: {' '.join(text.splitlines())}".encode(errors="replace"))
+    click.echo(b"\n" + tomli_w.dumps({**it.settings, "profile": name}).encode(), nl=False)
 
 
 @profile.command()
@@ -153,7 +153,7 @@ def erase(directory: "Directory", name: str, recorded_in: tuple[Path, ...], yes:
     from bcid.io import erasure
 
     recordings = erasure.recordings_of(directory, name, recorded_in)
-    if not (recordings or (directory.root / "locks" / name).exists()):
+    if not (recordings or directory.has_lock(name)):
         directory.existing(name)
     if not yes:
         click.echo("\n".join(map(str, [directory.path(name), *recordings])))

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from bcid.io.recorder.journal import JOURNAL, STATE
+from bcid.errors import InputError
+from bcid.io.recorder.journal import JOURNAL, STATE, read_header
 from bcid.storage.database import StoreError
-from bcid.storage.directory import Directory
+from bcid.storage.directory import Directory, bare_name, is_spelled_so
 from bcid.storage.inspection import peek
 from bcid.storage.session_note import forget_in_notes
 
@@ -19,8 +20,11 @@ def recordings_of(directory: Directory, name: str, other_roots: Iterable[Path]) 
         # Version 1 noted the folder only among a profile's settings.
         if root := _settings(directory, profile).get("output", {}).get("record"):
             roots.add(Path(root))
-    found = {file.parent for root in roots for kind in (JOURNAL, STATE) for file in (root / name).glob(f"*/{kind}")}
-    return sorted({folder.resolve() for folder in found})
+    found = set()
+    for own in (root / bare_name(name) for root in roots):
+        sessions = {file.parent for kind in (JOURNAL, STATE) for file in own.glob(f"*/{kind}")}
+        found |= {folder.resolve() for folder in sessions if _is_of(name, folder, own)}
+    return sorted(found)
 
 
 def delete(directory: Directory, name: str) -> list[str]:
@@ -47,6 +51,15 @@ def erase(directory: Directory, name: str, recordings: list[Path]) -> list[str]:
             folder.parent.rmdir()
             done.append(str(folder.parent))
     return done
+
+
+def _is_of(name: str, folder: Path, own: Path) -> bool:
+    """Where the disk ignores case, `P07` and `p07` share a folder, and only the journal tells them apart."""
+    with suppress(InputError, OSError, ValueError):
+        recorded = read_header(folder).profile
+        if own.with_name(bare_name(recorded)).samefile(own):
+            return recorded == name
+    return is_spelled_so(own)
 
 
 def _settings(directory: Directory, name: str) -> dict:

@@ -7,6 +7,7 @@ from bcid.arrays import NamedArrays
 from bcid.engine.pipeline import GroupPrior
 from bcid.errors import ConfigError
 from bcid.storage.archives import pack, unpack
+from bcid.storage.files import create_private
 
 FORMAT, VERSION = "bcid-prior", 2
 SOURCE = "__source__"
@@ -17,7 +18,8 @@ MAX_BYTES = 64 << 20
 def write_prior(path: Path, prior: GroupPrior, sources: NamedArrays) -> None:
     header = {key: value for key, value in vars(prior).items() if key != "arrays"}
     arrays = prior.arrays | {SOURCE + name: array for name, array in sources.items()}
-    path.touch(mode=0o600)
+    if not path.exists():
+        create_private(path)
     path.write_bytes(pack({"format": FORMAT, "version": VERSION, **header}, arrays))
 
 

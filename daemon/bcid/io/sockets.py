@@ -1,5 +1,7 @@
 """The daemon's ZeroMQ sockets. Each is used by one thread at a time."""
 
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +10,7 @@ from pathlib import Path
 import structlog
 import zmq
 import zmq.auth
+from zmq.utils import z85
 
 from bcid.config.sections import ZmqSettings
 from bcid.errors import BcidError, ConfigError
@@ -42,13 +45,20 @@ class Keys:
     allowed: frozenset[bytes]
     turned_away: set[bytes] = field(default_factory=set)
 
-    def callback(self, domain: str, key: bytes) -> bool:
+    def admits(self, key: bytes) -> bool:
         if key in self.allowed or key == self.public:
             return True
         if key not in self.turned_away and len(self.turned_away) < LOGGED_STRANGERS:
             self.turned_away.add(key)
             log.warning("a client with an unlisted key was turned away", public_key=key.decode())
         return False
+
+
+def check_transports(settings: ZmqSettings) -> None:
+    """Apart from the configuration's own checks, as the offline commands also read those of other systems."""
+    for key in ("commands", "events"):
+        if getattr(settings, key).startswith("ipc://") and (sys.platform == "win32" or not zmq.has("ipc")):
+            raise ConfigError(f"zmq.{key}: this system has no ipc:// addresses; use tcp://127.0.0.1:PORT")
 
 
 def read_keys(settings: ZmqSettings) -> Keys | None:
@@ -65,13 +75,8 @@ def bound_sockets(settings: ZmqSettings) -> Iterator[Sockets]:
     keys = read_keys(settings)
     with zmq.Context() as context, ExitStack() as stack:
         if keys:
-            from zmq.auth.thread import ThreadAuthenticator
-
             # Without a running authenticator, CURVE would admit anyone who knows the public key.
-            authenticator = ThreadAuthenticator(context)
-            authenticator.start()
-            stack.callback(authenticator.stop)
-            authenticator.configure_curve_callback(credentials_provider=keys)
+            stack.enter_context(_authenticator(context, keys))
         kinds = (zmq.ROUTER, zmq.XPUB, zmq.PUSH, zmq.PULL)
         sockets = Sockets(*(stack.enter_context(context.socket(kind)) for kind in kinds))
         sockets.commands.router_handover = True
@@ -88,6 +93,29 @@ def bound_sockets(settings: ZmqSettings) -> Iterator[Sockets]:
         sockets.replies_out.bind("inproc://replies")
         sockets.replies_in.connect("inproc://replies")
         yield sockets
+
+
+@contextmanager
+def _authenticator(context: zmq.Context[zmq.Socket[bytes]], keys: Keys) -> Iterator[None]:
+    """Answers libzmq's question about each client (ZeroMQ RFC 27). pyzmq's own needs a loop that Windows lacks."""
+    stopping = threading.Event()
+
+    def answer() -> None:
+        while not stopping.is_set():
+            if requests.poll(PARTING_MS):
+                version, request, _domain, _address, _identity, mechanism, *credentials = requests.recv_multipart()
+                is_admitted = mechanism == b"CURVE" and keys.admits(z85.encode(credentials[0]))
+                requests.send_multipart([version, request, b"200" if is_admitted else b"400", b"", b"", b""])
+
+    with context.socket(zmq.REP) as requests:
+        requests.linger = 0
+        requests.bind("inproc://zeromq.zap.01")
+        (thread := threading.Thread(target=answer, name="authenticator", daemon=True)).start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            thread.join()
 
 
 def _bind(socket: zmq.Socket[bytes], key: str, endpoint: str) -> None:

@@ -45,6 +45,12 @@ class GetProfiles(Command):
     type: Literal["profiles"] = "profiles"
 
 
+class Reload(Command):
+    """Reads the daemon's configuration file again."""
+
+    type: Literal["reload"] = "reload"
+
+
 class StartSession(Command):
     """Starts a new session."""
 
@@ -177,6 +183,7 @@ AnyCommand = Annotated[
     | GetClock
     | GetSignal
     | GetProfiles
+    | Reload
     | StartSession
     | SetMode
     | AnnounceTrial

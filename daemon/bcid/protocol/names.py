@@ -27,3 +27,8 @@ def check_profile_name(name: str) -> str:
             "a profile name is 1 to 60 letters, digits, '_', '-' or '.', and starts with neither of the last two"
         )
     return name
+
+
+def is_reserved(name: str) -> bool:
+    """Whether Windows would take a profile's name for a device, or drop its end."""
+    return bool(re.fullmatch(r"(?i)(con|prn|aux|nul|(com|lpt)[0-9¹²³])(\..*)?|.*\.", name))

@@ -42,6 +42,11 @@ class ProfilesReply:
 
 
 @dataclass
+class ReloadReply:
+    needs_restart: list[str]
+
+
+@dataclass
 class SessionReply:
     profile: str
     session: str
@@ -120,6 +125,7 @@ REPLIES: dict[str, type] = {
     "clock": ClockReply,
     "signal": SignalReply,
     "profiles": ProfilesReply,
+    "reload": ReloadReply,
     "session": SessionReply,
     "mode": ModeReply,
     "trial": TrialReply,

@@ -23,6 +23,7 @@ from bcid.protocol.commands import (
     GetSignal,
     GetStatus,
     OpenSelection,
+    Reload,
     Suggest,
 )
 
@@ -122,7 +123,7 @@ class CommandServer:
 
     def _pace(self, cost: int) -> None:
         """A flood is slowed down, not refused. The socket takes its clients in turn, so the others get through."""
-        now = time.monotonic()
+        now = time.perf_counter()
         self._free_at = max(self._free_at, now - BURST / COMMANDS_PER_SECOND) + cost / COMMANDS_PER_SECOND
         if self._free_at > now:
             self.send_replies()
@@ -149,7 +150,7 @@ def _lane(command: Command) -> Lane:
     """A store that hangs must not keep trials from being announced."""
     if isinstance(command, GetStatus | GetSignal | AnnounceTrial | OpenSelection | EndSelection):
         return "engine"
-    return "ranking" if isinstance(command, Suggest | GetReview) else "store"
+    return "ranking" if isinstance(command, Suggest | GetReview | Reload) else "store"
 
 
 def _frames(ticket: Ticket, reply: Reply) -> list[bytes]:

@@ -2,7 +2,6 @@
 
 import gc
 import queue
-import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -12,14 +11,17 @@ from pathlib import Path
 import structlog
 
 from bcid.config.schema import Config
-from bcid.errors import BcidError
+from bcid.errors import BcidError, Refusal
 from bcid.io.logs import configure_logging
 from bcid.io.lsl import EegSource, MarkerSource, configure_lsl
 from bcid.io.pipelines import TUNABLE, load_pipeline, retune
-from bcid.io.sockets import bound_sockets, read_keys
+from bcid.io.sockets import bound_sockets, check_transports, read_keys
 from bcid.io.systemd.notify import Notifier
 from bcid.preprocessing.path import warm_up
+from bcid.protocol.codec import Reply
+from bcid.service.command_server import Ticket
 from bcid.service.loop import Loop
+from bcid.service.signals import console_kept_running, handle_signals
 from bcid.service.worker import Worker
 
 SWITCH_INTERVAL = 0.0002
@@ -34,20 +36,23 @@ class Daemon:
         self._notifier = Notifier()
         self._stopping = threading.Event()
         # Unlike an event, this can be used by a signal handler that interrupts itself.
-        self._hangups: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._reloads: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()
         self._failure: BaseException | None = None
 
     def run(self) -> None:
-        """Returns after SIGTERM or SIGINT."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: None if self._stopping.is_set() else self._stopping.set())
-        signal.signal(signal.SIGHUP, lambda *_: self._hangups.put(True))
+        """Returns once it has been asked to stop."""
+        handle_signals(
+            stop=lambda: None if self._stopping.is_set() else self._stopping.set(),
+            reload=lambda: self._reloads.put(None),
+        )
         config = self._read_config()
         configure_logging(config.log.level)
         pipeline = load_pipeline(config, self._folder)
+        check_transports(config.zmq)
         read_keys(config.zmq)
         configure_lsl(config.stream)
         with ExitStack() as stack:
+            stack.enter_context(console_kept_running())
             worker = stack.enter_context(closing(Worker(config, self._folder)))
             eeg = stack.enter_context(closing(EegSource(config.stream)))
             markers = None
@@ -60,7 +65,8 @@ class Daemon:
                     return
                 self._notifier.still_starting(30)
             sockets = stack.enter_context(bound_sockets(config.zmq))
-            self._serve(Loop(pipeline, opened, worker, sockets, eeg, markers, self._notifier, self._stopping), worker)
+            loop = Loop(pipeline, opened, worker, sockets, eeg, markers, self._notifier, self._stopping, self._reloads)
+            self._serve(loop, worker)
         if self._failure:
             raise self._failure
         if worker.left_unwritten:
@@ -72,7 +78,7 @@ class Daemon:
         sys.setswitchinterval(SWITCH_INTERVAL)
         inputs = [self._thread(lambda: loop.command_server.serve(self._stopping)), self._thread(loop.read_markers)]
         results = self._thread(loop.read_results)
-        self._thread(lambda: self._reload_on_hangup(loop, worker))
+        self._thread(lambda: self._serve_reloads(loop, worker))
         addresses = loop.engine.pipeline.config.zmq
         log.info(
             "ready", commands=addresses.commands, events=addresses.events, roles=loop.engine.pipeline.paradigm.roles
@@ -106,22 +112,31 @@ class Daemon:
         thread.start()
         return thread
 
-    def _reload_on_hangup(self, loop: Loop, worker: Worker) -> None:
-        while self._hangups.get() and not self._stopping.is_set():
-            self._notifier.reloading()
-            try:
-                config = self._read_config()
-                load_pipeline(config, self._folder)
-                pipeline = retune(loop.engine.pipeline, config)
-            except Exception as error:  # A plugin may raise anything.
-                log.error("the configuration is invalid, so the old settings stay in force", error=str(error))
-                self._notifier.ready(f"The old settings stay in force: {error}")
-                continue
-            configure_logging(config.log.level)
-            with loop.turn():
-                loop.engine.reconfigure(pipeline)
-                worker.submit(config)
-            log.info("reloaded", applied=TUNABLE)
-            if waiting := [name for name, value in config if value != getattr(pipeline.config, name)]:
-                log.warning("these changes take a restart", settings=waiting)
-            self._notifier.ready(loop.summary())
+    def _serve_reloads(self, loop: Loop, worker: Worker) -> None:
+        while True:
+            ticket = self._reloads.get()
+            if self._stopping.is_set():
+                return
+            reply = self._reload(loop, worker)
+            if ticket:
+                loop.command_server.reply(ticket, reply)
+
+    def _reload(self, loop: Loop, worker: Worker) -> Reply:
+        self._notifier.reloading()
+        try:
+            config = self._read_config()
+            load_pipeline(config, self._folder)
+            pipeline = retune(loop.engine.pipeline, config)
+        except Exception as error:  # A plugin may raise anything.
+            log.error("the configuration is invalid, so the old settings stay in force", error=str(error))
+            self._notifier.ready(message := f"The old settings stay in force: {error}")
+            return Refusal("bad_config", message).reply()
+        configure_logging(config.log.level)
+        with loop.turn():
+            loop.engine.reconfigure(pipeline)
+            worker.submit(config)
+        log.info("reloaded", applied=TUNABLE)
+        if waiting := [name for name, value in config if value != getattr(pipeline.config, name)]:
+            log.warning("these changes take a restart", settings=waiting)
+        self._notifier.ready(loop.summary())
+        return {"ok": True, "needs_restart": waiting}

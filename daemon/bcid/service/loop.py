@@ -1,5 +1,6 @@
 """The live loop. Threads block on their sources, and hand the engine one input at a time under one lock."""
 
+import queue
 import secrets
 import threading
 from collections import deque
@@ -16,7 +17,7 @@ from bcid.io.lsl.outlets import Outlets
 from bcid.io.sockets import Sockets
 from bcid.io.systemd.notify import Notifier
 from bcid.protocol.codec import event_body
-from bcid.protocol.commands import AnnounceTrial, Command, GetSignal, GetStatus
+from bcid.protocol.commands import AnnounceTrial, Command, GetSignal, GetStatus, Reload
 from bcid.protocol.events import TrialRejected
 from bcid.service.command_server import CommandServer, Ticket
 from bcid.service.housekeeping import HOUSEKEEPING_EVERY, Housekeeping
@@ -41,10 +42,11 @@ class Loop:
         markers: MarkerSource | None,
         notifier: Notifier,
         stopping: threading.Event,
+        reloads: queue.SimpleQueue[Ticket | None],
     ) -> None:
         config = pipeline.config
         self._worker, self._eeg, self._markers, self._stopping = worker, eeg, markers, stopping
-        self._lock = threading.Lock()
+        self._lock, self._reloads = threading.Lock(), reloads
         self.command_server = CommandServer(sockets, local_clock, self._on_command)
         outlets = Outlets(pipeline.classes, f"bcid {config.zmq.events}") if config.output.lsl else None
         self._outputs = LiveOutputs(sockets.events, outlets, local_clock, worker.submit, self.command_server.reply)
@@ -142,6 +144,9 @@ class Loop:
     def _on_command(self, ticket: Ticket, command: Command) -> None:
         if isinstance(command, GetSignal):
             self._onlookers.append((ticket, command))
+            return
+        if isinstance(command, Reload):
+            self._reloads.put(ticket)
             return
         with self.turn() as now:
             if isinstance(command, AnnounceTrial):

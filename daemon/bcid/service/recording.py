@@ -26,7 +26,7 @@ from bcid.protocol import commands
 from bcid.protocol.codec import Reply
 from bcid.protocol.events import Envelope, Event, Prediction, TrialRejected
 from bcid.service.label_changes import LabelsChanged, OpenedForRecording
-from bcid.storage.directory import dated_name
+from bcid.storage.directory import bare_name, dated_name
 
 PARTING_SECONDS = 5.0
 QUERIES = commands.GetPending | commands.Suggest | commands.GetReview | commands.GetProfiles
@@ -160,7 +160,7 @@ class RecordingEngine(Engine):
             signature=self.pipeline.signature,
             bcid=version("bcid"),
         )
-        folder = self.pipeline.config.output.record / opened.profile / dated_name()
+        folder = self.pipeline.config.output.record / bare_name(opened.profile) / dated_name()
         config = self.pipeline.config.model_copy(update={"profile": opened.profile, "output": OutputSettings()})
         unfinished = [recorder for recorder in self._recorders if not recorder.close()]
         self._recorders = [*unfinished, Recorder(folder, header, config, opened.copy)]

@@ -3,10 +3,8 @@
 import contextlib
 import gc
 import multiprocessing
-import os
 import queue
 import secrets
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -16,6 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import psutil
 import structlog
 
 from bcid.config.schema import Config
@@ -24,7 +23,9 @@ from bcid.engine.pipeline import Pipeline
 from bcid.errors import BcidError
 from bcid.io.logs import configure_logging
 from bcid.io.pipelines import load_pipeline, retune
+from bcid.preprocessing.electrodes import flat_positions
 from bcid.service.label_changes import LabelChangeTracker
+from bcid.service.signals import handle_signals
 from bcid.storage.directory import Directory
 from bcid.storage.spool import Position, Spool
 from bcid.worker.sessions import LOCK_PATIENCE, SessionManager
@@ -33,6 +34,7 @@ MAX_QUEUED_TRIALS = 2000
 """Past this, while the disk hangs, uncued trials are still predicted but no longer stored."""
 RETRY_SECONDS = 1.0
 PARTING_SECONDS = 10.0
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 NICENESS = 10
 UNWRITTEN = 3
 """The worker's exit code when it leaves writes undone."""
@@ -52,7 +54,7 @@ class Worker:
     """Start it before any thread or socket, since on Linux it is forked, to share the libraries' memory."""
 
     def __init__(self, config: Config, folder: Path) -> None:
-        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        context = multiprocessing.get_context(START_METHOD)
         self._pipe, theirs = context.Pipe()
         self._n_done = context.RawValue("q", 0)
         """The number of the last job up to which the store has everything."""
@@ -73,11 +75,11 @@ class Worker:
 
     def opened(self, timeout: float) -> jobs.SessionOpened | None:
         """The first session, or `None` if it is still being opened."""
-        if not self._pipe.poll(timeout):
-            return None
         try:
+            if not self._pipe.poll(timeout):
+                return None
             first = self._pipe.recv()
-        except EOFError:
+        except (EOFError, OSError):
             raise BcidError("the worker process ended while opening the profile") from None
         if isinstance(first, BcidError):
             raise first
@@ -157,8 +159,8 @@ class Worker:
 def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Path, n_done: Any) -> None:
     daemons_end.close()
     # systemd and terminals signal the whole group, and the labels in hand must still be written.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
+    handle_signals(stop=lambda: None, reload=lambda: None)
+    flat_positions()  # Unless it was forked, the first trial would otherwise wait for MNE to load.
     configure_logging(config.log.level)
     results: list[jobs.Result] = []
     with contextlib.ExitStack() as stack:
@@ -169,7 +171,7 @@ def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Pa
         except BcidError as error:
             _send(pipe, error)
             return
-        os.nice(NICENESS)
+        _lower_priority()
         tracker = LabelChangeTracker() if config.output.record else None
         while True:
             if results:
@@ -177,7 +179,7 @@ def _serve(pipe: Connection, daemons_end: Connection, config: Config, folder: Pa
                     tracker.amend(results, sessions.handler)
                 _send(pipe, results)
                 results.clear()
-            match _receive(pipe) if pipe.poll(RETRY_SECONDS) else None:
+            match _receive(pipe):
                 case None:
                     sessions.handler.writes.flush()
                 case Config() as changed:
@@ -197,9 +199,16 @@ def _send(pipe: Connection, message: object) -> None:
         pipe.send(message)
 
 
-def _receive(pipe: Connection) -> Message:
+def _lower_priority() -> None:
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process()
+        process.nice(psutil.BELOW_NORMAL_PRIORITY_CLASS if psutil.WINDOWS else process.nice() + NICENESS)
+
+
+def _receive(pipe: Connection) -> Message | None:
     try:
-        return pipe.recv()
+        # On Windows, the wait is what raises once the daemon has gone.
+        return pipe.recv() if pipe.poll(RETRY_SECONDS) else None
     except (EOFError, OSError):
         return Stop(on_purpose=False)
 

@@ -99,7 +99,10 @@ class Amplifier:
     def wait(self, timeout: float | None = None) -> bool:
         """Whether the recording has ended within `timeout` seconds."""
         if self._thread:
-            self._thread.join(timeout)
+            self._thread.join(timeout or 0)
+            # In steps, because Ctrl-C does not end a wait on Windows.
+            while timeout is None and self.playing:
+                self._thread.join(0.2)
         error, self._error = self._error, None
         if error:
             raise error

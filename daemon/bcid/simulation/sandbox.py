@@ -7,11 +7,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
 import tomli_w
 
 from bcid.client import Client
@@ -40,7 +41,7 @@ class Sandbox:
                 continue
             client.timeout = 10.0
             return client
-        raise BcidError(f"the daemon did not start:\n{self.config.with_suffix('.log').read_text()}")
+        raise BcidError(f"the daemon did not start:\n{self.config.with_suffix('.log').read_text(errors='replace')}")
 
 
 def free_endpoints() -> tuple[str, str]:
@@ -67,7 +68,17 @@ def sandbox(settings: dict[str, Any]) -> Iterator[Sandbox]:
             try:
                 yield Sandbox(private["stream"]["name"], config, process=process, **private["zmq"])
             finally:
-                process.terminate()
+                _end(process)
+
+
+def _end(daemon: subprocess.Popen[bytes]) -> None:
+    """On Windows this kills it. Its worker then ends a moment later, and until then the folder cannot be removed."""
+    workers = []
+    with suppress(psutil.NoSuchProcess):
+        workers = psutil.Process(daemon.pid).children(recursive=True) if daemon.poll() is None else []
+    daemon.terminate()
+    daemon.wait()
+    psutil.wait_procs(workers, START_SECONDS)
 
 
 def await_stream(client: Client) -> None:

@@ -3,13 +3,15 @@
 import os
 import shutil
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from bcid.errors import BcidError, InputError
 from bcid.storage import receipt, spool
-from bcid.storage.paths import give_to_folders_owner
+from bcid.storage.files import create_private, replace
 from bcid.storage.schema import APPLICATION_ID, RECORD_TABLES, VERSION, migrate, version_of
 
 CHECK_SIGNAL_BELOW_BYTES = 256 << 20
@@ -67,7 +69,7 @@ def open_database(path: Path) -> sqlite3.Connection:
 
 def open_read_only(path: Path, check: bool = True) -> sqlite3.Connection:
     with explained(path):
-        connection = _connect(f"{path.resolve().as_uri()}?mode=ro")
+        connection = _connect(_read_only_uri(path))
         try:
             _check_format(connection, path)
             if check:
@@ -83,7 +85,7 @@ def copy_to_memory(path: Path, with_signal: bool) -> sqlite3.Connection:
     with closing(open_read_only(path)) as source:
         copy = in_memory(version_of(source))
     with explained(path):
-        copy.execute("ATTACH ? AS source", (f"{path.resolve().as_uri()}?mode=ro",))
+        copy.execute("ATTACH ? AS source", (_read_only_uri(path),))
         copy.execute("BEGIN")
         for table in (*RECORD_TABLES, "signal") if with_signal else RECORD_TABLES:
             copy.execute(f"INSERT INTO {table} SELECT * FROM source.{table}")
@@ -99,9 +101,8 @@ def saving(source: sqlite3.Connection, path: Path) -> Iterator[sqlite3.Connectio
     partial = partial_of(path)
     with explained(path):
         remove(partial)
-        partial.touch(mode=0o600, exist_ok=False)
         try:
-            give_to_folders_owner(partial)
+            create_private(partial)
             with closing(_connect(partial)) as target:
                 source.backup(target)
                 target.execute("PRAGMA journal_mode = DELETE")
@@ -109,7 +110,7 @@ def saving(source: sqlite3.Connection, path: Path) -> Iterator[sqlite3.Connectio
                 yield target
             # SQLite would apply a log that a deleted store of this name has left.
             remove(path)
-            partial.replace(path)
+            replace(partial, path)
         finally:
             remove(partial)
 
@@ -139,7 +140,7 @@ def _likely_cause(path: Path) -> str:
     """SQLite's own words for these are as vague as "disk I/O error"."""
     with suppress(OSError, StopIteration):
         place = next(each for each in (path, *path.parents) if os.path.lexists(each))
-        if hasattr(os, "statvfs") and os.statvfs(place).f_flag & os.ST_RDONLY:
+        if sys.platform != "win32" and os.statvfs(place).f_flag & os.ST_RDONLY:
             return " (the disk is read-only)"
         if shutil.disk_usage(place).free < FULL_BELOW_BYTES:
             return " (the disk is full)"
@@ -151,7 +152,14 @@ def _likely_cause(path: Path) -> str:
 def _connect(target: Path | str) -> sqlite3.Connection:
     connection = sqlite3.connect(target, uri=isinstance(target, str), isolation_level=None, timeout=2.0)
     connection.row_factory = sqlite3.Row
+    # On macOS a plain sync leaves the data in the drive's cache.
+    connection.execute("PRAGMA fullfsync = ON")
     return connection
+
+
+def _read_only_uri(path: Path) -> str:
+    """With its separators escaped too, or SQLite would take a network path's server for a host, and refuse it."""
+    return f"file:{quote(bytes(path.resolve()), safe='')}?mode=ro"
 
 
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:

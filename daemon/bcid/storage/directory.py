@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-import os
 import secrets
+import sys
 import time
+import unicodedata
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
@@ -14,8 +15,9 @@ from filelock import FileLock, Timeout
 
 from bcid.config.schema import Config
 from bcid.errors import ConfigError
-from bcid.protocol.names import check_profile_name
+from bcid.protocol.names import check_profile_name, is_reserved
 from bcid.storage.database import StoreError, explained, open_database, partial_of, remove
+from bcid.storage.files import write_whole
 from bcid.storage.inspection import check_contents, describe_loss, peek
 from bcid.storage.paths import give_to_folders_owner, state_directory
 from bcid.storage.store import Store
@@ -28,6 +30,11 @@ log = structlog.get_logger()
 
 def dated_name() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+
+
+def bare_name(profile: str) -> str:
+    """For a person's lock and their folder of recordings. Windows would take `nul` for a device, and `p7.` for `p7`."""
+    return f"~{profile}~" if sys.platform == "win32" and is_reserved(profile) else profile
 
 
 class Directory:
@@ -49,7 +56,9 @@ class Directory:
                 files = list((self.root / "profiles").iterdir())
             except FileNotFoundError:
                 return []
-        return sorted(file.stem for file in files if file.suffix == SUFFIX and _is_profile_name(file.stem))
+        # macOS may hand a name back with its accents split off.
+        names = (unicodedata.normalize("NFC", file.stem) for file in files if file.suffix == SUFFIX)
+        return sorted(filter(_is_profile_name, names))
 
     def last_used(self) -> dict[str, float]:
         """When each profile was last written to, in Unix time."""
@@ -78,7 +87,7 @@ class Directory:
     @contextmanager
     def open(self, profile: str, patience: float = 0.0) -> Iterator[Store]:
         """Creates the profile if it is new."""
-        self.refuse_case_variant(profile)
+        self.check_name(profile)
         with self.locked(profile, patience) as path:
             if path.exists():
                 # Through a read-only connection, so that a damaged file is never written to.
@@ -92,18 +101,36 @@ class Directory:
                         store.set_facts(losses=[*store.fact("losses", []), loss])
                 yield store
 
-    def refuse_case_variant(self, profile: str) -> None:
-        for other in [] if self.path(profile).exists() else self.profiles():
+    def check_name(self, profile: str) -> None:
+        """A new profile needs a name that is a file of its own on every system."""
+        # Where case is ignored, asking whether the file exists would find another person's.
+        if profile in (names := self.profiles()):
+            return
+        if is_reserved(profile):
+            raise ConfigError(
+                f"profile {profile!r} cannot be a file on Windows, which reserves names such as CON, NUL and COM1"
+                " and drops a last '.'; use another name"
+            )
+        for other in names:
             if other.casefold() == profile.casefold():
                 raise ConfigError(f"profile {profile!r} differs only in case from {other!r}; use that, or another name")
 
     def delete(self, profile: str) -> list[Path]:
         """The files that there were."""
+        if self.path(profile).exists() and not is_spelled_so(self.path(profile)):
+            return []
         with self.locked(profile) as path, explained(path):
-            lock = self.root / "locks" / profile
+            lock = self._lock_path(profile)
             removed = [*remove(path), *remove(partial_of(path)), lock]
-            lock.unlink(missing_ok=True)
+            with suppress(PermissionError):  # On Windows it goes when it is released.
+                lock.unlink(missing_ok=True)
             return removed
+
+    def has_lock(self, profile: str) -> bool:
+        return is_spelled_so(self._lock_path(profile))
+
+    def _lock_path(self, name: str) -> Path:
+        return self.root / "locks" / bare_name(name)
 
     def recording_folders(self) -> list[Path]:
         with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
@@ -118,8 +145,8 @@ class Directory:
 
     @contextmanager
     def _lock(self, name: str, patience: float, busy: str) -> Iterator[None]:
-        path = self.folder("locks") / name
-        lock = FileLock(path, mode=0o600)
+        self.folder("locks")
+        lock = FileLock(path := self._lock_path(name), mode=0o600)
         with explained(self.root):
             try:
                 lock.acquire(timeout=patience)
@@ -140,6 +167,11 @@ class Directory:
         return folder
 
 
+def is_spelled_so(path: Path) -> bool:
+    """Whether it exists under this very name, and not only under one that the disk takes for the same."""
+    return path.exists() and path.name in {unicodedata.normalize("NFC", each.name) for each in path.parent.iterdir()}
+
+
 def _is_profile_name(name: str) -> bool:
     try:
         return bool(check_profile_name(name))
@@ -147,26 +179,5 @@ def _is_profile_name(name: str) -> bool:
         return False
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    # So a session can be resumed on a full disk.
-    if path.exists() and path.read_bytes() == content:
-        return
-    partial = path.with_suffix(".partial")
-    partial.touch(mode=0o600)
-    give_to_folders_owner(partial)
-    partial.write_bytes(content)
-    _sync(partial)
-    partial.replace(path)
-    _sync(path.parent)
-
-
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -9,6 +9,7 @@ from platformdirs import user_config_path, user_state_path
 
 UNIT = "bcid@.service"
 SYSTEM_UNITS = Path("/etc/systemd/system")
+SYSTEM_TMPFILES = Path("/etc/tmpfiles.d/bcid.conf")
 SYSTEM_CONFIGS = Path("/etc/bcid")
 SYSTEM_STATE = Path("/var/lib/bcid")
 
@@ -24,7 +25,7 @@ def user_state() -> Path:
 def state_directory(configured: Path | None) -> Path:
     if configured:
         return configured
-    if from_systemd := os.environ.get("STATE_DIRECTORY", "").partition(":")[0]:
+    if from_systemd := os.environ.get("STATE_DIRECTORY", "").partition(os.pathsep)[0]:
         return Path(from_systemd)
     if SYSTEM_STATE.is_dir() and not (user_units() / UNIT).exists():
         return SYSTEM_STATE

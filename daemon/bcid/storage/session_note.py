@@ -10,9 +10,10 @@ from bcid.engine.lifecycle import State
 from bcid.protocol.events import EndReason
 from bcid.protocol.names import check_profile_name
 from bcid.storage.database import explained
-from bcid.storage.directory import Directory, digest, write_whole
+from bcid.storage.directory import Directory, digest
+from bcid.storage.files import write_whole
 from bcid.storage.paths import give_to_folders_owner
-from bcid.storage.uptime import boot
+from bcid.storage.uptime import boot, is_this_boot
 
 FOLDER = "sittings"
 VERSION = 2
@@ -92,7 +93,7 @@ def _read(path: Path) -> dict[str, Any]:
             purpose = [digest(note["for"][0]), digest(note["for"][1:])]
             note = {"for": purpose, "state": State.CLOSED, "sessions": note["sittings"], "boot": ""}
         entries = [Entry(check_profile_name(profile), *rest) for profile, *rest in note["sessions"]]
-        if note["boot"] != boot():
+        if not is_this_boot(note["boot"]):
             entries = [entry._replace(ended=None) for entry in entries]
         return {"for": list(note["for"]), "state": State(note["state"]), "sessions": entries}
     except (FileNotFoundError, ValueError, LookupError, TypeError):

@@ -20,7 +20,7 @@ from bcid.storage.archives import pack, unpack
 from bcid.storage.database import explained
 from bcid.storage.raw_signal import RawSignal
 from bcid.storage.receipt import Receipt, read_receipt, write_receipt
-from bcid.storage.uptime import boot, uptime
+from bcid.storage.uptime import boot, is_this_boot, uptime
 
 Record = sqlite3.Row
 LOST = "lost"
@@ -134,7 +134,7 @@ class Store:
     def active_at(self) -> float | None:
         """The uptime of the last session's last prediction or start, unless the computer has been started since."""
         booted, at = self.fact("active", ["", None])
-        return at if booted == boot() else None
+        return at if is_this_boot(booted) else None
 
     def release_signal(self, through: int) -> None:
         if through > (released := self.fact("released_through", 0)):

@@ -32,7 +32,7 @@ def import_profile(directory: Directory, name: str, file: Path) -> int:
     taken = BcidError(f"profile {name!r} exists, and is never overwritten; give another NAME, or delete it first")
     if name in directory.profiles():
         raise taken
-    directory.refuse_case_variant(name)
+    directory.check_name(name)
     with peek(file) as source:
         check_thoroughly(source.connection)
         check_contents(source)

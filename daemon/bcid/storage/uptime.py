@@ -5,6 +5,9 @@ import time
 from functools import cache
 from pathlib import Path
 
+BOOT_SLACK = 30
+"""Seconds. Outside Linux a start is named by its time, which moves a little whenever the calendar is corrected."""
+
 
 def uptime() -> float:
     """Seconds since the computer started, sleep included."""
@@ -17,5 +20,11 @@ def uptime() -> float:
 def boot() -> str:
     """Names this start of the computer. Uptimes of different starts cannot be compared."""
     if sys.platform == "linux":
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return f"{(time.time() - uptime()) / 60:.0f}"
+        return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+    return f"{time.time() - uptime():.0f}"
+
+
+def is_this_boot(name: str) -> bool:
+    if name.isdecimal() and boot().isdecimal():
+        return abs(int(name) - int(boot())) < BOOT_SLACK
+    return name == boot()

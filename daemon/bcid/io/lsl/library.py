@@ -79,7 +79,7 @@ def _configure_by_file(text: str) -> None:
         return
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "lsl_api.cfg")
-        path.write_text(text)
+        path.write_text(text, encoding="utf-8")
         os.environ["LSLAPICFG"] = str(path)
         load_pylsl().protocol_version()  # Makes liblsl read the file now.
         del os.environ["LSLAPICFG"]

@@ -7,8 +7,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import tomli_w
@@ -47,6 +48,10 @@ class Recorder:
         self._n_queued = self._n_taken = 0
         """In bytes. Each is changed by one thread."""
         self._annotations, self._unmarked, self._next_marking = Annotations(), False, 0.0
+        self._open_files, self._growing = ExitStack(), dict[Path, BinaryIO]()
+        """Kept open, as on Windows a viewer that opened one first could shut the recorder out."""
+        self._texts: dict[Path, str] = {}
+        """Header and marker files that are yet to be replaced."""
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._thread.start()
@@ -67,12 +72,18 @@ class Recorder:
 
     def _run(self) -> None:
         try:
-            self._begin()
-            is_last = False
-            while not is_last:
-                is_last = self._closing.wait(WRITE_EVERY) or self.fault is not None
-                self._check_space()
-                self._write_queued(is_last)
+            with self._open_files:
+                self._begin()
+                is_last = False
+                while not is_last:
+                    is_last = self._closing.wait(WRITE_EVERY) or self.fault is not None
+                    self._check_space()
+                    self._write_queued(is_last)
+                    self._replace_texts()
+            # The session is over, but a viewer may yet let go of its files.
+            while self._texts:
+                time.sleep(WRITE_EVERY)
+                self._replace_texts()
             if not any(part.n_samples for part in self._annotations.parts):
                 shutil.rmtree(self.folder)
         except Exception as error:
@@ -85,10 +96,10 @@ class Recorder:
         self.folder.parent.mkdir(mode=0o700, exist_ok=True)
         self.folder.mkdir(mode=0o700)
         self._check_space(len(self._state))
-        _append(self.folder / STATE, self._state)
+        _write(self.folder / STATE, self._state)
         self._state = b""
-        _append(self.folder / CONFIG, tomli_w.dumps(self._config.model_dump(mode="json", exclude_none=True)).encode())
-        _append(self.folder / JOURNAL, _line(self._header))
+        _write(self.folder / CONFIG, tomli_w.dumps(self._config.model_dump(mode="json", exclude_none=True)).encode())
+        self._append(self.folder / JOURNAL, _line(self._header))
 
     def _check_space(self, needed: int = 0) -> None:
         if shutil.disk_usage(self.folder).free < RESERVE_BYTES + needed:
@@ -118,18 +129,41 @@ class Recorder:
             self._annotations.note(json.loads(lines[-1]))
         for index, chunks in signal.items():
             data, stamps = (np.concatenate(arrays) for arrays in zip(*chunks, strict=True))
-            _append(part_path(self.folder, index, ".eeg"), data.astype(brainvision.SAMPLE_TYPE, copy=False).tobytes())
-            _append(part_path(self.folder, index, ".stamps"), stamps.astype(STAMP_TYPE, copy=False).tobytes())
-        _append(self.folder / JOURNAL, b"".join(lines))
+            self._append(
+                part_path(self.folder, index, ".eeg"), data.astype(brainvision.SAMPLE_TYPE, copy=False).tobytes()
+            )
+            self._append(part_path(self.folder, index, ".stamps"), stamps.astype(STAMP_TYPE, copy=False).tobytes())
+        self._append(self.folder / JOURNAL, b"".join(lines))
         if self._unmarked and (is_last or time.monotonic() >= self._next_marking):
             self._unmarked, self._next_marking = False, time.monotonic() + MARK_EVERY
             for index in range(len(self._annotations.parts)):
                 path = part_path(self.folder, index, ".vmrk")
-                _replace(path, brainvision.marker_text(path.stem, self._markers(index)))
+                self._texts[path] = brainvision.marker_text(path.stem, self._markers(index))
 
     def _write_header(self, rate: float, names: tuple[str, ...], microvolts: list[float | None]) -> None:
         path = part_path(self.folder, len(self._annotations.parts) - 1, ".vhdr")
-        _replace(path, brainvision.header_text(path.stem, rate, names, microvolts))
+        self._texts[path] = brainvision.header_text(path.stem, rate, names, microvolts)
+        self._replace_texts()
+
+    def _append(self, path: Path, content: bytes) -> None:
+        if path not in self._growing:
+            self._growing[path] = self._open_files.enter_context(_open_private(path))
+        self._growing[path].write(content)
+        self._growing[path].flush()
+
+    def _replace_texts(self) -> None:
+        """Windows replaces no file that a viewer holds open. Such a one waits for the next turn."""
+        for path, text in list(self._texts.items()):
+            _write(partial := path.with_name(f".{path.name}"), text.encode())
+            try:
+                partial.replace(path)
+            except PermissionError:
+                partial.unlink()
+                with suppress(PermissionError):  # Most viewers let others write.
+                    _write(path, text.encode())
+                    del self._texts[path]
+            else:
+                del self._texts[path]
 
     def _markers(self, index: int) -> Iterator[tuple[str, str, int]]:
         for sample in self._annotations.parts[index].resumptions:
@@ -148,12 +182,10 @@ def _fields(value: Any) -> dict[str, Any]:
     return value.model_dump(mode="json", exclude_none=True) if isinstance(value, BaseModel) else vars(value)
 
 
-def _append(path: Path, content: bytes) -> None:
-    with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+def _open_private(path: Path) -> BinaryIO:
+    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def _write(path: Path, content: bytes) -> None:
+    with _open_private(path) as file:
         file.write(content)
-
-
-def _replace(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}")
-    _append(partial, text.encode())
-    partial.replace(path)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import sys
 import time
 
 MAX_FIELD_CHARS = 900
@@ -37,7 +38,7 @@ class Notifier:
             self._send("WATCHDOG=1")
 
     def _send(self, *fields: str) -> None:
-        if not self._address:
+        if sys.platform == "win32" or not self._address:
             return
         # A stream's name is anybody's text, and must not start a field of its own.
         message = "\n".join(field.replace("\n", " ")[:MAX_FIELD_CHARS] for field in fields).encode(errors="replace")
