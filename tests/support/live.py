@@ -63,7 +63,7 @@ class Daemon:
 
     def write_config(self, **changes):
         self.table = merge(self.table, changes)
-        self.config.write_text(tomli_w.dumps(self.table))
+        self.config.write_text(tomli_w.dumps(self.table), encoding="utf-8")
 
     def launch(self):
         with self.log_path.open("a") as log:
