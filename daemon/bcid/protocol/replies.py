@@ -1,17 +1,31 @@
 """What a reply holds beside `ok` and `id`. The schema is made from these, and a test holds a live daemon to it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from bcid.protocol.events import LabelRequest, Status
 from bcid.protocol.names import Mode
 
-Effect = Literal["learned", "held", "practice", "repeated", "unused", "skipped", "undone", "nothing"]
+Effect = Literal[
+    "learned", "held", "practice", "repeated", "unused", "skipped", "undone", "nothing", "discarded", "inferred"
+]
 
 
 @dataclass
 class ClockReply:
     time: float
+
+
+@dataclass
+class SettingsReply:
+    run: str
+    paradigm: str
+    roles: dict[str, str]
+    stimuli: dict[str, Any]
+    window: tuple[float, float]
+    earliest: float | None
+    every: float | None
+    max_trials: int
 
 
 @dataclass
@@ -85,6 +99,11 @@ class LabelReply:
 
 
 @dataclass
+class TextsReply:
+    texts: list[str]
+
+
+@dataclass
 class PendingReply:
     requests: list[LabelRequest]
 
@@ -122,6 +141,7 @@ class ErrorReply:
 
 REPLIES: dict[str, type] = {
     "status": Status,
+    "settings": SettingsReply,
     "clock": ClockReply,
     "signal": SignalReply,
     "profiles": ProfilesReply,
@@ -130,8 +150,9 @@ REPLIES: dict[str, type] = {
     "mode": ModeReply,
     "trial": TrialReply,
     "selection": SelectionReply,
-    **dict.fromkeys(("finish", "cancel"), EmptyReply),
-    **dict.fromkeys(("label", "skip", "undo"), LabelReply),
+    **dict.fromkeys(("finish", "cancel", "save_text"), EmptyReply),
+    **dict.fromkeys(("label", "skip", "undo", "discard", "infer"), LabelReply),
+    "texts": TextsReply,
     "pending": PendingReply,
     "suggest": SuggestReply,
     "review": ReviewReply,

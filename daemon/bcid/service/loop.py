@@ -17,13 +17,13 @@ from bcid.io.lsl.outlets import Outlets
 from bcid.io.sockets import Sockets
 from bcid.io.systemd.notify import Notifier
 from bcid.protocol.codec import event_body
-from bcid.protocol.commands import AnnounceTrial, Command, GetSignal, GetStatus, Reload
+from bcid.protocol.commands import AnnounceTrial, Command, GetSettings, GetSignal, GetStatus, Reload
 from bcid.protocol.events import TrialRejected
 from bcid.service.command_server import CommandServer, Ticket
 from bcid.service.housekeeping import HOUSEKEEPING_EVERY, Housekeeping
 from bcid.service.publisher import LiveOutputs
 from bcid.service.recording import RecordingEngine
-from bcid.service.status import diagnose, signal_of
+from bcid.service.status import diagnose, settings_of, signal_of
 from bcid.service.worker import Worker
 
 CLEARANCE = 0.01
@@ -147,6 +147,9 @@ class Loop:
             return
         if isinstance(command, Reload):
             self._reloads.put(ticket)
+            return
+        if isinstance(command, GetSettings):
+            self.command_server.reply(ticket, {"ok": True, **vars(settings_of(self.engine))})
             return
         with self.turn() as now:
             if isinstance(command, AnnounceTrial):

@@ -18,7 +18,6 @@ from bcid.engine.trial_queue import Announced
 from bcid.io.pipelines import TUNABLE
 from bcid.io.recorder.journal import Entry, Header, Outcome
 from bcid.io.recorder.writer import Recorder, prepare_folder
-from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.electrodes import find, unique_names
 from bcid.preprocessing.settings import MIN_RATE
@@ -30,6 +29,7 @@ from bcid.storage.directory import bare_name, dated_name
 
 PARTING_SECONDS = 5.0
 QUERIES = commands.GetPending | commands.Suggest | commands.GetReview | commands.GetProfiles
+PRIVATE = commands.SaveText | commands.GetTexts
 
 
 class Tap:
@@ -88,6 +88,8 @@ class RecordingEngine(Engine):
                 self.recorder.close()
             case LabelsChanged():
                 self.recorder.note(("labels", result.changes))
+            case jobs.TrialsDiscarded():
+                self.recorder.note(("discarded", result.trial_ids))
             case jobs.Answer() if self._unanswered:
                 request, reply = self._unanswered.popleft(), result.reply
                 is_ours = reply["ok"] and reply.get("profile") in (None, self.session.profile)
@@ -132,7 +134,7 @@ class RecordingEngine(Engine):
     def _command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
         is_foreign = isinstance(command, commands.Targeted) and command.session not in self._own_sessions
         is_repeat = isinstance(command, commands.StartSession) and self._is_repeat(command)
-        if self._within_input or is_foreign or is_repeat or isinstance(command, QUERIES):
+        if self._within_input or is_foreign or is_repeat or isinstance(command, QUERIES | PRIVATE):
             super()._command(ticket, command, now)
             return
         # Nobody else's name goes into this person's recording.
@@ -199,9 +201,7 @@ class RecordingEngine(Engine):
             return
         self._scale = scale
         microvolts: list[float | None] = [None] * len(description.labels)
-        names = (
-            ChannelTable(description, self.pipeline.config.stream).names if path else unique_names(description.labels)
-        )
+        names = path.table.names if path else unique_names(description.labels)
         for name, factor in zip(path.electrodes, path.microvolts_per_unit, strict=True) if path else ():
             microvolts[find(name, names) or 0] = factor
         self.recorder.note(("layout", path.rate if path else max(description.rate, MIN_RATE), names, microvolts))
