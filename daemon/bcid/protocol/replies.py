@@ -56,6 +56,11 @@ class ProfilesReply:
 
 
 @dataclass
+class ReloadReply:
+    needs_restart: list[str]
+
+
+@dataclass
 class SessionReply:
     profile: str
     session: str
@@ -140,6 +145,7 @@ REPLIES: dict[str, type] = {
     "clock": ClockReply,
     "signal": SignalReply,
     "profiles": ProfilesReply,
+    "reload": ReloadReply,
     "session": SessionReply,
     "mode": ModeReply,
     "trial": TrialReply,
