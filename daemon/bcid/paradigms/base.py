@@ -36,6 +36,9 @@ class Paradigm:
     decides_early: bool = False
     """Whether `trial.earliest` can be set. Its extractor must then say the same."""
 
+    learns_from_inferences: bool = False
+    """Whether its extractor reads `TrainingSet.inferred` or `PastSelection.inferred`."""
+
     def __init__(self, settings: Any, classes: Collection[str], given_roles: Mapping[str, str]) -> None:
         self.settings, self.classes, self.roles = settings, tuple(classes), self.resolve_roles(classes, given_roles)
         self.rest = next(iter(self.classes_with("rest")), None)
@@ -61,6 +64,16 @@ class Paradigm:
     @classmethod
     def proposals(cls, roles: Mapping[str, str]) -> dict[str, dict[str, Any]]:
         """The stimuli that `bcid init` makes up for these classes, by table."""
+        return {}
+
+    @classmethod
+    def classes_in(cls, table: Mapping[str, Any]) -> list[str]:
+        """The classes that its own table names. `bcid.Decoder` has them even if no label does."""
+        return []
+
+    @classmethod
+    def roles_from_counts(cls, counts: Mapping[str, int]) -> dict[str, str]:
+        """What the classes' numbers of trials show, for labels whose names say no role."""
         return {}
 
     @classmethod

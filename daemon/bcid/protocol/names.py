@@ -7,6 +7,8 @@ from typing import Literal
 from bcid.errors import Refusal
 
 Mode = Literal["learn", "frozen", "practice"]
+DISCARDED = "discarded"
+"""The rejection reason of a trial that was not shown rightly."""
 
 
 def check_class(label: str, classes: tuple[str, ...]) -> None:
@@ -27,3 +29,8 @@ def check_profile_name(name: str) -> str:
             "a profile name is 1 to 60 letters, digits, '_', '-' or '.', and starts with neither of the last two"
         )
     return name
+
+
+def is_reserved(name: str) -> bool:
+    """Whether Windows would take a profile's name for a device, or drop its end."""
+    return bool(re.fullmatch(r"(?i)(con|prn|aux|nul|(com|lpt)[0-9¹²³])(\..*)?|.*\.", name))

@@ -6,7 +6,9 @@ from typing import Any, Literal
 from bcid.protocol.events import LabelRequest, Status
 from bcid.protocol.names import Mode
 
-Effect = Literal["learned", "held", "practice", "repeated", "unused", "skipped", "undone", "nothing"]
+Effect = Literal[
+    "learned", "held", "practice", "repeated", "unused", "skipped", "undone", "nothing", "discarded", "inferred"
+]
 
 
 @dataclass
@@ -54,6 +56,11 @@ class ProfilesReply:
 
 
 @dataclass
+class ReloadReply:
+    needs_restart: list[str]
+
+
+@dataclass
 class SessionReply:
     profile: str
     session: str
@@ -89,6 +96,11 @@ class LabelReply:
     profile: str
     session: str
     effect: Effect
+
+
+@dataclass
+class TextsReply:
+    texts: list[str]
 
 
 @dataclass
@@ -133,12 +145,14 @@ REPLIES: dict[str, type] = {
     "clock": ClockReply,
     "signal": SignalReply,
     "profiles": ProfilesReply,
+    "reload": ReloadReply,
     "session": SessionReply,
     "mode": ModeReply,
     "trial": TrialReply,
     "selection": SelectionReply,
-    **dict.fromkeys(("finish", "cancel"), EmptyReply),
-    **dict.fromkeys(("label", "skip", "undo"), LabelReply),
+    **dict.fromkeys(("finish", "cancel", "save_text"), EmptyReply),
+    **dict.fromkeys(("label", "skip", "undo", "discard", "infer"), LabelReply),
+    "texts": TextsReply,
     "pending": PendingReply,
     "suggest": SuggestReply,
     "review": ReviewReply,

@@ -3,14 +3,16 @@
 import os
 import shutil
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from bcid.errors import BcidError, InputError
 from bcid.storage import receipt, spool
-from bcid.storage.paths import give_to_folders_owner
-from bcid.storage.schema import APPLICATION_ID, RECORD_TABLES, VERSION, migrate, version_of
+from bcid.storage.files import create_private, replace
+from bcid.storage.schema import APPLICATION_ID, VERSION, migrate, record_tables, version_of
 
 CHECK_SIGNAL_BELOW_BYTES = 256 << 20
 """Past this size the start-up check passes over the signal, which only a rebuild reads."""
@@ -42,8 +44,8 @@ def explained(path: Path | str) -> Iterator[None]:
         ) from error
 
 
-def in_memory(version: int = VERSION) -> sqlite3.Connection:
-    connection = _connect(":memory:")
+def in_memory(version: int = VERSION, any_thread: bool = False) -> sqlite3.Connection:
+    connection = _connect(":memory:", any_thread)
     migrate(connection, version)
     return connection
 
@@ -67,7 +69,7 @@ def open_database(path: Path) -> sqlite3.Connection:
 
 def open_read_only(path: Path, check: bool = True) -> sqlite3.Connection:
     with explained(path):
-        connection = _connect(f"{path.resolve().as_uri()}?mode=ro")
+        connection = _connect(_read_only_uri(path))
         try:
             _check_format(connection, path)
             if check:
@@ -83,9 +85,9 @@ def copy_to_memory(path: Path, with_signal: bool) -> sqlite3.Connection:
     with closing(open_read_only(path)) as source:
         copy = in_memory(version_of(source))
     with explained(path):
-        copy.execute("ATTACH ? AS source", (f"{path.resolve().as_uri()}?mode=ro",))
+        copy.execute("ATTACH ? AS source", (_read_only_uri(path),))
         copy.execute("BEGIN")
-        for table in (*RECORD_TABLES, "signal") if with_signal else RECORD_TABLES:
+        for table in (*record_tables(copy), "signal") if with_signal else record_tables(copy):
             copy.execute(f"INSERT INTO {table} SELECT * FROM source.{table}")
         copy.execute("COMMIT")
         copy.execute("DETACH source")
@@ -99,9 +101,8 @@ def saving(source: sqlite3.Connection, path: Path) -> Iterator[sqlite3.Connectio
     partial = partial_of(path)
     with explained(path):
         remove(partial)
-        partial.touch(mode=0o600, exist_ok=False)
         try:
-            give_to_folders_owner(partial)
+            create_private(partial)
             with closing(_connect(partial)) as target:
                 source.backup(target)
                 target.execute("PRAGMA journal_mode = DELETE")
@@ -109,7 +110,7 @@ def saving(source: sqlite3.Connection, path: Path) -> Iterator[sqlite3.Connectio
                 yield target
             # SQLite would apply a log that a deleted store of this name has left.
             remove(path)
-            partial.replace(path)
+            replace(partial, path)
         finally:
             remove(partial)
 
@@ -139,7 +140,7 @@ def _likely_cause(path: Path) -> str:
     """SQLite's own words for these are as vague as "disk I/O error"."""
     with suppress(OSError, StopIteration):
         place = next(each for each in (path, *path.parents) if os.path.lexists(each))
-        if hasattr(os, "statvfs") and os.statvfs(place).f_flag & os.ST_RDONLY:
+        if sys.platform != "win32" and os.statvfs(place).f_flag & os.ST_RDONLY:
             return " (the disk is read-only)"
         if shutil.disk_usage(place).free < FULL_BELOW_BYTES:
             return " (the disk is full)"
@@ -148,10 +149,19 @@ def _likely_cause(path: Path) -> str:
     return ""
 
 
-def _connect(target: Path | str) -> sqlite3.Connection:
-    connection = sqlite3.connect(target, uri=isinstance(target, str), isolation_level=None, timeout=2.0)
+def _connect(target: Path | str, any_thread: bool = False) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        target, uri=isinstance(target, str), isolation_level=None, timeout=2.0, check_same_thread=not any_thread
+    )
     connection.row_factory = sqlite3.Row
+    # On macOS a plain sync leaves the data in the drive's cache.
+    connection.execute("PRAGMA fullfsync = ON")
     return connection
+
+
+def _read_only_uri(path: Path) -> str:
+    """With its separators escaped too, or SQLite would take a network path's server for a host, and refuse it."""
+    return f"file:{quote(bytes(path.resolve()), safe='')}?mode=ro"
 
 
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:
@@ -165,7 +175,7 @@ def _check_format(connection: sqlite3.Connection, path: Path) -> None:
 
 def _check_pages(connection: sqlite3.Connection, path: Path) -> None:
     small = path.stat().st_size < CHECK_SIGNAL_BELOW_BYTES
-    for scope in ("1",) if small else RECORD_TABLES:
+    for scope in ("1",) if small else record_tables(connection):
         _require_ok(connection, f"quick_check({scope})")
 
 

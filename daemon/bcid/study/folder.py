@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from bcid.errors import BcidError, InputError
 from bcid.storage.archives import pack, unpack
+from bcid.storage.files import write_whole
 from bcid.study.tasks import Result
 
 FORMAT, VERSION = "bcid-study", 1
@@ -56,10 +57,8 @@ class Folder:
         self.write(RECORD, json.dumps({"format": FORMAT, "version": VERSION, **record}, indent=1))
 
     def write(self, name: str, contents: bytes | str) -> None:
-        partial = self.path / CHECKPOINTS / "partial"
-        partial.write_bytes(contents if isinstance(contents, bytes) else contents.encode(errors="replace"))
         (self.path / name).parent.mkdir(exist_ok=True)
-        partial.replace(self.path / name)
+        write_whole(self.path / name, contents if isinstance(contents, bytes) else contents.encode(errors="replace"))
 
 
 def is_study(path: Path) -> bool:

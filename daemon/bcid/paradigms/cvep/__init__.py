@@ -39,7 +39,7 @@ class CvepParadigm(Paradigm):
     name = "cvep"
     extractor = "bcid.paradigms.cvep.features:Cvep"
     Settings = CvepSettings
-    is_time_locked = decides_early = True
+    is_time_locked = decides_early = learns_from_inferences = True
     classes_can_swap = False
 
     def __init__(self, settings: CvepSettings, classes: Collection[str], given_roles: Mapping[str, str]) -> None:
@@ -58,6 +58,10 @@ class CvepParadigm(Paradigm):
     def proposals(cls, roles: Mapping[str, str]) -> dict[str, dict[str, Any]]:
         keys = [name for name, role in roles.items() if role != "rest"]
         return {"cvep.codes": dict(zip(keys, gold_codes(N_GOLD_CODES), strict=False))}
+
+    @classmethod
+    def classes_in(cls, table: Mapping[str, Any]) -> list[str]:
+        return list(table.get("codes", ()))
 
     def check_filters(self, preprocessing: PreprocessingSettings, rate: float | None) -> None:
         (low, high), needed = preprocessing.band, f"{CORE_BAND[0]:g} to {CORE_BAND[1]:g} Hz"
