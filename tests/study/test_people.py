@@ -33,7 +33,10 @@ def test_names_tell_people_apart_and_sidecars_are_no_recordings():
 
 def test_what_would_pool_or_repeat_people_is_refused():
     touch("people/participants.csv", "flat/sub-01.edf", "flat/sub-02.edf", "p7/1/journal.jsonl", "p7/2/journal.jsonl")
+    touch("dated/2027-01-04_a/r.edf", "dated/2027-01-05_b/r.edf", "mixed/S001R04.edf", "mixed/S002R04.edf")
     for folders, message in (
+        (["dated"], "If these are people"),
+        (["mixed"], "named after 2 people"),
         (["people"], "If these are people"),
         (["flat"], "named after 2 people"),
         (["people/s1", "people/s2/../s1"], "given 2 times"),

@@ -128,6 +128,9 @@ def test_requests_that_cannot_give_a_fair_table_are_refused(study):
     assert "which trials there are" in study.output
     (row,) = study("--calibration-days", "3", people=["people/s1"], code=65)
     assert "no day after day 3" in row["note"]
+    Path("people/s1/day1.edf").write_text("junk")
+    (row,) = study("--calibration-days", "1", people=["people/s1"], code=65)
+    assert "its first days have no trials" in row["note"] and "day1.edf" in row["note"]
 
 
 def test_the_manuals_example_gives_a_figure_and_names_stay_text():

@@ -153,12 +153,12 @@ def _curves(axes: Axes, curves: Sequence[Sequence[Points]], colours: Any, n_join
         means = [estimate(list(points.values())) for points in curve]
         for place, mean in enumerate(means):
             if mean.low is not None:
-                axes.plot([place + shift] * 2, [mean.low, mean.high], color=colour, linewidth=1.8, zorder=3)
-            if mean.n:
+                axes.vlines(place + shift, mean.low, mean.high or 0, color=colour, linewidth=1.8, zorder=3)
+            if mean.mean is not None:
                 axes.plot(place + shift, mean.mean, "o", color=colour, markeredgecolor="white", markersize=8, zorder=4)
         for left, right in pairwise(range(n_joined)):
             if curve[left] and curve[left].keys() == curve[right].keys():
-                ends = [means[left].mean, means[right].mean]
+                ends = np.array([means[left].mean, means[right].mean])
                 axes.plot([left + shift, right + shift], ends, color=colour, linewidth=1.8, zorder=3)
     axes.set_xlim(-0.5, len(curves[0]) - 0.5)
 

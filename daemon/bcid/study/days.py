@@ -10,7 +10,8 @@ from pathlib import Path
 import mne
 
 from bcid.errors import InputError
-from bcid.io.recorder.journal import JOURNAL, read_header
+from bcid.io.recorder.journal import read_header
+from bcid.io.recordings.session import is_session
 from bcid.offline.natural_order import natural_key
 from bcid.study.people import Run
 
@@ -27,15 +28,15 @@ def days_of(runs: Sequence[Run], must_know: bool) -> dict[str, list[Run]]:
     if not (is_named or must_know):
         return {"": list(runs)}
     dated = [run if run.time is not None else replace(run, time=_start(run.path)) for run in runs]
-    has_dates = all(run.time is not None for run in dated)
     if not is_named:
-        if not has_dates:
+        if any(run.time is None for run in dated):
             raise InputError("its recordings do not tell their days. Put them in folders named day1, day2 and so on")
         return _by_date(dated)
     days = {day: [run for run in dated if run.day == day] for day in sorted({run.day for run in runs}, key=natural_key)}
-    starts = {day: min(run.time or 0.0 for run in own) for day, own in days.items()}
+    times = {day: [run.time for run in own if run.time is not None] for day, own in days.items()}
+    starts = {day: min(own) for day, own in times.items() if own}
     # Files that were anonymised or converted carry one date, or the minute of their conversion.
-    if has_dates and max(starts.values()) - min(starts.values()) > NIGHT and len(set(starts.values())) == len(days):
+    if len(set(starts.values())) == len(days) and max(starts.values()) - min(starts.values()) > NIGHT:
         return {day: days[day] for day in sorted(days, key=starts.__getitem__)}
     if must_know and len({re.sub(r"\d+", "", day) for day in days}) > 1:
         raise InputError(f"neither dates nor numbers tell the order of its days {', '.join(days)}. Number them")
@@ -50,11 +51,11 @@ def _by_date(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 
 def _start(path: Path) -> float | None:
-    if (path / JOURNAL).exists():
-        return read_header(path).unix_time
     try:
+        if is_session(path):
+            return read_header(path if path.is_dir() else path.parent).unix_time
         date: datetime | None = mne.io.read_raw(path, verbose="error").info["meas_date"]
-    except Exception:  # A format that MNE does not read has no date for us.
+    except Exception:  # A damaged file, or a format that MNE does not read, has no date for us.
         return None
     # EDF cannot leave the date out, and has its earliest in its place.
     return None if date is None or date == datetime(1985, 1, 1, tzinfo=UTC) else date.timestamp()

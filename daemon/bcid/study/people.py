@@ -13,6 +13,9 @@ from bcid.offline.dataset import recordings_in
 from bcid.offline.natural_order import natural_key
 
 DAY = re.compile(r"(?<![a-z])(?:day|ses|sess|session|visit)[-_ ]?\d+|^ses-[a-z0-9]+$|^\d{4}-\d\d-\d\d", re.IGNORECASE)
+"""A folder's whole name, or part of a file's. A folder such as 2027-01-04_p07 is more likely a person."""
+SHORT_SUBJECT = re.compile(r"^[sp](\d\d+)", re.IGNORECASE)
+"""It may also stand for a session, so it counts only in a folder that is given alone."""
 SUBJECT = re.compile(r"(?<![a-z])(?:sub|subj|subject|participant)[-_ ]?(\d+)", re.IGNORECASE)
 DOCUMENTS = (
     ".pdf", ".png", ".jpg", ".jpeg", ".svg", ".mp4", ".wav", ".doc", ".docx", ".xls", ".xlsx", ".odt", ".ods", ".html",
@@ -48,7 +51,8 @@ class Person:
 
 def find_people(folders: Sequence[Path], task: str | None = None) -> list[Person]:
     """In the natural order of their names, whatever the order of the folders."""
-    people, from_bids = [], []
+    people: list[Person] = []
+    from_bids: list[tuple[Path, str | None]] = []
     for given in folders:
         folder = Path(os.path.abspath(given))  # noqa: PTH100  A link keeps its own name.
         if not folder.is_dir():
@@ -58,7 +62,7 @@ def find_people(folders: Sequence[Path], task: str | None = None) -> list[Person
         elif folder.name.startswith("sub-") and (folder.parent / BIDS_DESCRIPTION).exists():
             from_bids.append((folder.parent, folder.name))
         else:
-            people.append(_person_in(folder))
+            people.append(_person_in(folder, is_alone=len(folders) == 1))
     if from_bids:
         from bcid.study.bids import people_in_bids
 
@@ -74,12 +78,12 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix.lower() not in DOCUMENTS)
 
 
-def _person_in(folder: Path) -> Person:
+def _person_in(folder: Path, is_alone: bool) -> Person:
     if (folder / JOURNAL).exists():
-        return Person(folder, (Run(folder),), tuple(files_in(folder)))
+        return Person(folder, tuple(map(Run, _parts(folder))), tuple(files_in(folder)))
     own = _recordings(folder)
-    inner = {each: _recordings(each) for each in sorted(folder.glob("[!.]*")) if each.is_dir() and each not in own}
-    days = {each: paths for each, paths in inner.items() if paths and DAY.search(each.name)}
+    inner = {each: _recordings(each) for each in sorted(folder.glob("[!.]*")) if _is_plain_folder(each)}
+    days = {each: paths for each, paths in inner.items() if paths and DAY.fullmatch(each.name)}
     others = [each.name for each, paths in inner.items() if paths and each not in days]
     if others and not days and all(path.suffix.lower() == ".csv" for path in own) and (others[1:] or not own):
         raise InputError(
@@ -89,9 +93,9 @@ def _person_in(folder: Path) -> Person:
         )
     runs = [Run(path, found[0].lower() if (found := DAY.search(path.name)) else "") for path in own]
     runs += [Run(path, day.name) for day, paths in days.items() for path in paths]
-    names = (run.path.relative_to(folder).as_posix() for run in runs)
-    if len(subjects := {int(found[1]) for name in names if (found := SUBJECT.search(name))}) > 1:
-        raise InputError(f"{folder}: its files are named after {len(subjects)} people; give each person a folder")
+    for pattern in (SUBJECT, SHORT_SUBJECT) if is_alone else (SUBJECT,):
+        if len(subjects := {int(found[1]) for run in runs if (found := pattern.search(run.path.name))}) > 1:
+            raise InputError(f"{folder}: its files are named after {len(subjects)} people; give each person a folder")
     places = dict.fromkeys(run.path if run.path.is_dir() else run.path.parent for run in runs)
     return Person(
         folder,
@@ -104,7 +108,18 @@ def _person_in(folder: Path) -> Person:
 def _recordings(folder: Path) -> list[Path]:
     """A link to a file that is not there counts, so that it is reported."""
     broken = [path for path in folder.glob("[!.]*") if not path.exists()]
-    return [path for path in recordings_in(folder) + broken if path.suffix.lower() not in DOCUMENTS]
+    paths = [path for path in recordings_in(folder) + broken if path.suffix.lower() not in DOCUMENTS]
+    return [part for path in paths for part in _parts(path)]
+
+
+def _parts(recording: Path) -> list[Path]:
+    """A recorded session in which the stream changed is read part by part."""
+    headers = sorted(recording.glob("eeg-*.vhdr"), key=natural_key) if (recording / JOURNAL).exists() else []
+    return headers if headers[1:] else [recording]
+
+
+def _is_plain_folder(path: Path) -> bool:
+    return path.is_dir() and not (path / JOURNAL).exists()
 
 
 def _require_distinct(people: Sequence[Person]) -> None:

@@ -31,7 +31,7 @@ def result_rows(study: Study) -> list[Row]:
         elif isinstance(budget, int) and budget > values["n_available"]:
             status, why = "short", f"Only {values['n_available']} labels are available."
         notes = list(filter(None, (why, *each.unread, *each.notes, values.get("gaps"), values.get("caveat"))))
-        row = {"person": each.person.name, "setting": setting.name, "labels": budget, "status": status}
+        row: Row = {"person": each.person.name, "setting": setting.name, "labels": budget, "status": status}
         row |= {"metric": metric_name(len(setting.config.classes)), "notes": notes, "note": " | ".join(notes)}
         n_failed = each.n_files if result.error else len(each.unread)
         rows.append(values | row | {"n_files": each.n_files, "n_files_failed": n_failed})

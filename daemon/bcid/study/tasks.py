@@ -109,12 +109,13 @@ def survey(pipeline: Pipeline, person: Person, calibration_days: int | None, n_b
     samples, unread, without_trials = _read_each(config, person.runs, n_blocks)
     if not samples:
         raise InputError(next(iter(unread.values())))
-    days = days_of([run for run in person.runs if run not in unread], must_know=bool(calibration_days))
+    # A named day that cannot be read keeps its place, so that no later day is labelled in its stead.
+    days = days_of([run for run in person.runs if run.day or run not in unread], must_know=bool(calibration_days))
     if calibration_days and len(days) <= calibration_days:
         raise InputError(". ".join((f"it has no day after day {len(days)} to test on", *unread.values())))
-    places = {run.path: index for index, run in enumerate(person.runs)}
+    places = {run.path: index for index, run in enumerate(person.runs) if run not in unread}
     values = {
-        "days": [[places[run.path] for run in runs] for runs in days.values()],
+        "days": [[places[run.path] for run in runs if run.path in places] for runs in days.values()],
         "unread": [person.shorten(error) for error in unread.values()],
         "without_trials": [person.shorten(run.path) for run in without_trials],
         "samples": [[person.shorten(each.name), each.electrodes] for each in samples],
@@ -163,7 +164,7 @@ def check(pipeline: Pipeline, person: Person, holdout: float, n_calibration_runs
     """What `evaluate` requires, and the holdout that the later days make."""
     dataset = _dataset(pipeline, person)
     known = [trial for trial in dataset.trials if trial.label is not None]
-    if n_calibration_runs:
+    if n_calibration_runs is not None:
         holdout = sum(trial.file >= n_calibration_runs for trial in known) / max(1, len(known))
         if holdout in (0, 1):
             raise InputError(f"its {'first' if holdout else 'later'} days have no trials")
