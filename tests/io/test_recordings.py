@@ -123,7 +123,6 @@ def test_a_csv_as_a_spreadsheet_saves_it(tmp_path):
     assert recording.description.rate == 256
     assert [(round(onset * 255.3), text) for onset, text in recording.markers] == [
         (0, "2"),
-        (1, "2"),
         (300, "left, now"),
     ]
 
@@ -131,7 +130,7 @@ def test_a_csv_as_a_spreadsheet_saves_it(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "a,b\n1,2\n", "muse-lsl's layout"),
+        ("a.csv", "a,b\n1,2\n", "no signal"),
         ("a.xdf", "text", "a.xdf"),
         ("a.doc", "", "a.doc"),
         ("a", None, "no such"),

@@ -5,6 +5,9 @@ import struct
 import numpy as np
 import pytest
 import tomli_w
+from bcid.errors import InputError
+from bcid.io.recordings import read_recording
+from bcid.preprocessing.settings import StreamSettings
 from support.commands import bcid
 from support.signals import CHANNELS, MOTOR, RATE, stretch
 
@@ -49,3 +52,21 @@ def test_eeg_on_another_clock_than_its_markers_is_refused(tmp_path, clock, cause
 @pytest.mark.parametrize("pace", [1, 1.02])
 def test_eeg_on_its_markers_clock_is_scored(tmp_path, pace):
     evaluate(tmp_path, lambda time: pace * time, lambda time: pace * time)
+
+
+def test_a_restarted_amplifier_gives_one_recording(tmp_path):
+    def read(*starts):
+        parts = [b"XDF:"]
+        for number, start in enumerate(starts, 1):
+            samples = b"".join(struct.pack("<Bdf", 8, start + index / RATE, start) for index in range(RATE))
+            parts += [
+                header(number, "EEG", 1, RATE, "float32"),
+                chunk(3, struct.pack("<IBI", number, 4, RATE) + samples),
+            ]
+        (tmp_path / "a.xdf").write_bytes(b"".join(parts))
+        return read_recording(tmp_path / "a.xdf", StreamSettings())
+
+    recording = read(17, 10)
+    assert recording.stamps[::RATE].tolist() == [0, 7] and recording.data[::RATE, 0].tolist() == [10, 17]
+    with pytest.raises(InputError, match="at the same time"):
+        read(10, 10.5)

@@ -9,17 +9,12 @@ from bcid.config.schema import Config
 from bcid.engine.markers import marker_command
 from bcid.errors import InputError, Refusal
 from bcid.io.recorder.journal import JOURNAL
-from bcid.io.recordings import Recording, read_recording
+from bcid.io.recordings import Recording, is_recording, read_recording
 from bcid.preprocessing.triggers import mask_advice
 from bcid.protocol.commands import AnnounceTrial, Command, Label, OpenSelection
 from bcid.protocol.names import check_class
 
 LISTED_MARKERS = 20
-SIDECARS = (
-    ".eeg", ".vmrk", ".stamps", ".fdt", ".json", ".jsonl", ".txt", ".md", ".tsv", ".toml", ".sqlite", ".log", ".ini",
-    ".db",
-)  # fmt: skip
-"""Files that lie beside recordings and are none themselves."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +64,7 @@ class Dataset:
 
 
 def recordings_in(folder: Path) -> list[Path]:
-    files = sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix.lower() not in SIDECARS)
+    files = sorted(path for path in folder.glob("[!.]*") if is_recording(path))
     return files + sorted(path.parent for path in folder.glob(f"*/{JOURNAL}"))
 
 
@@ -144,4 +139,5 @@ def _no_match(dataset: Dataset, config: Config) -> str:
     files = ", ".join(map(str, dataset.paths))
     message = f"{files}: no marker matches [classes], which has {wanted}. {list_markers(dataset)}"
     found = {text for recording in dataset.recordings for _, text in recording.markers}
-    return ". ".join(filter(None, (message, mask_advice(found, config.marker_classes))))
+    notes = dict.fromkeys(note for recording in dataset.recordings for note in recording.notes)
+    return ". ".join(filter(None, (message, mask_advice(found, config.marker_classes), " ".join(notes))))

@@ -9,7 +9,9 @@ from typing import Literal
 import numpy as np
 
 from bcid.active_learning.gate import Plan
+from bcid.config.sections import TrialSettings
 from bcid.engine.pipeline import Pipeline
+from bcid.io.recordings.spans import is_marked_bad
 from bcid.offline.dataset import Dataset, Trial
 from bcid.offline.runner import OfflineRunner
 from bcid.protocol.commands import OpenSelection
@@ -55,6 +57,15 @@ class Pass:
 
 def rejections(outcomes: list[Outcome]) -> Counter[str]:
     return Counter(outcome.rejection.reason for outcome in outcomes if outcome.rejection)
+
+
+def _explained(rejection: TrialRejected, trial: Trial, dataset: Dataset, window: TrialSettings) -> TrialRejected:
+    """The engine sees a gap where a file marks its signal as bad."""
+    spans = dataset.recordings[trial.file].spans if rejection.reason == "gap" else ()
+    for span in filter(is_marked_bad, spans):
+        if span.onset < trial.onset + window.stop and span.onset + span.duration >= trial.onset + window.start:
+            return replace(rejection, reason="marked_bad", message=f"The file marks this signal as {span.text!r}.")
+    return rejection
 
 
 def _resolved_id(event: Event) -> str | None:
@@ -118,7 +129,7 @@ def run_pass(
                 if isinstance(event, Prediction):
                     outcome.proba, outcome.n_labels, outcome.seconds = event.proba, len(answered), event.seconds
                 else:
-                    outcome.rejection = event
+                    outcome.rejection = _explained(event, outcome.trial, dataset, pipeline.config.trial)
                 if (own := choices.get(outcome.trial.selection_id or "")) and not own.ended:
                     own.n_flashes += 1
             if labelled:

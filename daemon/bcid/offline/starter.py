@@ -58,6 +58,12 @@ class Starter:
         self._set_stream(seen, found)
         self._set_markers(seen.marker_streams)
         self.set_classes(classes, seen.markers)
+        self.notes += seen.recording.notes
+        if bads := [seen.recording.description.labels[index] for index in seen.recording.description.bads]:
+            self.notes.append(
+                f"The file marks {', '.join(bads)} as bad, which is heeded whenever it is read."
+                f" For other files and live, set preprocessing.bads = {_value(bads)}."
+            )
         if found.mains:
             others = [line for line in self.tables["[preprocessing]"].splitlines()[1:] if "notch" not in line]
             self._set("[preprocessing]", *others, _setting("notch", found.mains, "hum was seen at this frequency"))

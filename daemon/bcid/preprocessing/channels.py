@@ -28,6 +28,7 @@ EGI_NETS = (32, 64, 128, 256)
 _OTHER_NAME = re.compile(
     r"(ex|exg|erg|gsr|bip|aib|pib)[\s_-]*\d+|(time|sample|packet|package|index|seq)[\s_-]*(stamps?|index|num\w*|id)?"
     r"|(acc|gyr|mag|batt|temp|resp|ppg|plet|interpolate|valid|marker|link.?qual|(ste)?sync|\w*trigger|impedance|cq[\s_.]|raw_cq).*"
+    r"|(pol )?(dc ?\d+|\$.*|osat|pr|hr|ibi|bursts|suppr|epoch|(eq|fw|photic|pulse|snore|.*time_stamp|.*(sp|sa|c)o2).*)"
     r"|.*(aux|counter|eog|ecg|ekg|emg).*",
     re.IGNORECASE,
 )
@@ -121,6 +122,11 @@ class ChannelTable:
             )
         return picks
 
+    def by_name(self) -> list[int]:
+        """The channels whose names allow them to be electrodes."""
+        others = (self._is_trigger(i) or _OTHER_NAME.fullmatch(label.strip()) for i, label in enumerate(self._labels))
+        return [index for index, is_other in enumerate(others) if not is_other]
+
     def _chosen(self) -> list[int]:
         triggers = self.triggers()
         if self._stream.channels:
@@ -130,11 +136,7 @@ class ChannelTable:
             if set(triggers) & set(chosen):
                 raise ConfigError("stream.trigger: it is also among stream.channels")
             return chosen
-        candidates = [
-            index
-            for index, label in enumerate(self._labels)
-            if index not in triggers and not self._is_trigger(index) and not _OTHER_NAME.fullmatch(label.strip())
-        ]
+        candidates = [index for index in self.by_name() if index not in triggers]
         # Some programs give every channel a wrong type, so types only count where they leave something.
         kinds = self._description.types
         return [index for index in candidates if kinds[index].strip().lower() in ("eeg", "")] or candidates

@@ -18,7 +18,7 @@ class StreamDescription:
     units: tuple[str, ...]
     host: str = ""
     bads: tuple[int, ...] = ()
-    """The channels that a file marks as bad."""
+    """The channels that a file, or its replay, marks as bad."""
 
     @classmethod
     def of_lsl(
@@ -29,7 +29,8 @@ class StreamDescription:
         labels, types, units = zip(*fields, strict=True) if len(nodes) == n > 0 else [("",) * n] * 3
         if not any(labels + types) and is_unicorn(name, kind, rate, n):
             types = UNICORN_TYPES
-        return cls(name, rate, labels, types, units, host)
+        bads = tuple(index for index, at in enumerate(nodes) if len(nodes) == n and text(at, "status") == "bad")
+        return cls(name, rate, labels, types, units, host, bads)
 
 
 def is_unicorn(name: str, kind: str, rate: float, n: int) -> bool:

@@ -55,9 +55,12 @@ class Amplifier:
         pylsl, description = load_pylsl(), self._source.description
         info = pylsl.StreamInfo(self.name, "EEG", len(description.labels), description.rate, "float32", self._source_id)
         channels = info.desc().append_child("channels")
-        for label, kind, unit in zip(description.labels, description.types, description.units, strict=True):
+        fields = zip(description.labels, description.types, description.units, strict=True)
+        for index, (label, kind, unit) in enumerate(fields):
             node = channels.append_child("channel")
             node.append_child_value("label", label).append_child_value("type", kind).append_child_value("unit", unit)
+            if index in description.bads:
+                node.append_child_value("status", "bad")
         self._eeg = pylsl.StreamOutlet(info, max_buffered=30)
         if self.marker_name:
             info = pylsl.StreamInfo(self.marker_name, "Markers", 1, 0, "string", f"{self._source_id}-markers")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from bcid.client import Client
 from bcid.config.schema import Config
 from bcid.errors import InputError
@@ -14,7 +16,9 @@ from bcid.offline.dataset import Dataset
 from bcid.offline.missing_classes import refuse_mistyped
 from bcid.offline.prior_sources import refuse_own_prior
 from bcid.offline.repeats import find_repeats, index_files
-from bcid.preprocessing.channels import SPENT_TRIGGER
+from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
+from bcid.preprocessing.settings import StreamSettings
+from bcid.preprocessing.units import Scale
 from bcid.protocol.commands import AnnounceTrial, OpenSelection
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.sandbox import await_stream
@@ -28,6 +32,7 @@ def play(
     paths: Sequence[Path], recordings: Sequence[Recording], name: str | None, loop: bool, say: Callable[[str], None]
 ) -> None:
     _check_alike(paths, recordings)
+    recordings = [_in_declared_units(recording) for recording in recordings]
     first = recordings[0]
     types = tuple("stim" if kind == SPENT_TRIGGER else kind for kind in first.description.types)
     first = replace(first, description=replace(first.description, types=types))
@@ -91,6 +96,19 @@ def check_replay(dataset: Dataset, config: Config) -> set[str]:
     files = index_files(dataset, config)
     refuse_own_prior(dataset, files, config)
     return set(find_repeats(files, config))
+
+
+def _in_declared_units(recording: Recording) -> Recording:
+    """A file may state a wrong unit, or none. The daemon would put that right, but other listeners would not."""
+    description = recording.description
+    picks = [index for index in ChannelTable(description, StreamSettings()).by_name() if description.units[index]]
+    scale = Scale([description.units[index] for index in picks], None, description.rate)
+    scale.observe(recording.data[: round(60 * description.rate), picks])
+    if scale.correction == 1:
+        return recording
+    data = recording.data.astype(np.float32)
+    data[:, picks] *= scale.correction
+    return replace(recording, data=data)
 
 
 def _check_alike(paths: Sequence[Path], recordings: Sequence[Recording]) -> None:

@@ -1,6 +1,7 @@
-"""Recordings from files: all that MNE reads, XDF, muse-lsl's CSV, and the daemon's own."""
+"""Recordings from files: all that MNE reads, XDF, BCI2000, text exports, and the daemon's own."""
 
+from bcid.io.recordings.formats import is_recording
 from bcid.io.recordings.reading import read_recording
 from bcid.io.recordings.recording import Recording
 
-__all__ = ["Recording", "read_recording"]
+__all__ = ["Recording", "is_recording", "read_recording"]

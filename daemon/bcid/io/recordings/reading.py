@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from bcid.errors import BcidError, ConfigError, InputError
+from bcid.io.recordings.bci2000 import read_bci2000
 from bcid.io.recordings.bids import is_bids, with_sidecars
-from bcid.io.recordings.mne_formats import read_with_mne
-from bcid.io.recordings.muse_csv import read_csv
+from bcid.io.recordings.formats import format_of, main_file
+from bcid.io.recordings.mne_formats import read_edf, read_with_mne
 from bcid.io.recordings.recording import Recording, Wanted
-from bcid.io.recordings.session import is_session, read_session
+from bcid.io.recordings.session import read_session
 from bcid.io.recordings.spans import with_gaps
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
 from bcid.preprocessing.markers import marker_key
@@ -21,19 +22,21 @@ def read_recording(
     path: Path | str, stream: StreamSettings, marker_stream: str | None = None, wanted: Wanted | None = None
 ) -> Recording:
     path = Path(path)
-    if not path.exists():
-        raise InputError(f"{path}: no such file")
     try:
-        recording = _read(path, stream, marker_stream, wanted)
-        if is_bids(path):
-            recording = with_sidecars(recording, path, stream, marker_stream, wanted)
+        recording = _read(file := main_file(path), stream, marker_stream, wanted)
+        if is_bids(file):
+            recording = with_sidecars(recording, file, stream, marker_stream, wanted)
     except ConfigError:
         raise
     except BcidError as error:
         raise InputError(f"{path}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{path}: is too large for this computer's memory") from None
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"{path}: it, or a file that belongs to it, cannot be opened: {error}") from None
     except Exception as error:  # The readers raise all kinds on a damaged file.
         cause = str(error) or type(error).__name__
-        raise InputError(f"{path}: cannot be read as a recording; it may be cut off or damaged: {cause}") from error
+        raise InputError(f"{path}: cannot be read as a {path.suffix or 'session'} recording: {cause}") from error
     if len(recording.stamps) < 2:
         raise InputError(f"{path}: holds no signal")
     recording = replace(recording, markers=[(onset, marker_key(text)) for onset, text in recording.markers])
@@ -45,13 +48,23 @@ def read_recording(
 
 
 def _read(path: Path, stream: StreamSettings, marker_stream: str | None, wanted: Wanted | None) -> Recording:
-    if path.name.lower().endswith((".xdf", ".xdfz", ".xdf.gz")):
-        from bcid.io.recordings.xdf import read_xdf
+    match format_of(path):
+        case "XDF":
+            from bcid.io.recordings.xdf import read_xdf
 
-        return read_xdf(path, stream, marker_stream, wanted)
-    if is_session(path):
-        return read_session(path, stream)
-    return read_csv(path, stream.trigger_mask, wanted) if path.suffix.lower() == ".csv" else read_with_mne(path, stream)
+            return read_xdf(path, stream, marker_stream, wanted)
+        case "text":
+            from bcid.io.recordings.text import read_export
+
+            return read_export(path, stream, wanted)
+        case "session":
+            return read_session(path, stream)
+        case "BCI2000":
+            return read_bci2000(path, stream, wanted)
+        case "EDF":
+            return read_edf(path, stream)
+        case "MNE":
+            return read_with_mne(path, stream)
 
 
 def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: Wanted | None) -> Recording:

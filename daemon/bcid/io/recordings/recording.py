@@ -35,3 +35,5 @@ class Recording:
     """What shows that the stamps are not on the LSL clock."""
     spans: tuple[Annotation, ...] = ()
     """Where the file says that its signal is bad or broken off. `read_recording` has made a gap of each."""
+    notes: tuple[str, ...] = ()
+    """What a user who misses markers should know about the file."""

@@ -3,9 +3,11 @@
 import gzip
 import logging
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyxdf
 
 from bcid.errors import InputError
@@ -31,17 +33,22 @@ def read_xdf(path: Path, settings: StreamSettings, marker_stream: str | None, wa
     with path.open("rb") if path.suffix.lower() == ".xdf" else gzip.open(path) as file:
         # pyxdf's dejittering would spread lost samples over the whole recording.
         streams, _ = pyxdf.load_xdf(file, dejitter_timestamps=False, on_chunk=note_chunk)
-    eeg = _eeg_stream(streams, settings)
-    start = eeg["time_stamps"][0]
+    parts = _eeg_streams(streams, settings)
+    data, stamps = (
+        np.concatenate([part[key] for part in parts]) if parts[1:] else parts[0][key]
+        for key in ("time_series", "time_stamps")
+    )
+    start = stamps[0]
     # What the daemon said during the recording would pass for class markers and JSON markers.
-    others = [s for s in streams if s is not eeg and _field(s, "name") not in (PREDICTIONS, EVENTS)]
+    others = [
+        s for s in streams if all(s is not part for part in parts) and _field(s, "name") not in (PREDICTIONS, EVENTS)
+    ]
     sources = _chosen_markers(others, marker_stream, wanted)
     markers = [(float(time - start), text) for source in sources.values() for time, text in source]
-    stamps = eeg["time_stamps"] - start
-    problem = clock_problem(path, chunk_ends, eeg, [s for s in others if _field(s, "name") in sources])
+    problem = clock_problem(path, chunk_ends, parts, [s for s in others if _field(s, "name") in sources])
     if problem and wanted and any(wanted(text) for _, text in markers):
         raise InputError(problem)
-    return Recording(_describe(eeg), eeg["time_series"], stamps, markers, tuple(sources), problem)
+    return Recording(_describe(parts[0]), data, stamps - start, markers, tuple(sources), problem)
 
 
 def _child(node: Any, key: str) -> Any:
@@ -70,7 +77,8 @@ def _listing(streams: list[Stream]) -> str:
     return ", ".join(entries) or "no stream"
 
 
-def _eeg_stream(streams: list[Stream], settings: StreamSettings) -> Stream:
+def _eeg_streams(streams: list[Stream], settings: StreamSettings) -> list[Stream]:
+    """An amplifier's program that was restarted leaves several, one after the other."""
     signals = [s for s in streams if _field(s, "channel_format") != "string" and len(s["time_stamps"])]
     if settings.name:
         found = [s for s in signals if _field(s, "name") == settings.name]
@@ -81,9 +89,14 @@ def _eeg_stream(streams: list[Stream], settings: StreamSettings) -> Stream:
     if not found:
         sought = f"named {settings.name!r}" if settings.name else "of type EEG"
         raise InputError(f"has no signal {sought}; it holds {_listing(streams)}. Choose one with stream.name")
-    if len(found) > 1:
+    found.sort(key=lambda stream: stream["time_stamps"][0])
+    if len({(_field(s, "name"), _field(s, "hostname")) for s in found}) > 1:
         raise InputError(f"has several EEG streams: {_listing(found)}. Choose one with stream.name or stream.host")
-    return found[0]
+    if len(set(map(_describe, found))) > 1:
+        raise InputError(f"its EEG stream was restarted with other channels or another rate: {_listing(found)}")
+    if any(later["time_stamps"][0] < earlier["time_stamps"][-1] for earlier, later in pairwise(found)):
+        raise InputError(f"has EEG streams of one name and computer that ran at the same time: {_listing(found)}")
+    return found
 
 
 def _describe(stream: Stream) -> StreamDescription:

@@ -22,9 +22,9 @@ ChunkEnds = dict[int, list[float]]
 """Each chunk's last stamp, by stream id, on the sender's own clock."""
 
 
-def clock_problem(path: Path, ends: ChunkEnds, eeg: Stream, markers: list[Stream]) -> str | None:
-    """Why the markers cannot be lined up with the EEG, if the file shows it."""
-    name, stamps = eeg["info"]["name"][0], eeg["time_stamps"]
+def clock_problem(path: Path, ends: ChunkEnds, eeg: list[Stream], markers: list[Stream]) -> str | None:
+    """Why the markers cannot be lined up with the EEG, if the file shows it. `eeg` has a stream for each restart."""
+    name, stamps = eeg[0]["info"]["name"][0], np.concatenate([part["time_stamps"] for part in eeg])
     onsets = np.concatenate([[], *(stream["time_stamps"] for stream in markers)])
     if len(onsets) and (apart := np.maximum(stamps.min() - onsets, onsets - stamps.max()).min()) > MAX_CLOCK_ERROR:
         return stamp_error(name, f"is stamped {apart:.0f} s away from the nearest marker")
@@ -35,7 +35,7 @@ def clock_problem(path: Path, ends: ChunkEnds, eeg: Stream, markers: list[Stream
     # Programs that convert recordings write chunks in any order, and no boundaries.
     if not any(chunk["tag"] == BOUNDARY for chunk in chunks):
         return None
-    lead = _lead(chunks, ends, eeg)
+    lead = max(_lead(chunks, ends, part) for part in eeg)
     if lead <= TOLERANCE or any(_lead(chunks, ends, stream) > lead / 2 for stream in markers):
         return None
     return stamp_error(name, f"was stamped up to {lead:.2f} s in the future, so markers would get the wrong samples")

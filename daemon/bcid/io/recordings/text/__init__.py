@@ -1,0 +1,5 @@
+"""Recordings that were exported as text."""
+
+from bcid.io.recordings.text.export import read_export
+
+__all__ = ["read_export"]

@@ -1,0 +1,22 @@
+"""BciPy's triggers.txt: a label, a type and a time on each line."""
+
+from pathlib import Path
+
+from bcid.errors import InputError
+from bcid.io.recordings.decoding import decoded
+from bcid.io.recordings.recording import Markers
+
+
+def read_triggers(path: Path) -> Markers:
+    """Each trigger's type, such as `target`, at its time from the first sample."""
+    triggers = []
+    for number, line in enumerate(decoded(path.read_bytes()).splitlines(), start=1):
+        try:
+            if words := line.split():
+                triggers.append((" ".join(words[:-2]), words[-2], float(words[-1])))
+        except (ValueError, IndexError):
+            raise InputError(f"line {number} of {path.name} is not a label, a type and a time") from None
+    offsets = [time for label, kind, time in triggers if kind == "offset" and label in ("starting_offset", "N/A")]
+    if triggers and not offsets:
+        raise InputError(f"{path.name} has no `starting_offset`, as BciPy 2 writes, so its times cannot be placed")
+    return [(time + offsets[0], kind) for _, kind, time in triggers if kind not in ("offset", "system")]
