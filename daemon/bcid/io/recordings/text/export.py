@@ -10,7 +10,7 @@ from bcid.errors import InputError
 from bcid.io.recordings.recording import Markers, Recording, Wanted
 from bcid.io.recordings.text import timing
 from bcid.io.recordings.text.bcipy import read_triggers
-from bcid.io.recordings.text.layouts import BCIPY, RATE_IN_TITLE, Layout, find_layout
+from bcid.io.recordings.text.layouts import BCIPY, RATE_IN_TITLE, Layout, find_layout, squeezed
 from bcid.io.recordings.text.table import Table, read_table
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
 from bcid.preprocessing.description import StreamDescription
@@ -75,6 +75,8 @@ def read_export(path: Path, stream: StreamSettings, wanted: Wanted | None) -> Re
         markers += read_triggers(triggers)
     elif layout is BCIPY:
         notes = ("BciPy keeps its markers in triggers.txt, which is not beside the recording.",)
+    elif not marker_columns and all(kind != "stim" for *_, kind in channels):
+        notes = ("No column's name says that it holds markers. If one does, name it with stream.trigger.",)
     data = np.ascontiguousarray(data if len(rows) == len(data) else data[rows])
     if stream.trigger_mask or stream.trigger:
         # These settings need trigger channels, whose events have been read.
@@ -84,7 +86,8 @@ def read_export(path: Path, stream: StreamSettings, wanted: Wanted | None) -> Re
 
 
 def _matching(table: Table, pattern: str | None) -> list[int]:
-    return [column for column, name in enumerate(table.names) if pattern and re.fullmatch(pattern, name, re.IGNORECASE)]
+    matches = re.compile(pattern or "(?!)", re.IGNORECASE).fullmatch
+    return [column for column, name in enumerate(table.names) if matches(name) or matches(squeezed(name))]
 
 
 def _columns(table: Table, layout: Layout, stream: StreamSettings) -> tuple[list[int], list[Channel]]:
@@ -103,7 +106,7 @@ def _columns(table: Table, layout: Layout, stream: StreamSettings) -> tuple[list
     lines = [column for column in triggers if table.cells[column].dtype.kind in "fiu" and table.is_numeric(column)]
     markers += [column for column in triggers if column not in lines]
     others = [c for c, name in enumerate(names) if c not in (*taken, *markers) and not _NO_CHANNEL.fullmatch(name)]
-    if layout.electrodes:
+    if layout.electrodes is not None:
         channels = _own_electrodes(table, layout.electrodes, [column for column in others if column not in lines])
         asked = [c for c in others if names[c] in (stream.channels or ()) and all(c != each[0] for each in channels)]
         channels += [(column, names[column], "stim" if column in lines else "misc") for column in (*asked, *lines)]

@@ -1,5 +1,9 @@
-"""What the columns of each program's export mean. Patterns match whole names, in any case."""
+"""What the columns of each program's export mean.
 
+Patterns match whole names, in any case, and also with the spaces and underscores taken out.
+"""
+
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +20,10 @@ class Layout:
     sign: str
     """Found in the title lines or among the columns' names, each on a line of its own."""
     electrodes: str | None = None
-    """Its group is the label. Left out, every column of numbers is a channel."""
-    times: tuple[str, ...] = (r"(lsl|unix)?[ _]?time[ _]?(stamps?)?([ _]?[(\[]?(s|secs?|seconds|ms|us)[)\]]?)?|t",)
+    """Its group is the label. Names of sites always count. Left out, every column of numbers is a channel."""
+    times: tuple[str, ...] = (r"(lsl|unix|date)?times?(stamps?)?([(\[]?(s|secs?|seconds|ms|us)[)\]]?)?|ts?|seconds",)
     """The best first."""
-    counter: str = r"counter|cnt|sample([ _]?(index|number))?"
+    counter: str = r"counter|cnt|sample(index|number)?"
     markers: str = r"marker.*"
     marker_times: str | None = None
     """A column of the markers' own times. A cell then holds any number of them, with colons between."""
@@ -28,20 +32,20 @@ class Layout:
     unit: str = "microvolts"
 
 
-BCIPY = Layout(r"^daq_type\b|^lsl_timestamp$", times=("lsl_timestamp",), counter="timestamp", unit="")
+BCIPY = Layout(r"^daq_type\b", times=("lsltimestamp",), counter="timestamp", unit="")
 LAYOUTS = (
     BCIPY,
     # OpenBCI GUI
-    Layout(r"%OpenBCI|^EXG Channel \d+$", r"(EXG Channel \d+)", ("timestamp", r"timestamp \(formatted\)")),
+    Layout(r"%OpenBCI|^EXGChannel\d+$", r"(EXG.?Channel.?\d+)", ("timestamp", r"timestamp\(?formatted\)?")),
     # OpenViBE
-    Layout(r"^Time:\d+", times=(r"time:.*",), counter="epoch", markers="event id", marker_times="event date", unit=""),
+    Layout(r"^Time:\d+", times=(r"time:.*",), counter="epoch", markers="eventid", marker_times="eventdate", unit=""),
     # EmotivPRO, and the older programs that name the columns in the title
-    Layout(r"^EEG\.Counter$", r"EEG\.(?!counter|interp|raw|batt|marker|fw)(.+)", markers="MarkerValueInt"),
-    Layout(r"^INTERPOLATED$", "()", markers="MarkerValueInt|marker"),
+    Layout(r"^EEG\.?Counter$", r"EEG[._ ](?!counter|interp|raw|batt|marker|fw)(.+)", markers="MarkerValueInt"),
+    Layout(r"^INTERPOLATED$", "", markers="MarkerValueInt|marker"),
     # Mind Monitor
-    Layout(r"^RAW_TP9$", r"RAW_(.+)", markers="elements|marker", rate=256),
+    Layout(r"^RAWTP9$", r"RAW[_ ]?(.+)", markers="elements|marker", rate=256),
     # Unicorn Recorder
-    Layout(r"^Validation Indicator$|^VALID$", r"(EEG ?\d)", rate=250),
+    Layout(r"^Valid(ationIndicator)?$", r"(EEG ?\d)", rate=250),
     # muse-lsl, BlueMuse, EEG-ExPy, and any other table
     Layout("", unit=""),
 )
@@ -69,6 +73,10 @@ BRAINFLOW = {
 UNICORN = [*(f"EEG {number}" for number in range(1, 9)), *[""] * 7, "Counter", "Validation Indicator", "Trigger"]
 
 
+def squeezed(name: str) -> str:
+    return name.replace(" ", "").replace("_", "")
+
+
 def find_layout(table: Table, path: Path, stream: StreamSettings) -> Layout:
     """Gives a table without a heading the names that its program would."""
     if all(name == str(number) for number, name in enumerate(filter(None, table.names))):
@@ -81,7 +89,7 @@ def find_layout(table: Table, path: Path, stream: StreamSettings) -> Layout:
         table.names = (names + table.names)[: len(table.names)]
         if layout:
             return layout
-    text = "\n".join([table.title, *table.names])
+    text = "\n".join([table.title, *map(squeezed, table.names)])
     return next(layout for layout in LAYOUTS if re.search(layout.sign, text, re.IGNORECASE | re.MULTILINE))
 
 
@@ -103,7 +111,7 @@ def _unnamed(table: Table, path: Path, stream: StreamSettings) -> tuple[list[str
     if path.suffix.lower() == ".easy" and (n := next((n for n in (8, 20, 32) if width - n in (2, 5)), 0)):
         names = [*_numbered(n), *[""] * (width - 2 - n), "marker", "timestamp"]
         return names, Layout("", r"ch\d+()", rate=500, unit="nanovolts")
-    if width in (17, 18) and np.median(np.diff(table.numbers(15))) == 1 and np.median(table.numbers(16)) == 1:
+    if width in (17, 18) and _usual(table, 15, steps=True) == _usual(table, 16) == 1:
         return UNICORN, None
     if not (stream.rate and stream.channels):
         raise InputError(
@@ -117,8 +125,17 @@ def _numbered(n: int) -> list[str]:
     return [f"ch{index}" for index in range(n)]
 
 
+def _usual(table: Table, column: int, steps: bool = False) -> float:
+    """The median number in a column, or the median step from one to the next."""
+    if not table.is_numeric(column):
+        return math.nan
+    numbers = table.numbers(column)
+    numbers = numbers[np.isfinite(numbers)]
+    return np.median(np.diff(numbers) if steps else numbers).item()
+
+
 def _is_unix_time(table: Table, column: int, per_second: int) -> bool:
-    return table.is_numeric(column) and 1e9 <= np.nanmedian(table.numbers(column)).item() / per_second < 1e10
+    return 1e9 <= _usual(table, column) / per_second < 1e10
 
 
 def _old_openbci(table: Table) -> list[str]:

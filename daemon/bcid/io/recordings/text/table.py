@@ -77,7 +77,7 @@ def read_table(path: Path) -> Table:
         rows = _split(head, separator)
         typical = _typical_count(rows)
         first = next((i for i, row in enumerate(rows) if typical > 1 and _holds_samples(row, typical)), None)
-        if first is None:
+        if first is None or not any(_holds_samples(row, typical) for row in rows[first + 1 :]):
             raise InputError("holds no signal: it has no rows with a number for each channel")
         width = max(_filled(row) for row in rows[first:])
         names = _heading(rows[:first], median_low(_filled(row) for row in rows[first:] if _n_numbers(row)))
@@ -167,8 +167,10 @@ def _without_footer(cells: pd.DataFrame, decimal: str) -> pd.DataFrame:
     cells = cells.loc[: cells.last_valid_index()]
     tail = cells.tail(HEAD_LINES).dropna(how="all")
     has_number = tail.apply(_to_numbers, decimal=decimal).notna()
+    has_number[0] |= tail[0].astype(str).str.contains(r"\d:\d", na=False)
     if len(tail) > 1 and (has_number[:-1].all() & ~has_number.iloc[-1]).any():
         # A row that holds only a time and a marker is neither.
-        is_event = pd.notna(tail.iat[-1, 0]) and isinstance(tail.iat[-1, -1], str) and has_number.iloc[-1].sum() < 2
+        filled = tail.iloc[-1].dropna()
+        is_event = len(filled) == 2 and filled.index[-1] == tail.columns[-1]
         return cells if is_event else cells.loc[: tail.index[-2]]
     return cells
