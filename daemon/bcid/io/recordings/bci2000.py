@@ -66,7 +66,7 @@ def read_bci2000(path: Path, stream: StreamSettings, wanted: Wanted | None) -> R
 def _entries(text: str) -> list[str]:
     """A list begins with its length, or with its entries' labels in braces."""
     labelled = re.match(r"\s*[{\[(<](.*?)[}\])>](.*)", text)
-    length, *words = [len(labelled[1].split()), *labelled[2].split()] if labelled else text.split()
+    length, *words = [str(len(labelled[1].split())), *labelled[2].split()] if labelled else text.split()
     return ["" if word == "%" else unquote(word, "latin-1") for word in words[: int(length)]]
 
 

@@ -100,17 +100,18 @@ def read_notes(path: Path, header: Header) -> tuple[Floats | None, list[Annotati
     n_records = (path.stat().st_size - offset) // ends[-1]
     if not n_records:
         raise InputError("holds no signal")
-    records = np.memmap(path, np.uint8, "r", offset, (n_records, ends[-1])) if places else []
+    if not places:
+        return None, []
     starts, notes = [], []
-    for record in np.asarray(records):
+    for record in np.asarray(np.memmap(path, np.uint8, "r", offset, (n_records, ends[-1]))):
         found = _NOTE.findall(b"\0".join(record[place].tobytes() for place in places))
         if found and found[0][2].startswith(b"\x14"):
             starts.append(float(found[0][0]))
         notes += [(onset, length, text) for onset, length, texts in found for text in texts.split(b"\x14") if text]
-    if header.has_pauses and places and len(starts) < n_records:
+    if header.has_pauses and len(starts) < n_records:
         raise InputError("has pauses (EDF+D), but not every record says when it began")
     zero = starts[0] if starts else 0.0
     # MNE writes a note once for each channel that it concerns, as `text@@channel`.
     texts = {text: decoded(text).partition("@@")[0] for text in {text for *_, text in notes}}
     annotations = [Annotation(float(onset) - zero, float(length or 0), texts[text]) for onset, length, text in notes]
-    return np.array(starts) - zero if header.has_pauses and starts else None, list(dict.fromkeys(annotations))
+    return np.array(starts) - zero if header.has_pauses else None, list(dict.fromkeys(annotations))

@@ -80,7 +80,9 @@ def _describe(path: Path, raw: Any, types: Sequence[str]) -> StreamDescription:
 
 def _samples(raw: Any, factors: Floats, triggers: list[int]) -> np.ndarray:
     data: np.ndarray = np.zeros((raw.n_times, len(factors)), np.float32)
-    step = max(1, 2**22 // len(factors))
+    # Whole seconds, in fives: MNE resamples EDF by the record, and reads Enobio's files only from each fifth sample.
+    step = 5 * max(1, round(raw.info["sfreq"]))
+    step *= max(1, 2**21 // (step * len(factors)))
     for first in range(0, raw.n_times, step):
         block = raw.get_data(start=first, stop=first + step, verbose="error").T * factors
         if (np.abs(block[:, triggers]) > 2**24).any():  # float32 would lose such a code's low bits.
