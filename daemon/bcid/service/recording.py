@@ -23,7 +23,7 @@ from bcid.preprocessing.electrodes import find, unique_names
 from bcid.preprocessing.settings import MIN_RATE
 from bcid.protocol import commands
 from bcid.protocol.codec import Reply
-from bcid.protocol.events import Envelope, Event, Prediction, TrialRejected
+from bcid.protocol.events import Envelope, Event, Prediction, SelectionEnded, TrialRejected
 from bcid.service.label_changes import LabelsChanged, OpenedForRecording
 from bcid.storage.directory import bare_name, dated_name
 
@@ -182,6 +182,9 @@ class RecordingEngine(Engine):
             self._unanswered.append(next(self._requests) if self._within_input or self._is_stepping else None)
 
     def _note_event(self, event: Event) -> None:
+        if isinstance(event, SelectionEnded):
+            chosen = event.choice, event.proba.get(event.choice or "")
+            self.recorder.note(("choice", event.selection_id, *chosen, event.should_query))
         if not isinstance(event, Prediction | TrialRejected):
             return
         trial = self._due if self._due and self._due.trial_id == event.trial_id else None

@@ -15,6 +15,7 @@ Version 1 has no `mode`, `pause` or `late`.
 Those are the engine's inputs. The rest say what came of them:
 
     ["outcome", Outcome]               ["labels", {trial_id: class or null}]
+    ["choice", selection_id, option, probability, should_query]
     ["void", number]                   that request to the store, counted from 0, did nothing to this profile
     ["late", number, session]          it went to this earlier session
 """

@@ -17,6 +17,8 @@ from bcid.preprocessing.markers import marker_key
 from bcid.preprocessing.settings import StreamSettings
 
 TYPE_COLUMNS = ("trial_type", "stim_type", "event_type", "type")
+COMMAND_COLUMN, LABEL_COLUMN = "bcid_marker", "stream_label"
+"""From `bcid export-bids`: each event as a JSON marker, and each channel's label before `stream.rename`."""
 Row = dict[str, str]
 
 
@@ -29,11 +31,15 @@ def with_sidecars(
 ) -> Recording:
     """`column` names the column of events.tsv that holds the markers, if it has such a one."""
     if channels := _sidecar(path, "channels"):
-        recording = _with_channels(recording, _rows(channels, "name"))
+        recording = _with_channels(recording, rows := _rows(channels, "name"))
+        if stream.rename and rows and LABEL_COLUMN in rows[0] and len(rows) == len(recording.description.labels):
+            labels = tuple(row[LABEL_COLUMN] for row in rows)
+            recording = replace(recording, description=replace(recording.description, labels=labels))
     if (events := _sidecar(path, "events")) and (rows := [row for row in _rows(events, "onset") if row["onset"]]):
         stretch = recording.description.rate / (stream.rate or recording.description.rate)
         onsets, durations = ([_seconds(events, row, key) * stretch for row in rows] for key in ("onset", "duration"))
-        kinds = [_kind(row) or row.get("value", "") for row in rows]
+        kinds = [row.get(COMMAND_COLUMN) or _kind(row) or row.get("value", "") for row in rows]
+        column = COMMAND_COLUMN if COMMAND_COLUMN in rows[0] else column
         recording = annotated(recording, list(map(Annotation, onsets, durations, kinds)))
         markers = zip(onsets, _markers(rows, column, wanted), strict=True)
         recording = replace(recording, markers=[(onset, text) for onset, text in markers if text])

@@ -1,0 +1,1 @@
+"""`bcid export-bids`: recorded sessions as a BIDS EEG data set."""

@@ -1,0 +1,80 @@
+"""The key from profiles to subjects. It has names and dates, so it lies outside the data set."""
+
+import json
+import secrets
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Self
+
+from bcid.errors import InputError
+
+FORMAT, VERSION = "bcid-bids-key", 1
+
+
+@dataclass
+class Subject:
+    profiles: list[list[str]] = field(default_factory=list)
+    """Each one's name and first session. Two people can have one name, on two computers or one after the other."""
+    sessions: dict[str, str] = field(default_factory=dict)
+    """The daemon's session to its label."""
+    runs: dict[str, list[int]] = field(default_factory=dict)
+    """A recording's part to its run and its number of samples."""
+
+
+@dataclass
+class Key:
+    path: Path
+    dataset: str
+    """A random number that the data set has too."""
+    subjects: dict[str, Subject]
+
+    @classmethod
+    def read(cls, path: Path, dataset: str | None) -> Self:
+        """`dataset` is the number of an earlier export, which only its own key may add to."""
+        if not path.exists() and dataset is None:
+            return cls(path, secrets.token_hex(8), {})
+        try:
+            fields = json.loads(path.read_bytes())
+            if (fields["format"], fields["version"]) != (FORMAT, VERSION):
+                raise InputError(f"{path}: it has format version {fields['version']}, and this bcid reads {VERSION}")
+            key = cls(path, fields["dataset"], {label: Subject(**each) for label, each in fields["subjects"].items()})
+        except FileNotFoundError:
+            raise InputError(
+                f"{path}: no such file. Without the key of the earlier export, nobody can tell who is which subject."
+                " Name it with --key, or export into a new folder"
+            ) from None
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(f"{path}: not a key written by `bcid export-bids`") from None
+        if dataset not in (None, key.dataset):
+            raise InputError(f"{path}: it is the key of another data set. Name this one's with --key")
+        return key
+
+    def save(self) -> None:
+        subjects = {label: asdict(subject) for label, subject in self.subjects.items()}
+        fields = {"format": FORMAT, "version": VERSION, "dataset": self.dataset, "subjects": subjects}
+        partial = self.path.with_name(f".{self.path.name}.partial")
+        partial.touch(mode=0o600)
+        partial.write_text(json.dumps(fields, indent=1), encoding="utf-8")
+        partial.replace(self.path)
+
+    def subject_of(self, name: str, first_session: str, chosen: str | None, taken: set[str]) -> str:
+        """`chosen` is the user's word on who this is. `taken` are the labels in the data set."""
+        profile, alike = [name, first_session], []
+        for label, subject in self.subjects.items():
+            if profile in subject.profiles:
+                if chosen not in (None, label):
+                    raise InputError(f"the profile {name!r} is sub-{label} already, so it cannot be sub-{chosen}")
+                return label
+            alike += [label for other, began in subject.profiles if other == name or began == first_session]
+        free = next_label({*self.subjects, *taken})
+        if alike and chosen is None:
+            raise InputError(
+                f"the profile {name!r} has the name or the first session of sub-{alike[0]}'s, but not both. Export it"
+                f" alone, with --subject {alike[0]} if it is the same person, or --subject {free} if it is another"
+            )
+        self.subjects.setdefault(chosen or free, Subject()).profiles.append(profile)
+        return chosen or free
+
+
+def next_label(taken: set[str]) -> str:
+    return f"{max((int(label) for label in taken if label.isdecimal()), default=0) + 1:02}"
