@@ -26,6 +26,13 @@ def is_bids(path: Path) -> bool:
     return path.match("sub-*_eeg.*")
 
 
+def for_signal(path: Path, stream: StreamSettings) -> StreamSettings:
+    """An export's channels are renamed already. Settings that name them hold once their first labels are back."""
+    channels = _sidecar(path, "channels") if stream.rename and is_bids(path) else None
+    is_renamed = channels is not None and any(LABEL_COLUMN in row for row in _rows(channels, "name"))
+    return StreamSettings(units=stream.units, rate=stream.rate) if is_renamed else stream
+
+
 def with_sidecars(
     recording: Recording, path: Path, stream: StreamSettings, column: str | None, wanted: Wanted | None
 ) -> Recording:
