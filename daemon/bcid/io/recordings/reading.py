@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bcid.errors import BcidError, ConfigError, InputError
 from bcid.io.recordings.bci2000 import read_bci2000
-from bcid.io.recordings.bids import is_bids, with_sidecars
+from bcid.io.recordings.bids import for_signal, is_bids, with_sidecars
 from bcid.io.recordings.formats import format_of, main_file
 from bcid.io.recordings.mne_formats import read_edf, read_with_mne
 from bcid.io.recordings.recording import Recording, Wanted
@@ -23,7 +23,7 @@ def read_recording(
 ) -> Recording:
     path = Path(path)
     try:
-        recording = _read(file := main_file(path), stream, marker_stream, wanted)
+        recording = _read(file := main_file(path), for_signal(file, stream), marker_stream, wanted)
         if is_bids(file):
             recording = with_sidecars(recording, file, stream, marker_stream, wanted)
     except ConfigError:
