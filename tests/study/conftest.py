@@ -51,6 +51,12 @@ def _in_a_lab_folder(tmp_path, monkeypatch, _people):
 
 
 @pytest.fixture
+def one_day(_in_a_lab_folder):
+    for path in Path("people").glob("*/day10*"):
+        path.unlink()
+
+
+@pytest.fixture
 def without_charts(monkeypatch):
     for name in ("against_labels", "against_time", "each_person", "comparisons"):
         monkeypatch.setattr(charts, name, lambda *_: None)

@@ -21,10 +21,10 @@ def found(*folders, task=None):
 
 def test_names_tell_people_apart_and_sidecars_are_no_recordings():
     touch("a/p1/r10.edf", "a/p1/r2.vhdr", "a/p1/r2.eeg", "a/p1/r2.vmrk", "a/p1/consent.PDF", "a/p1/._r10.edf")
-    touch("b/p1/r.set", "b/p1/r.fdt", "b/p2/day10/r.edf", "b/p2/day2/s.edf", "b/p2/old/t.edf")
+    touch("b/p1/r.set", "b/p1/r.fdt", "b/p2/day10/r.edf", "b/p2/day2/s.edf", "b/p2/old/t.edf", "b/p1/x.vmrk")
     assert found("b/p2", "b/p1/", "a/p1") == {
         "a/p1": ["r2.vhdr", "r10.edf"],
-        "b/p1": ["r.set"],
+        "b/p1": ["r.set", "x.vhdr"],
         "p2": ["s.edf", "r.edf"],
     }
     first, second = find_people([Path("a/p1"), Path("b/p2")])

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import matplotlib
@@ -15,6 +16,7 @@ import tomli_w
 from sklearn.metrics import log_loss, roc_auc_score
 from support import ROOT, speller
 from support.commands import bcid
+from support.recorded import RecordedLab
 from support.signals import CHANNELS, MOTOR, P300, RATE, labels_for, write_recording
 
 pytestmark = pytest.mark.usefixtures("pool")
@@ -44,33 +46,41 @@ def assert_as_evaluate(row, files, *options):
 
 @quick
 def test_a_row_is_what_evaluate_gives(study):
-    options = ("--labels", "9,4", "--holdout", "0.5", "--sweep", "preprocessing.band=[9,20]", "--controls")
+    options = ("--labels", "9,2", "--holdout", "0.5", "--sweep", "preprocessing.band=[9,20]")
     rows = study(*options, people=["people/s1"])
     assert [(row["setting"], row["labels"], row["status"]) for row in rows] == [
         (setting, *each)
         for setting in ("as configured", "preprocessing.band=[9,20]")
-        for each in (("4", "ok"), ("9", "short"))
+        for each in (("2", "ok"), ("9", "short"))
     ]
     assert_as_evaluate(rows[0], S1, "--holdout", "0.5")
     assert_as_evaluate(rows[2], S1, "--holdout", "0.5", "--set", "preprocessing.band=[9,20]")
-    assert rows[0]["log_loss"] != rows[2]["log_loss"] and "random labels" in Path("out/comparisons.csv").read_text()
+    assert rows[0]["log_loss"] != rows[2]["log_loss"]
 
 
 @quick
-@pytest.mark.parametrize("options", [(), ("--set", "features.extractor=pooling.py")])
-def test_later_days_with_a_prior_that_is_made_from_the_others_alone(study, options):
-    Path("pooling.py").write_text(POOLING)
+def test_later_days_with_a_prior_that_is_made_from_the_others_alone(study):
     shutil.copytree("people/s1", "people/s3")
     for path in Path("people/s3").iterdir():
         raw = mne.io.read_raw(path, preload=True, verbose="error").crop(1).apply_function(lambda x: -2 * x)
         raw.save(path, overwrite=True, verbose="error")
-    rows = study("--labels", "2", "--calibration-days", "1", "--leave-one-out", *options)
+    rows = study("--labels", "0", "--calibration-days", "1", "--leave-one-out")
     assert [row["person"] for row in rows[::2]] == ["s1", "s2", "s3", "s10"]
     assert [row["n_prior"] for row in rows[1::2]] == ["2", "2", "", "2"]
     assert rows[4]["status"] == "failed" and "shares signal with s1/day2_raw.fif" in rows[4]["note"]
-    bcid("prior", "c.toml", "people/s2", "people/s10", "--out", "p.npz", *options)
+    bcid("prior", "c.toml", "people/s2", "people/s10", "--out", "p.npz")
     assert rows[1]["n_scored"] == "8" and rows[1]["log_loss"] != rows[0]["log_loss"]
-    assert_as_evaluate(rows[1], S1, "--holdout", "0.5", "--prior", "p.npz", *options)
+    assert_as_evaluate(rows[1], S1, "--holdout", "0.5", "--prior", "p.npz")
+
+
+@pytest.mark.usefixtures("without_charts", "one_day")
+def test_a_plugins_prior_that_pools_people_is_made_as_bcid_prior_makes_it(study, pool):
+    Path("pooling.py").write_text(POOLING)
+    Path("c.toml").write_text(tomli_w.dumps({**MOTOR, "features": {"extractor": "pooling.py"}}))
+    pool.instead = lambda task: None if task.function.__name__ == "run_budget" and task.person.name != "s1" else task()
+    rows = study("--labels", "0", "--leave-one-out")
+    bcid("prior", "c.toml", "people/s2", "people/s10", "--out", "p.npz")
+    assert_as_evaluate(rows[1], S1[:1], "--prior", "p.npz")
 
 
 @quick
@@ -105,7 +115,7 @@ def test_bad_recordings_are_reported_and_counted(study, pool, tmp_path):
     write_recording("people/s2/day3_raw.fif", [None] * 2, seed=7, markers=[(1.0, "eyes closed")])
     Path("people/s4").mkdir()
     pool.instead = lambda task: None if task.person.name == "s10" else task()
-    rows = study()
+    rows = study("--labels", "0")
     assert [(row["status"], row["n_files"], row["n_files_failed"]) for row in rows] == [
         ("partial", "3", "1"), ("ok", "3", "0"), ("failed", "0", "0"), ("failed", "2", "2")
     ]  # fmt: skip
@@ -133,7 +143,23 @@ def test_requests_that_cannot_give_a_fair_table_are_refused(study):
     assert "its first days have no trials" in row["note"] and "day1.edf" in row["note"]
 
 
+@quick
+def test_an_export_reads_back_with_the_same_trials(study, tmp_path):
+    with closing(it := RecordedLab(tmp_path, profile="anna")):
+        it.teach(labels_for(6))
+        session = it.finish()
+    bcid("export-bids", session, "--out", "root")
+    recorded, exported = study("--labels", "all", people=["root", session.parent])
+    assert (exported["person"], recorded["status"]) == ("sub-01", "ok")
+    assert "shares signal with anna/" in exported["note"]
+    few, exported = study("--labels", "2,all", "--controls", people=["root"])
+    assert few["score_random"] and "2,random labels" in Path("out/comparisons.csv").read_text()
+    assert exported["n_trials"] == recorded["n_trials"] == exported["n_labels"] == "6"
+    assert float(exported["log_loss"]) == pytest.approx(float(recorded["log_loss"]), abs=0.01)
+
+
 def test_the_manuals_example_gives_a_figure_and_names_stay_text():
+    shutil.rmtree("people/s10")
     name = "=1+1 $x^$ &lt;b"
     Path("people/s1").rename(Path("people", name))
     Path("bci.toml").write_text(tomli_w.dumps({**MOTOR, "classes": {"<script>": "L", "b": "R"}}))
@@ -144,7 +170,7 @@ def test_the_manuals_example_gives_a_figure_and_names_stay_text():
     exec(script, names := {})
     names["plt"].close()
     means = names["people"].groupby("labels")["score"].mean()
-    assert list(names["axes"].lines[3].get_ydata()) == pytest.approx(list(means)) and Path("figure.pdf").exists()
+    assert list(names["axes"].lines[2].get_ydata()) == pytest.approx(list(means)) and Path("figure.pdf").exists()
     html = Path("results/report.html").read_text("utf-8")
     images = [base64.b64decode(each).decode() for each in re.findall('src="data:image/svg\\+xml;base64,(.*?)"', html)]
     assert len(images) == len(re.findall("src=|href=|<script|url\\(", html)) == 4

@@ -10,7 +10,7 @@ from bcid.study.folder import open_folder
 from support.commands import bcid
 from support.signals import labels_for, write_recording
 
-pytestmark = pytest.mark.usefixtures("pool", "without_charts")
+pytestmark = pytest.mark.usefixtures("pool", "without_charts", "one_day")
 ONE = ["people/s1"]
 PLUGIN = """
 from bcid.paradigms.motor_imagery.features import MotorImagery
@@ -19,6 +19,18 @@ from lab_constants import gain
 class Mine(MotorImagery):
     pass
 """
+
+
+@pytest.fixture
+def study(study):
+    """Without labels, a pass costs the least."""
+
+    def run(*options, **others):
+        rows = study("--labels", "0", *options, **others)
+        run.output = study.output
+        return rows
+
+    return run
 
 
 def test_an_interrupted_study_goes_on_and_repairs_its_checkpoints(study, pool):

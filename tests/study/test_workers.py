@@ -1,8 +1,7 @@
 """Real processes: this computer's, and a Dask cluster on 127.0.0.1."""
 
+import multiprocessing
 import os
-import subprocess
-import sys
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 from bcid.study.workers import LocalWorkers
 from distributed import LocalCluster
 from support import wait_for
+from support.cluster import serve
 
 MORTAL = """
 import os
@@ -36,7 +36,7 @@ def test_a_task_that_kills_its_process_is_tried_again_and_harms_no_other(tmp_pat
         assert dict(workers.run(tasks.items())) == {"always": None, "once": "second try", "threads": "1"}
 
 
-@pytest.mark.usefixtures("without_charts")
+@pytest.mark.usefixtures("without_charts", "one_day")
 def test_a_cluster_that_loses_a_worker_gives_the_table_of_this_computer(study):
     Path("mortal.py").write_text(MORTAL)
     options = ("--labels", "0,all", "--set", "features.extractor=mortal.py")
@@ -49,21 +49,14 @@ def test_a_cluster_that_loses_a_worker_gives_the_table_of_this_computer(study):
             "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
         }
         cluster = stack.enter_context(LocalCluster(n_workers=0, processes=True, **quiet))
-        command = [
-            sys.executable,
-            "-m",
-            "distributed.cli.dask_worker",
-            cluster.scheduler_address,
-            "--host",
-            "127.0.0.1",
-        ]
-        command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        workers = []
-        for more in ({"DIES": "1"}, {"OPENBLAS_NUM_THREADS": "2"}):
-            workers.append(stack.enter_context(subprocess.Popen(command, env=os.environ | more, cwd="people")))
-            stack.callback(workers[-1].kill)
+        processes = multiprocessing.get_context("forkserver")
+        workers = [processes.Process(target=serve, args=(cluster.scheduler_address, env)) for env in ({"DIES": ""}, {})]
+        for worker in workers:
+            worker.start()
+            stack.callback(worker.join)
+            stack.callback(worker.kill)
         wait_for(lambda: len(cluster.scheduler.workers) == 2, 120)
         study(*options, "--scheduler", cluster.scheduler_address, out="there")
-        assert [worker.poll() for worker in workers] == [9, None]
+        assert [worker.exitcode for worker in workers] == [9, None]
     assert Path("there/results.csv").read_bytes() == Path("here/results.csv").read_bytes()
     assert "Scored 3 of 3 people" in study.output

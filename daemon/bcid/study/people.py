@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bcid.errors import InputError
 from bcid.io.recorder.journal import JOURNAL
+from bcid.io.recordings.formats import is_recording
 from bcid.offline.dataset import recordings_in
 from bcid.offline.natural_order import natural_key
 
@@ -75,7 +76,8 @@ def find_people(folders: Sequence[Path], task: str | None = None) -> list[Person
 
 
 def files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if path.is_file() and path.suffix.lower() not in DOCUMENTS)
+    paths = folder.glob("**/[!.]*" if is_recording(folder) else "[!.]*")
+    return sorted(path for path in paths if path.is_file() and path.suffix.lower() not in DOCUMENTS)
 
 
 def _person_in(folder: Path, is_alone: bool) -> Person:
@@ -106,9 +108,10 @@ def _person_in(folder: Path, is_alone: bool) -> Person:
 
 
 def _recordings(folder: Path) -> list[Path]:
-    """A link to a file that is not there counts, so that it is reported."""
-    broken = [path for path in folder.glob("[!.]*") if not path.exists()]
-    paths = [path for path in recordings_in(folder) + broken if path.suffix.lower() not in DOCUMENTS]
+    """A link to a file that is not there counts, as does a BrainVision header that is lost, so both are reported."""
+    headers = [path.with_suffix(".vhdr") for path in folder.glob("[!.]*.vmrk")]
+    broken = [path for path in (*folder.glob("[!.]*"), *headers) if not path.exists()]
+    paths = [path for path in dict.fromkeys(recordings_in(folder) + broken) if path.suffix.lower() not in DOCUMENTS]
     return [part for path in paths for part in _parts(path)]
 
 
@@ -119,7 +122,7 @@ def _parts(recording: Path) -> list[Path]:
 
 
 def _is_plain_folder(path: Path) -> bool:
-    return path.is_dir() and not (path / JOURNAL).exists()
+    return path.is_dir() and not (path / JOURNAL).exists() and not is_recording(path)
 
 
 def _require_distinct(people: Sequence[Person]) -> None:

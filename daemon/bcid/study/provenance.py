@@ -17,6 +17,7 @@ import bcid
 from bcid.engine.pipeline import Pipeline
 
 LIBRARIES = ("numpy", "scipy", "sklearn", "mne")
+READERS = ("mne-bids", "pyxdf")
 WITHOUT_EFFECT = {"profile", "state_dir", "zmq", "output", "log"}
 SEEDS = {"decoder": 0, "random control": "its number of labels"}
 """Every generator that an evaluation uses has a fixed seed."""
@@ -57,6 +58,7 @@ def versions() -> dict[str, str]:
         "bcid code": digest_of(code),
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         **{name: import_module(name).__version__ for name in LIBRARIES},
+        **{name: version(name) for name in READERS},
     }
 
 

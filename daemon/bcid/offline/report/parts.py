@@ -26,11 +26,11 @@ STYLE = {
 }
 DECODING = {"classes", "preprocessing", "trial", "features", "model", "gate", "stopping"}
 """The settings that a report lists. It may be passed on, so it names no computer, folder or key."""
+_TEMPLATES = jinja2.Environment(loader=jinja2.FunctionLoader(read_resource), autoescape=True)
 
 
 def render(template: str, **values: Any) -> str:
-    pages = jinja2.Environment(loader=jinja2.FunctionLoader(read_resource), autoescape=True)
-    return pages.get_template(template).render(**values)
+    return _TEMPLATES.get_template(template).render(**values)
 
 
 def listed_settings(config: Config) -> str:
