@@ -132,10 +132,10 @@ def test_the_engine_and_store_behind_the_parser(lab, task):
     announced = set()
     for _ in range(700):
         body = random_command(rng, it)
-        # The daemon answers the first four without the engine, and too many sessions would each stay empty.
-        if body["type"] in ("status", "clock", "signal", "reload") or (
-            body["type"] == "session" and rng.random() < 0.7
-        ):
+        # The daemon answers these five without the engine, and too many sessions would each stay empty.
+        if body["type"] in ("status", "settings", "clock", "signal", "reload"):
+            continue
+        if body["type"] == "session" and rng.random() < 0.7:
             continue
         if isinstance(parsed(json.dumps(body).encode()), str):
             continue

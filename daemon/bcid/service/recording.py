@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+import structlog
 
 from bcid.arrays import Floats
 from bcid.config.sections import OutputSettings
@@ -30,6 +31,8 @@ from bcid.storage.directory import bare_name, dated_name
 PARTING_SECONDS = 5.0
 QUERIES = commands.GetPending | commands.Suggest | commands.GetReview | commands.GetProfiles
 PRIVATE = commands.SaveText | commands.GetTexts
+
+log = structlog.get_logger()
 
 
 class Tap:
@@ -69,7 +72,10 @@ class RecordingEngine(Engine):
     def close(self) -> None:
         deadline = time.monotonic() + PARTING_SECONDS
         for recorder in self._recorders:
-            recorder.close(max(0.0, deadline - time.monotonic()))
+            if not recorder.close(max(0.0, deadline - time.monotonic())):
+                log.error(
+                    "a recording is unfinished: the disk hangs, or a viewer locks it", folder=str(recorder.folder)
+                )
 
     def paused(self, since: float, now: float) -> None:
         self._take(("pause", now, since), super().paused, since, now)
