@@ -3,6 +3,7 @@
 Installs bcid into .venv beside this file, if that is not done yet, and runs the task there.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,7 @@ def demo() -> None:
 
 
 def test() -> None:
+    os.environ["PYTHONUTF8"] = "1"
     run("pytest", "-q", "-n", "3")
 
 

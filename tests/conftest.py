@@ -49,8 +49,9 @@ def daemon(tmp_path):
 @pytest.fixture
 def let_pass(monkeypatch):
     """Lets minutes pass as for a computer that sleeps, and then has each given lab look at the time."""
-    real, seconds = time.clock_gettime, [0.0]
-    monkeypatch.setattr(time, "clock_gettime", lambda clock: real(clock) + seconds[0])
+    name = "clock_gettime" if hasattr(time, "clock_gettime") else "monotonic"
+    real, seconds = getattr(time, name), [0.0]
+    monkeypatch.setattr(time, name, lambda *clock: real(*clock) + seconds[0])
 
     def let(minutes, *labs):
         seconds[0] += 60 * minutes

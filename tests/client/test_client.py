@@ -1,6 +1,5 @@
 import ast
 import json
-import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +14,7 @@ from bcid.client import BcidError, Client
 from bcid.protocol.codec import MAX_COMMAND_BYTES
 from bcid.simulation.sandbox import free_endpoints
 from support import ROOT, wait_for
+from support.live import KILL
 
 
 class Puppet:
@@ -73,7 +73,7 @@ def test_any_clock_is_mapped_within_a_millisecond_and_commands_outlast_a_restart
         next_event(client, "prediction", trial_id="0")
         client.pending()
 
-        it.stop(signal.SIGKILL)
+        it.stop(KILL)
         sent = [client.label(0, "left"), client.undo(0), client.label(0, "right")]
         assert not any(future.done() for future in sent)
         it.launch()

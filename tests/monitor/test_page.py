@@ -5,6 +5,7 @@ import time
 
 from playwright.sync_api import expect
 from support import wait_for
+from support.live import KILL
 from support.signals import MOTOR, P300
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -63,7 +64,7 @@ def test_a_session_from_before_the_daemon_to_after_its_restart(daemon, monitor, 
     expect(page.locator("#tile-labels .value")).to_have_text("1")
     expect(banner).to_contain_text("The amplifier has stopped sending")
 
-    bcid.stop(signal.SIGKILL)
+    bcid.stop(KILL)
     expect(banner).to_contain_text("The daemon is gone")
     expect(page.locator("#undo")).to_be_disabled()
     bcid.start()

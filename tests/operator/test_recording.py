@@ -1,6 +1,5 @@
 import json
 import shutil
-import signal
 import stat
 import threading
 from collections import deque
@@ -19,6 +18,7 @@ from bcid.service.recording import RecordingEngine
 from bcid.worker.sessions import SessionManager
 from support import wait_for
 from support.lab import Lab
+from support.live import KILL
 from support.signals import CHANNELS, MOTOR, P300, RATE, labels_for, stretch
 from support.speller import spell_word
 
@@ -269,6 +269,6 @@ def test_a_killed_daemons_recording_opens_and_replays(daemon, bcid):
     predictions = [live.trial(label, seed, label=label) for seed, label in enumerate(labels_for(6))]
     folder = live.folder / live.ask("status")["recording"]
     wait_for(lambda: (folder / "eeg-1.vmrk").exists() and (folder / "eeg-1.vmrk").read_text().count("Trial,") == 6)
-    live.stop(signal.SIGKILL)
+    live.stop(KILL)
     assert trials_in(read_raw(folder)) == [f"Trial/{label}" for label in labels_for(6)]
     assert f"all {len(predictions)} predictions are reproduced" in bcid("verify", folder).stdout

@@ -6,8 +6,9 @@ import signal
 import subprocess
 
 PRELOADED = ["pytest", "bcid.cli", "bcid.service.daemon", "scipy.signal", "mne.filter", "mne.channels"]
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(PRELOADED)
+_CONTEXT = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
+if os.name == "posix":
+    _CONTEXT.set_forkserver_preload(PRELOADED)
 
 
 def _run(arguments, log_path, env):

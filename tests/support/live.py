@@ -19,6 +19,9 @@ from support.forked import Forked
 from support.signals import CHANNELS, MOTOR, RATE, stretch
 
 BCID = [sys.executable, "-m", "bcid"]
+OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+"""On Windows, lets a process get a Ctrl-Break of its own."""
+STOP, KILL = (signal.CTRL_BREAK_EVENT, signal.SIGTERM) if OWN_GROUP else (signal.SIGTERM, signal.SIGKILL)
 
 
 class Outlet:
@@ -68,9 +71,9 @@ class Daemon:
 
     def launch(self):
         with self.log_path.open("a") as log:
-            if self.wrapper or self.env:
+            if self.wrapper or self.env or OWN_GROUP:
                 command = [*self.wrapper, *BCID, "run", self.config]
-                self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env)
+                self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env, creationflags=OWN_GROUP)
             else:
                 self.process = Forked(["run", self.config], self.log_path)
         return self
@@ -129,7 +132,7 @@ class Daemon:
     def log(self):
         return [json.loads(line) for line in self.log_path.read_text().splitlines() if line.startswith("{")]
 
-    def stop(self, number=signal.SIGTERM):
+    def stop(self, number=STOP):
         self.process.send_signal(number)
         return self.process.wait(30)
 
