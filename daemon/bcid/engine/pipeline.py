@@ -1,5 +1,6 @@
 """A configuration with everything that it names resolved: plugins, the prior and the cleaning operators."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,11 @@ from bcid.errors import ConfigError
 from bcid.features.base import Extractor, TrialLayout
 from bcid.paradigms.base import Paradigm
 from bcid.paradigms.selection import Selector
-from bcid.preprocessing.channels import BY_INDEX
+from bcid.preprocessing.channels import BY_INDEX, ChannelTable
 from bcid.preprocessing.description import StreamDescription
-from bcid.preprocessing.electrodes import find
+from bcid.preprocessing.electrodes import Directions, find
 from bcid.preprocessing.filters import NOTCH_HALF_WIDTH
+from bcid.preprocessing.montages import Montage
 from bcid.preprocessing.path import SignalPath, stream_rate
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.spatial import Cleaning
@@ -55,6 +57,8 @@ class GroupPrior:
     channels: tuple[str, ...]
     window: tuple[float, float]
     arrays: NamedArrays
+    montage: str | None = None
+    """The digest of the one that it was made with."""
 
     def check_task(self, config: Config, paradigm: Paradigm) -> None:
         window = (config.trial.start, config.trial.stop)
@@ -68,6 +72,10 @@ class GroupPrior:
                 raise ConfigError(
                     f"model.prior: it was made for the {what} {theirs}, and this configuration has {ours}"
                 )
+
+    def check_montage(self, montage: Montage | None) -> None:
+        if self.montage != (montage and montage.digest):
+            raise ConfigError("model.prior: it was made with another stream.montage. Set that, or make another prior")
 
     def check_channels(self, channels: tuple[str, ...]) -> None:
         if channels != self.channels:
@@ -89,6 +97,7 @@ class Pipeline:
     review_strategy: Any
     stopping_rule: partial[Any] | None
     cleaning: Cleaning | None
+    montage: Montage | None
     prior: GroupPrior | None
     signature: str
     """Changes whenever the same signal would give other feature rows."""
@@ -104,11 +113,15 @@ class Pipeline:
         description: StreamDescription,
         electrodes: tuple[str, ...] | None = None,
         stream: StreamSettings | None = None,
+        duration: float | None = None,
     ) -> SignalPath:
         config, stream = self.config, stream or self.config.stream
         check_rate(config, stream_rate(description, stream))
-        duration, codes = config.trial.duration, config.marker_classes
-        return SignalPath(description, stream, config.preprocessing, duration, self.cleaning, electrodes, codes)
+        duration, codes = duration or config.trial.duration, config.marker_classes
+        cleaning, montage = self.cleaning, self.montage
+        if montage:
+            montage.check_cap(ChannelTable(description, stream).names)
+        return SignalPath(description, stream, config.preprocessing, duration, cleaning, electrodes, codes, montage)
 
     def stored_signal_path(self, channel_layout: ChannelLayout) -> SignalPath:
         """A path for stored signal, which is already chosen, named and scaled."""
@@ -127,7 +140,11 @@ class Pipeline:
             config.trial.duration,
             self.cleaning,
             channel_layout.electrodes,
+            montage=self.montage,
         )
+
+    def directions(self, channels: Sequence[str]) -> Directions | None:
+        return self.montage.directions(channels) if self.montage else None
 
     def make_extractor(self, channel_layout: ChannelLayout) -> Extractor:
         config = self.config
@@ -138,6 +155,7 @@ class Pipeline:
             start=config.trial.start,
             classes=self.classes,
             continuous=config.trial.every is not None,
+            directions=self.directions(channel_layout.channels),
         )
         if self.prior:
             self.prior.check_channels(channel_layout.channels)

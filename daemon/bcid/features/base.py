@@ -12,6 +12,7 @@ from bcid.errors import ConfigError
 from bcid.features.head_prior import HeadPrior, neutral_prior
 from bcid.features.holding import MAX_HOLD_SECONDS, Hold, skip_repeats, without_hold
 from bcid.features.training import TrainingSet
+from bcid.preprocessing.electrodes import Directions
 
 EARLY_TRIALS = 64
 
@@ -37,6 +38,8 @@ class TrialLayout:
     """Whether the windows follow one another with no cue, so that a class can be held."""
     settings: Any = None
     """The paradigm's own table."""
+    directions: Directions | None = None
+    """Of each channel from the head's centre, if `stream.montage` is set. Otherwise the names tell."""
 
     @property
     def duration(self) -> float:

@@ -14,14 +14,16 @@ from bcid.config.schema import Config
 from bcid.engine.pipeline import Pipeline, check_rate
 from bcid.errors import ConfigError, naming
 from bcid.io.cleaning import read_cleaning
+from bcid.io.montages import read_montage
 from bcid.io.priors import read_prior
 from bcid.paradigms.base import Paradigm
+from bcid.preprocessing.montages import Montage
 
 TUNABLE = ("gate", "stopping", "review", "log")
 
 
-def load_pipeline(config: Config, folder: Path) -> Pipeline:
-    """Plugin files count from `folder`, the configuration's own."""
+def load_pipeline(config: Config, folder: Path, montage: Montage | None = None) -> Pipeline:
+    """Plugin files count from `folder`, the configuration's own. A `montage` that is given is not read again."""
 
     def plugin(key: str, kind: str, name: str, settings: dict[str, Any], found: Any = None) -> partial[Any]:
         with naming(key):
@@ -42,8 +44,10 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
     if config.stream.rate:
         check_rate(config, config.stream.rate)
     prior = read_prior(config.model.prior) if config.model.prior else None
+    montage = montage or read_montage(config.stream.montage)
     if prior:
         prior.check_task(config, paradigm)
+        prior.check_montage(montage)
     own = paradigm.own_extractor() if features.extractor == paradigm.name else None
     extractor = plugin("features.extractor", "features", features.extractor, features.settings, own)
     if config.trial.ends_early and not getattr(extractor.func, "decides_early", False):
@@ -54,7 +58,7 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
     head = plugin("model.head", "heads", config.model.head, config.model.settings)
     if prior:
         _check_prior_is_used(config, extractor, head)
-    signature = partial(_signature, config, paradigm, extractor, folder)
+    signature = partial(_signature, config, paradigm, extractor, folder, montage)
     return Pipeline(
         config=config,
         folder=folder,
@@ -65,6 +69,7 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
         review_strategy=build(plugin("review.strategy", "strategies", review.strategy, review.settings)),
         stopping_rule=rule,
         cleaning=read_cleaning(config.preprocessing),
+        montage=montage,
         prior=prior,
         signature=signature(getattr(extractor.func, "version", 1)),
         earlier_signatures={each: signature(each) for each in getattr(extractor.func, "upgrades_from", ())},
@@ -74,7 +79,9 @@ def load_pipeline(config: Config, folder: Path) -> Pipeline:
 def retune(pipeline: Pipeline, config: Config) -> Pipeline:
     """The pipeline with those tables of `config` that a running daemon can take up."""
     tuned = load_pipeline(
-        pipeline.config.model_copy(update={name: getattr(config, name) for name in TUNABLE}), pipeline.folder
+        pipeline.config.model_copy(update={name: getattr(config, name) for name in TUNABLE}),
+        pipeline.folder,
+        pipeline.montage,
     )
     return replace(
         tuned,
@@ -98,7 +105,9 @@ def _check_prior_is_used(config: Config, extractor: partial[Any], head: partial[
         )
 
 
-def _signature(config: Config, paradigm: Paradigm, extractor: partial[Any], folder: Path, version: int) -> str:
+def _signature(
+    config: Config, paradigm: Paradigm, extractor: partial[Any], folder: Path, montage: Montage | None, version: int
+) -> str:
     name = config.features.extractor
     file = (config.paradigm if name == paradigm.name else name).rpartition(".py")[0]
     inputs = [
@@ -111,6 +120,8 @@ def _signature(config: Config, paradigm: Paradigm, extractor: partial[Any], fold
     ]
     if not _names_give_the_roles(paradigm):
         inputs.append(paradigm.roles)
+    if montage:
+        inputs.append(montage.digest)
     return hashlib.sha256(json.dumps(inputs, sort_keys=True, default=_content).encode()).hexdigest()
 
 

@@ -41,7 +41,9 @@ def _read(path: Path) -> tuple[GroupPrior, NamedArrays]:
         classes, channels, window = (tuple(header[key]) for key in ("classes", "channels", "window"))
         sources = {name.removeprefix(SOURCE): arrays.pop(name) for name in list(arrays) if name.startswith(SOURCE)}
         stimuli = header["stimuli"] if header["version"] > 1 else {"frequencies": header["frequencies"]}
-        return GroupPrior(header["extractor"], classes, stimuli, channels, window, arrays), sources
+        return GroupPrior(
+            header["extractor"], classes, stimuli, channels, window, arrays, header.get("montage")
+        ), sources
     except OSError as error:
         raise ConfigError(f"model.prior: {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:

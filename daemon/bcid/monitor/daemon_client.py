@@ -11,7 +11,6 @@ from bcid.client import Client
 from bcid.monitor import actions
 from bcid.monitor.broadcast import Broadcaster
 from bcid.monitor.session_view import Message, SessionView
-from bcid.preprocessing.electrodes import positions
 from bcid.protocol import SILENCE_SECONDS
 
 TICK = 0.2
@@ -116,8 +115,7 @@ class DaemonClient:
                     last = started
                     names = reply["channels"]
                     health = [reply["health"].get(name) for name in names]
-                    places = await asyncio.to_thread(positions, names)
-                    self._broadcaster.post("signal", {**reply, "health": health, "positions": places})
+                    self._broadcaster.post("signal", {**reply, "health": health})
             await asyncio.sleep(started + SIGNAL_EVERY - time.monotonic())
 
     async def _follow_queue(self) -> None:

@@ -31,9 +31,8 @@ def epochs_of_store(store: Store, pipeline: Pipeline) -> mne.EpochsArray | None:
         return None
     events = np.column_stack([np.arange(len(codes)) * path.n_samples, np.zeros(len(codes), int), codes])
     event_id = {pipeline.classes[code - 1]: code for code in sorted(set(codes))}
-    return mne.EpochsArray(
-        np.array(windows), make_info(path.channels, path.rate), events, start, event_id, verbose="error"
-    )
+    info = make_info(path.channels, path.rate, pipeline.directions(path.channels))
+    return mne.EpochsArray(np.array(windows), info, events, start, event_id, verbose="error")
 
 
 def epochs_of_recordings(pipeline: Pipeline, dataset: Dataset) -> mne.EpochsArray | None:

@@ -48,7 +48,10 @@ def learn_prior(pipeline: Pipeline, folders: Iterable[Path]) -> tuple[GroupPrior
     except NotImplementedError:
         raise ConfigError(f"features.extractor: {config.features.extractor!r} cannot learn a prior") from None
     window, stimuli = (config.trial.start, config.trial.stop), pipeline.paradigm.stimuli
-    prior = GroupPrior(config.features.extractor, pipeline.classes, stimuli, first.layout.channels, window, arrays)
+    montage = pipeline.montage.digest if pipeline.montage else None
+    prior = GroupPrior(
+        config.features.extractor, pipeline.classes, stimuli, first.layout.channels, window, arrays, montage
+    )
     return prior, sources, sum(len(y) for _, y in people)
 
 

@@ -9,7 +9,9 @@ from scipy.signal import welch
 
 from bcid.errors import InputError
 from bcid.io.recordings import Recording
+from bcid.offline.sensors import unlike_electrodes
 from bcid.preprocessing import faults
+from bcid.preprocessing.common_mode import common_mode
 from bcid.preprocessing.faults import MAINS_FREQUENCIES
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.quality import ADVICE, LASTING_BLOCKS, ChannelHealth
@@ -61,9 +63,24 @@ class SignalCheck:
         self.rate, self.measured_rate = path.rate, 1 / np.polyfit(np.arange(len(stamps)), stamps, 1)[0]
         self.unit_correction, self.clock_problem = path.unit_correction, recording.clock_problem
         self._triggers = path.triggers
+        common = (
+            None if path.is_referenced else common_mode(path.recent(WINDOW_SECONDS)[1].T, np.ones(len(self.channels)))
+        )
+        self.needs_reference = bool(common and common.is_dominant)
+        """Whether what the electrodes share hides their own signals."""
+        self.sensors = _sensors(recording, path, self.channels)
+        """Channels that pass as good, but look like no electrodes."""
 
     def verdicts(self) -> list[Verdict]:
-        return [self._scale(), *self._electrodes(), self._hum(), self._clock(), *self._trigger(), self._windows()]
+        return [
+            self._scale(),
+            *self._reference(),
+            *self._electrodes(),
+            self._hum(),
+            self._clock(),
+            *self._trigger(),
+            self._windows(),
+        ]
 
     def _scale(self) -> Verdict:
         live = [health.rms for health in self.channels.values() if health.state == "good"]
@@ -76,13 +93,25 @@ class SignalCheck:
             text += f" The declared unit cannot be right, so the samples are multiplied by {self.unit_correction:g}."
         return Verdict("scale", text)
 
+    def _reference(self) -> list[Verdict]:
+        text = (
+            "What the electrodes share hides their own signals. If the amplifier has no reference of its own,"
+            ' as BioSemi has none, set preprocessing.reference = "average". Otherwise check its reference and ground.'
+        )
+        return [Verdict("reference", text, fit=False)] if self.needs_reference else []
+
     def _electrodes(self) -> list[Verdict]:
         found = []
+        if self.sensors:
+            text = f"{', '.join(self.sensors)} may be other sensors. List the electrodes in stream.channels."
+            found.append(Verdict("electrodes", text, fit=False))
         for state, (problem, advice) in ADVICE.items():
             if names := [name for name, health in self.channels.items() if health.state == state]:
                 text = f"{', '.join(names)}{': each' * (len(names) > 1)} {problem}. {advice}"
                 if state not in ("bad", "counter"):
                     text += " Leave unused inputs out with stream.channels."
+                if state == "flat" and len(names) == 1:
+                    text += " If it is the amplifier's own reference, name it in stream.reference."
                 found.append(Verdict("electrodes", text, fit=state == "bad"))
         return found or [Verdict("electrodes", f"All {len(self.channels)} are sound.")]
 
@@ -123,6 +152,16 @@ class SignalCheck:
 def _usual(looks: list[ChannelHealth]) -> ChannelHealth:
     state = Counter(look.state for look in looks).most_common(1)[0][0]
     return ChannelHealth(state, median(look.rms for look in looks), median(look.hum for look in looks))
+
+
+def _sensors(recording: Recording, path: SignalPath, channels: dict[str, ChannelHealth]) -> list[str]:
+    """Only where neither the stream nor the settings say which channels are electrodes."""
+    table, names = path.table, list(channels)
+    picks = [table.names.index(name) for name in names]
+    if not table.is_undescribed(picks):
+        return []
+    data = recording.data[: round(10 * path.rate), picks]
+    return [names[index] for index in unlike_electrodes(list(channels.values()), data)]
 
 
 def _hum_share(path: SignalPath) -> float:

@@ -4,6 +4,7 @@ import json
 import textwrap
 import tomllib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,9 +14,12 @@ from bcid.io.recordings import Recording
 from bcid.offline.signal_check import WINDOW_SECONDS, SignalCheck
 from bcid.paradigms.base import Paradigm
 from bcid.preprocessing.channels import ChannelTable
+from bcid.preprocessing.description import UNICORN_SITES, UNICORN_TYPES, is_unreferenced
 from bcid.preprocessing.electrodes import placed
+from bcid.preprocessing.montages import possible_caps
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
+from bcid.preprocessing.trigger_channels import Triggers, shared_codes
 from bcid.preprocessing.triggers import mask_advice
 
 UNUSED_INPUT = ("flat", "railed", "counter", "non_finite")
@@ -53,14 +57,30 @@ class Starter:
 
     def fill(self, seen: StreamInfo, classes: dict[str, list[str]]) -> None:
         defaults = self.paradigm.defaults(self.paradigm.Settings.model_construct())
-        band = PreprocessingSettings.model_validate(defaults["preprocessing"])
-        found = SignalCheck(seen.recording, SignalPath(seen.recording.description, seen.stream, band, WINDOW_SECONDS))
-        self._set_stream(seen, found)
-        self._set_markers(seen.marker_streams)
-        self.set_classes(classes, seen.markers)
+        recording, stream = seen.recording, seen.stream
+        table = ChannelTable(recording.description, stream)
+
+        def check(**changes: Any) -> SignalCheck:
+            settings = PreprocessingSettings.model_validate(defaults["preprocessing"] | changes)
+            return SignalCheck(recording, SignalPath(recording.description, stream, settings, WINDOW_SECONDS))
+
+        is_biosemi = is_unreferenced(table.own_names)
+        found = check(reference="average") if is_biosemi else check()
+        # Hum that a notch removes is no reason for another reference.
+        if is_floating := found.needs_reference and (not found.mains or check(notch=found.mains).needs_reference):
+            found = check(reference="average")
+        elif found.needs_reference:
+            found = check(notch=found.mains)
+        self._set_stream(seen, table, found)
+        wanted = {marker for group in classes.values() for marker in group}
+        codes = self._set_triggers(recording, table, found.rate, wanted)
+        self._set_markers(seen.marker_streams, has_triggers=bool(table.triggers()))
+        self.set_classes(classes, seen.markers | codes)
+        if is_biosemi or is_floating:
+            why = "BioSemi sends its signal without one" if is_biosemi else "the electrodes share a far larger signal"
+            self._set_preprocessing("reference", "average", why)
         if found.mains:
-            others = [line for line in self.tables["[preprocessing]"].splitlines()[1:] if "notch" not in line]
-            self._set("[preprocessing]", *others, _setting("notch", found.mains, "hum was seen at this frequency"))
+            self._set_preprocessing("notch", found.mains, "hum was seen at this frequency")
 
     def set_classes(self, classes: dict[str, list[str]], seen: Counter[str] | None = None) -> None:
         lines = [_setting(name, markers if markers[1:] else markers[0]) for name, markers in classes.items()]
@@ -90,32 +110,81 @@ class Starter:
             self._set(f"[{table}]", *(_setting(key, value) for key, value in values.items()))
             self.notes.append(f"[{table}] is a proposal. Show just these stimuli, or put in those that are shown.")
 
-    def _set_stream(self, seen: StreamInfo, found: SignalCheck) -> None:
+    def _set_preprocessing(self, key: str, value: Any, why: str) -> None:
+        others = [line for line in self.tables["[preprocessing]"].splitlines()[1:] if f"{key} =" not in line]
+        self._set("[preprocessing]", *others, _setting(key, value, why))
+
+    def _set_stream(self, seen: StreamInfo, table: ChannelTable, found: SignalCheck) -> None:
         description = seen.recording.description
         given = seen.stream.model_dump(mode="json", exclude_defaults=True)
         lines = [_setting(key, value) for key, value in given.items()]
-        kept = [name for name, health in found.channels.items() if health.state not in UNUSED_INPUT]
-        names = ChannelTable(description, seen.stream).names
+        dropped = {name: health.state for name, health in found.channels.items() if health.state in UNUSED_INPUT}
+        dropped |= dict.fromkeys(found.sensors, "unlike the electrodes")
+        kept = [name for name in found.channels if name not in dropped]
+        is_unicorn = description.types == UNICORN_TYPES
         if not kept:
             self.notes.append("No channel carries a signal, so all are kept. Try `bcid check --live` with the cap on.")
-        elif dropped := [f"{name} ({health.state})" for name, health in found.channels.items() if name not in kept]:
-            indices = [names.index(name) for name in kept]
+        elif dropped or is_unicorn:
+            indices = [table.names.index(name) for name in kept]
             lines.append(_setting("channels", kept if all(description.labels[i] for i in indices) else indices))
-            self.notes.append(f"Left out of stream.channels: {', '.join(dropped)}.")
-        if kept and not placed(kept):
-            lines.append('# rename = { 0 = "C3", 1 = "C4" }  # an example: use the sites of your cap')
-            self.notes.append("The channels have no standard names. With them (stream.rename), fewer labels do.")
+        if kept and dropped:
+            listing = ", ".join(f"{name} ({why})" for name, why in dropped.items())
+            self.notes.append(f"Left out of stream.channels: {listing}.")
+        if found.sensors:
+            self.notes.append("The stream does not say which channels are electrodes. Is stream.channels right?")
+        if is_unicorn:
+            sites = ", ".join(f'{index} = "{name}"' for index, name in enumerate(UNICORN_SITES))
+            lines.append(f"# rename = {{ {sites} }}")
+            self.notes.append("Are the electrodes where the Unicorn's own cap has them? Then uncomment stream.rename.")
+        elif kept and not placed(kept):
+            lines += self._ask_for_positions(table.names, kept)
         self.notes += [f"Clock: {each.text}" for each in found.verdicts() if each.topic == "clock" and not each.fit]
         self._set("[stream]", *lines)
 
-    def _set_markers(self, names: list[str]) -> None:
+    def _ask_for_positions(self, names: Sequence[str], kept: Sequence[str]) -> list[str]:
+        """Labels fit more than one cap, and a wrong position gives a wrong result. So none is set."""
+        keys = [index if name == f"ch{(index := names.index(name))}" else name for name in kept[:2]]
+        example = ", ".join(f'{_value(key)} = "{site}"' for key, site in zip(keys, ("C3", "C4"), strict=False))
+        lines = [f"# rename = {{ {example} }}  # an example: use the sites of your cap"]
+        # An amplifier may send more inputs than the cap has electrodes.
+        ends = range(names.index(kept[-1]) + 1, len(names) + 1)
+        if not (caps := next(filter(None, (possible_caps(names[:end]) for end in ends)), ())):
+            self.notes.append("The channels have no standard names. With stream.rename or .montage, fewer labels do.")
+            return lines
+        self.notes.append(
+            f"Which cap is it? The labels fit {' and '.join(caps)}, and other caps too. If that is yours, uncomment"
+            " stream.montage; otherwise name another of MNE's montages, or a file. With positions, fewer labels do."
+        )
+        return [*(f"# {_setting('montage', cap, 'only if this is your cap')}" for cap in caps), *lines]
+
+    def _set_triggers(self, recording: Recording, table: ChannelTable, rate: float, wanted: set[str]) -> Counter[str]:
+        """Gives the codes that were seen."""
+        if not (indices := table.triggers()):
+            return Counter()
+        triggers = Triggers(table, indices, rate, wanted.__contains__)
+        events = triggers.read_all(recording.data, recording.stamps)
+        self.notes += filter(None, [triggers.problem])
+        for code, channels in shared_codes(events).items():
+            if code in wanted:
+                self.notes.append(
+                    f"The code {code} came on {' and '.join(channels)} at different times, and each starts a trial."
+                    f' If only one should, write it as "{channels[-1]}:{code}" in [classes].'
+                )
+        if len(indices) > 1:
+            names = [table.names[index] for index in indices]
+            line = f"# {_setting('trigger', names, 'all of these are read; leave out any that carries no cues')}"
+            self.tables["[stream]"] += f"\n{line}"
+        return Counter(marker for _, marker in triggers.markers(events))
+
+    def _set_markers(self, names: list[str], has_triggers: bool) -> None:
         if len(names) == 1:
             lines = [_setting("name", names[0])]
         elif names:
             lines = [f"# {_setting('name', name)}" for name in names]
             self.notes.append("There are several marker streams. Choose one under [markers], or with --markers NAME.")
         else:
-            self.notes.append("No marker stream was seen. Live, set markers.name unless trials come another way.")
+            if not has_triggers:
+                self.notes.append("No marker stream was seen. Live, set markers.name unless trials come another way.")
             return
         rest = [line for line in self.tables.get("[markers]", "").splitlines()[1:] if not line.startswith("# name")]
         self._set("[markers]", *lines, *rest)

@@ -13,7 +13,6 @@ from matplotlib.ticker import MaxNLocator
 
 from bcid.arrays import Floats
 from bcid.paradigms.chart_names import chart_names, short, width
-from bcid.preprocessing.electrodes import placed
 
 MIN_PLACED, MAX_PANELS = 6, 8
 MAX_COLOURS = 10
@@ -69,15 +68,18 @@ class Responses:
             axes.set_xlabel("seconds" if index >= len(sites) - columns else "")
         legend(figure, self.titles)
         yield figure, "The mean response to each class, ± one standard error."
-        if len(evoked) == 2 and len(placed(names)) >= MIN_PLACED:
+        if len(evoked) == 2 and len(self._placed()) >= MIN_PLACED:
             one, other = sorted(groups, key=lambda name: name not in first)
             difference = 1e6 * (groups[one].average().data - groups[other].average().data)
             spans = np.array_split(np.arange(len(evoked[0].times)), min(8, len(evoked[0].times)))[1:-1]
             maps = {f"{evoked[0].times[span].mean():.2f} s": difference[:, span].mean(1) for span in spans}
             yield self.by_electrode(maps, "µV"), f"The response to {one} minus that to {other}."
 
+    def _placed(self) -> list[int]:
+        return [index for index, channel in enumerate(self.info["chs"]) if np.nan_to_num(channel["loc"][:3]).any()]
+
     def by_electrode(self, maps: dict[str, Floats], unit: str) -> Figure:
-        info, known = self.info, placed(self.info.ch_names)
+        info, known = self.info, self._placed()
         if len(known) < MIN_PLACED:
             return _bars(maps, info.ch_names, unit)
         columns = min(6 if max(map(width, maps)) <= 18 else 4, len(maps))

@@ -82,6 +82,11 @@ class ChannelTable:
         sought = [f"e{n}"] if n - 1 in EGI_NETS else ["cz"] if n in EGI_NETS else []
         return next((names.index(name) for name in (*_REFERENCE_NAMES, *sought) if name in names), None)
 
+    def is_undescribed(self, picks: Sequence[int]) -> bool:
+        """Whether neither the stream nor the settings say what these channels are."""
+        named = any(self._labels[index].strip() or self._description.types[index] for index in picks)
+        return not (named or self._stream.channels)
+
     def with_final_names(self, settings: PreprocessingSettings) -> PreprocessingSettings:
         """Its bad and reference channels may go by the amplifier's labels."""
 

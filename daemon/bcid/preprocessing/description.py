@@ -1,10 +1,12 @@
 """What a stream or a recording says about itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
 UNICORN_TYPES = ("EEG",) * 8 + ("ACC",) * 3 + ("GYR",) * 3 + ("battery", "counter", "validation")
+UNICORN_SITES = ("Fz", "C3", "Cz", "C4", "Pz", "PO7", "Oz", "PO8")
+"""Of its own cap."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,11 @@ class StreamDescription:
 def is_unicorn(name: str, kind: str, rate: float, n: int) -> bool:
     """Unicorn's program sends everything in one stream of type `Data`, named for the serial number by default."""
     return (rate, n) == (250, len(UNICORN_TYPES)) and (kind.lower() == "data" or name.startswith("UN-"))
+
+
+def is_unreferenced(labels: Collection[str]) -> bool:
+    """Whether they are BioSemi's, as its LSL program or ActiView names them."""
+    return "Trig1" in labels or ("Status" in labels and ("EXG1" in labels or "A32" in labels))
 
 
 def is_eeg(name: str, kind: str, rate: float, n: int) -> bool:

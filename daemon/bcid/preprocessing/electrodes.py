@@ -1,5 +1,6 @@
 """Electrode names and positions, from MNE's 10-05 montages."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +9,14 @@ from typing import Any
 
 import numpy as np
 
+HEAD_CENTRE, HEAD_RADIUS = (0.0, 0.0, 0.04), 0.095
+"""In metres. A sphere fitted to a few electrodes on one side of the head would be far off."""
+Direction = tuple[float, float, float]
+"""A unit vector from the head's centre: right, forward, up."""
+Directions = tuple[Direction | None, ...]
+"""One for each electrode, from a montage. Where there is no montage, `None` stands for it, and the names tell."""
+CAP_STRETCH = 92 / 72
+"""Caps have Fpz and Oz 92 degrees from Cz, about the centre of the skull. MNE's spherical montages have 72."""
 OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
 _DECORATION = re.compile(r"^EEG[\s_:-]*|[\s_-]+(REF|LE|AVG|AV|A1|A2|M1|M2)$|[.\s]+$", re.IGNORECASE)
 
@@ -45,8 +54,10 @@ def find(wanted: str, names: Sequence[str]) -> int | None:
     return None
 
 
-def placed(names: Sequence[str]) -> list[int]:
+def placed(names: Sequence[str], directions: Directions | None = None) -> list[int]:
     """The electrodes whose positions are known. A few matches, as among BioSemi's A1 to D32, are chance."""
+    if directions is not None:
+        return [index for index, direction in enumerate(directions) if direction]
     known = [index for index, name in enumerate(names) if name.casefold() in _spellings()]
     return known if 2 * len(known) >= len(names) else []
 
@@ -62,17 +73,46 @@ def flat_positions() -> dict[str, tuple[float, float]]:
     return {name.casefold(): (right, forward) for name, (right, forward) in zip(sites, points, strict=True)}
 
 
-def positions(names: Sequence[str]) -> list[tuple[float, float] | None]:
-    """Each electrode's flat position, or None where its name does not tell."""
+@cache
+def standard_directions() -> dict[str, Direction]:
+    """By case-folded name."""
+    right, forward = np.array(list(flat_positions().values())).T
+    polar, azimuth = np.hypot(right, forward) * CAP_STRETCH * np.pi / 2, np.arctan2(forward, right)
+    points = np.column_stack((np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)))
+    sites = {name: (x, y, z) for name, (x, y, z) in zip(flat_positions(), points.tolist(), strict=True)}
+    return sites | {"m1": sites["tp9"], "m2": sites["tp10"]}
+
+
+def flattened(direction: Direction) -> tuple[float, float]:
+    x, y, z = direction
+    radius, azimuth = math.atan2(math.hypot(x, y), z) / CAP_STRETCH / (math.pi / 2), math.atan2(y, x)
+    return round(radius * math.cos(azimuth), 3), round(radius * math.sin(azimuth), 3)
+
+
+def positions(names: Sequence[str], directions: Directions | None = None) -> list[tuple[float, float] | None]:
+    """Each electrode's flat position, or None where that is not known."""
+    if directions is not None:
+        return [direction and flattened(direction) for direction in directions]
     known = {names[index] for index in placed(names)}
     return [flat_positions().get(standard_name(name).casefold()) if name in known else None for name in names]
 
 
-def make_info(names: Sequence[str], rate: float) -> Any:
+def make_info(names: Sequence[str], rate: float, directions: Directions | None = None) -> Any:
     """An `mne.Info` of EEG channels, with the positions that are known."""
     from mne import create_info
+    from mne.channels import make_dig_montage
 
     info = create_info(list(names), rate, "eeg")
+    if directions is not None:
+        known = ((name, at) for name, at in zip(names, directions, strict=True) if at)
+        sites = {name: np.add(HEAD_CENTRE, np.multiply(HEAD_RADIUS, at)) for name, at in known}
+        landmarks = {
+            "nasion": (0, 0.086, 0),
+            "lpa": (-0.086, 0, 0),
+            "rpa": (0.086, 0, 0),
+        }
+        cap = make_dig_montage(sites, **landmarks, coord_frame="head")
+        return info.set_montage(cap, on_missing="ignore", verbose="error")
     return (
         info.set_montage(montage(), match_case=False, on_missing="ignore", verbose="error") if placed(names) else info
     )

@@ -15,11 +15,12 @@ from bcid.preprocessing import faults, filters
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
 from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.description import StreamDescription
+from bcid.preprocessing.montages import Montage
 from bcid.preprocessing.quality import Baseline, ChannelHealth, Quality
 from bcid.preprocessing.ring import Ring
 from bcid.preprocessing.segments import Segment
 from bcid.preprocessing.settings import MAX_RATE, MIN_RATE, PreprocessingSettings, StreamSettings
-from bcid.preprocessing.spatial import Cleaning, SpatialFilter, interpolation
+from bcid.preprocessing.spatial import Cleaning, SpatialFilter, interpolation, reference_names
 from bcid.preprocessing.trigger_channels import Triggers
 from bcid.preprocessing.units import Scale
 from bcid.preprocessing.window import Rejection, Window
@@ -51,6 +52,7 @@ class SignalPath:
         cleaning: Cleaning | None = None,
         electrodes: tuple[str, ...] | None = None,
         trial_codes: Collection[str] = (),
+        montage: Montage | None = None,
     ) -> None:
         """`electrodes` are a stored profile's, which the stream must then supply."""
         self.rate = rate = stream_rate(description, stream)
@@ -61,7 +63,13 @@ class SignalPath:
         preprocessing = table.with_final_names(preprocessing)
         picks = table.electrodes(preprocessing.reference, electrodes)
         self.electrodes = tuple(electrodes or (table.names[index] for index in picks))
-        self._spatial = SpatialFilter(self.electrodes, preprocessing, cleaning)
+        own = table.own_reference()
+        own_row = picks.index(own) if own in picks else None
+        self.directions = None
+        """Of the electrodes, if there is a montage."""
+        if montage:
+            self.directions = montage.directions(self.electrodes, reference_names(preprocessing))
+        self._spatial = SpatialFilter(self.electrodes, preprocessing, cleaning, self.directions)
         self.channels = self._spatial.channels
         in_a_row = picks == list(range(picks[0], picks[0] + len(picks)))
         self._picks = slice(picks[0], picks[-1] + 1) if in_a_row else np.array(picks)
@@ -85,6 +93,9 @@ class SignalPath:
         limit, n_blocks = preprocessing.artifact_limit, self._reach // self._block + 2
         bads = self._spatial.bads | {row for row, index in enumerate(picks) if index in description.bads}
         self._quality = Quality(self.electrodes, rate, self._scale, bads, limit, n_blocks)
+        self.is_referenced = preprocessing.reference != "none"
+        if self.is_referenced:
+            self._quality.expect_reference(own_row)
         self._horizon = -math.inf
         self._imminent = False
         self._prepared: tuple[tuple[int, float], Baseline] | None = None
@@ -117,7 +128,7 @@ class SignalPath:
     def reserve(self) -> None:
         """Before the first push, take up the buffers' memory and load a repair's code. Either would stall a trial."""
         if len(self.electrodes) > 1:
-            interpolation(self.electrodes, (0,))
+            interpolation(self.electrodes, (0,), self.directions)
         self._raw.clear()
         self._filtered.clear()
 
@@ -210,6 +221,8 @@ class SignalPath:
         rows = self._spatial.bads | {self.electrodes.index(name) for name in repaired}
         # An electrode that was only marked as bad may hold anything.
         rows |= set(np.flatnonzero(np.isnan(filtered).any(axis=0)).tolist())
+        if not self.is_referenced:  # The amplifier's own reference may have been stored under another setting.
+            rows |= set(np.flatnonzero(~raw[offset : offset + self.n_samples].any(axis=0)).tolist())
         return self._spatial(np.ascontiguousarray(filtered.T), tuple(sorted(rows)))
 
     def health(self) -> dict[str, ChannelHealth]:
@@ -221,8 +234,8 @@ class SignalPath:
         self._assess(stop // self._block)
         raw, filtered = self._raw.read(first, stop), self._filtered.read(first, stop)
         states = self._quality.diagnose(raw, filtered, self._quality.baseline(stop // self._block))
-        rms = np.sqrt(np.mean(np.nan_to_num(self._microvolts(filtered), posinf=0, neginf=0) ** 2, axis=1))
-        hum = faults.hum(raw[-self._block :], self.rate) * self._scale.factors
+        rms = np.sqrt(np.mean(self._shown(filtered) ** 2, axis=1))
+        hum = faults.hum(self._quality.without_common_mode(raw[-self._block :]), self.rate) * self._scale.factors
         return {
             name: ChannelHealth(states.get(i, "good").replace("artifact", "noisy"), rms.item(i), hum.item(i))
             for i, name in enumerate(self.electrodes)
@@ -233,8 +246,10 @@ class SignalPath:
         clock = self._clock
         self._filter_settled()
         first = min(clock.settled, max(0, clock.settled - round(seconds * self.rate), clock.count - self._reach))
-        data = np.nan_to_num(self._microvolts(self._filtered.read(first, clock.settled)), posinf=0, neginf=0)
-        return clock.settled_time if clock.settled else None, data
+        return clock.settled_time if clock.settled else None, self._shown(self._filtered.read(first, clock.settled))
+
+    def _shown(self, filtered: np.ndarray) -> Floats:
+        return np.nan_to_num(self._microvolts(self._quality.without_common_mode(filtered)), posinf=0, neginf=0)
 
     def _microvolts(self, filtered: np.ndarray) -> Floats:
         data = filtered.T.astype(np.float64, order="C")

@@ -3,12 +3,14 @@
 A passing fault rejects the trial. An electrode whose fault lasts is interpolated instead, until it is sound again.
 """
 
+from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from bcid.preprocessing import faults
+from bcid.preprocessing.common_mode import LARGE, CommonMode, common_mode
 from bcid.preprocessing.ring import Ring
 from bcid.preprocessing.units import Scale
 from bcid.preprocessing.window import Rejection
@@ -60,6 +62,10 @@ class Baseline(NamedTuple):
     unusable: dict[int, str]
     suspect: dict[int, str]
     """Faults that have only just begun."""
+    common: CommonMode | None = None
+    """What is taken out before the electrodes are judged."""
+    is_first: bool = False
+    """No whole block came before it."""
 
 
 class Quality:
@@ -76,10 +82,25 @@ class Quality:
         self._dead_below = Ring(n_blocks + BASELINE_BLOCKS, len(names), dtype=np.float32)
         self._best_peaks, self._was_clear = np.zeros(len(names)), np.zeros(len(names), np.bool_)
         self._cached: tuple[tuple[int, float], Baseline] | None = None
+        self._is_referenced = False
+        self._own_reference: int | None = None
+        self._common: deque[CommonMode | None] = deque([None], maxlen=n_blocks + BASELINE_BLOCKS)
+        """After each of the last blocks. From the first that it dominates on, every block has one."""
+
+    def expect_reference(self, own_reference: int | None) -> None:
+        """A new reference takes out what the electrodes share, and gives the amplifier's own flat one its signal."""
+        self._is_referenced, self._own_reference = True, own_reference
+
+    def without_common_mode(self, signal: np.ndarray) -> np.ndarray:
+        return common.removed(signal) if (common := self._common[-1]) else signal
 
     def add_block(self, raw: np.ndarray, filtered: np.ndarray) -> None:
         self._scale.observe(raw)
         peaks = np.abs(filtered).max(axis=0)
+        self._common.append(common := self._common_mode(filtered, peaks, self._common[-1]))
+        if common:
+            filtered = common.removed(filtered)
+            peaks = np.abs(filtered).max(axis=0)
         sizes = np.fmax(peaks, 0) * self._scale.factors
         middle = np.sort(sizes)[(len(sizes) - 1) // 2]
         if FLAT_MICROVOLTS < middle < EEG_SIZED:
@@ -113,6 +134,10 @@ class Quality:
 
     def with_new_faults(self, baseline: Baseline, raw: np.ndarray, filtered: np.ndarray) -> Baseline:
         """Given a stretch from late in a window. Whole blocks would show a bridge or a death a trial too late."""
+        if baseline.is_first:
+            baseline = baseline._replace(common=self._common_mode(filtered, np.abs(filtered).max(axis=0), None))
+        if baseline.common:
+            raw, filtered = baseline.common.removed(raw), baseline.common.removed(filtered)
         bridged = faults.bridged(filtered)
         if bridged.any():
             # So short a stretch of a narrow band can match by chance, which the steps between raw samples do not.
@@ -137,7 +162,7 @@ class Quality:
         return self._rejection(passing) if passing else tuple(sorted(found))
 
     def diagnose(self, raw: np.ndarray, filtered: np.ndarray, baseline: Baseline) -> dict[int, str]:
-        peaks = np.maximum.reduce(np.abs(filtered))
+        peaks = np.maximum.reduce(np.abs(baseline.common.removed(filtered) if baseline.common else filtered))
         usual = (peaks > baseline.low) & (peaks <= baseline.high)
         found = dict(baseline.suspect)
         if np.count_nonzero(usual) < len(usual):
@@ -147,13 +172,23 @@ class Quality:
         for index, value in faults.stuck(raw, self._rate).items():
             if np.isfinite(value):
                 found[index] = "railed" if abs(value) * self._scale.factors[index] > faults.RAIL_MICROVOLTS else "flat"
+        if self._own_reference is not None and found.get(self._own_reference) == "flat":
+            del found[self._own_reference]
         return baseline.unusable | found | dict.fromkeys(self._bads, "bad") if baseline.unusable else found
+
+    def _common_mode(self, filtered: np.ndarray, peaks: np.ndarray, before: CommonMode | None) -> CommonMode | None:
+        if not self._is_referenced or not (before or 2 * np.sum(peaks * self._scale.factors > LARGE) >= len(peaks)):
+            return None
+        found = common_mode(filtered, self._scale.factors)
+        return found if found and (before or found.is_dominant) else before
 
     def _measure(self, n_blocks: int) -> Baseline:
         factors, n = self._scale.factors, len(self._names)
         unusable = dict.fromkeys(self._bads, "bad")
         if not n_blocks:
-            return Baseline(np.zeros(n), np.full(n, np.finfo(np.float32).max), np.ones(n, np.bool_), unusable, {})
+            return Baseline(
+                np.zeros(n), np.full(n, np.finfo(np.float32).max), np.ones(n, np.bool_), unusable, {}, is_first=True
+            )
         peaks = self._peaks.read(max(0, n_blocks - BASELINE_BLOCKS), n_blocks)
         signs = self._signs.read(max(0, n_blocks - RECENT_BLOCKS), n_blocks)
         # The upper quartile, so that the stronger of two classes' rhythms is usual too.
@@ -177,7 +212,14 @@ class Quality:
         quiet = np.sort(peaks[-1] * factors)[(n - 1) // 2]
         low = max(FLAT_SHARE * min(common, quiet), FLAT_MICROVOLTS) / factors
         dead_below = self._dead_below.read(n_blocks - 1, n_blocks)[0]
-        return Baseline(np.maximum(low, dead_below), high / factors, faltering, unusable, suspect)
+        return Baseline(
+            np.maximum(low, dead_below),
+            high / factors,
+            faltering,
+            unusable,
+            suspect,
+            self._common[n_blocks - self.n_blocks - 1],
+        )
 
     def _rejection(self, found: dict[int, str], more: str = "") -> Rejection:
         reason = next(state for state in ADVICE if state in found.values())

@@ -15,6 +15,9 @@ from pydantic import (
 )
 
 MIN_RATE, MAX_RATE = 16, 50_000
+MONTAGE_SUFFIXES = (
+    ".bvct", ".bvef", ".csd", ".csv", ".elc", ".eloc", ".elp", ".fif", ".loc", ".locs", ".sfp", ".tsv", ".txt", ".xyz",
+)  # fmt: skip
 
 
 class Section(BaseModel):
@@ -65,6 +68,8 @@ class StreamSettings(Section):
     """The electrodes to use: names, or indices counted from 0. Left out, the EEG channels."""
     rename: dict[str, Name] = Field(default_factory=dict)
     """A channel's name or index to its new name, such as `{ 0 = "C3", A2 = "C4" }`. A numeric label comes first."""
+    montage: Name | Path | None = None
+    """Where the electrodes lie: one of MNE's montages, such as `biosemi128`, or a file. Left out, their names tell."""
     reference: Channel | None = None
     """The amplifier's own reference electrode, if it is sent as a flat channel. Left out, EGI's is recognised."""
     units: Literal["volts", "millivolts", "microvolts", "nanovolts"] | None = None
@@ -83,6 +88,11 @@ class StreamSettings(Section):
     def _symbols_too(cls, value: Any) -> Any:
         symbols = {"V": "volts", "mV": "millivolts", "uV": "microvolts", "µV": "microvolts", "nV": "nanovolts"}
         return symbols.get(value, value) if isinstance(value, str) else value
+
+    @field_validator("montage")
+    @classmethod
+    def _a_file_has_a_suffix(cls, value: str | Path | None) -> str | Path | None:
+        return Path(value) if value and Path(value).suffix.lower() in MONTAGE_SUFFIXES else value
 
     @field_validator("trigger_mask", mode="before")
     @classmethod

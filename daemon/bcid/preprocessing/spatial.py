@@ -9,11 +9,9 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import ConfigError
-from bcid.preprocessing.electrodes import find, make_info, placed
+from bcid.preprocessing.electrodes import HEAD_CENTRE, HEAD_RADIUS, Directions, find, make_info, placed
 from bcid.preprocessing.settings import PreprocessingSettings
 
-HEAD_CENTRE, HEAD_RADIUS = (0.0, 0.0, 0.04), 0.095
-"""In metres. A sphere fitted to a few electrodes on one side of the head would be far off."""
 LAPLACIAN_AREA = 1e-3
 """Square metres. It turns a current source density into numbers the size of microvolts."""
 MIN_PLACED = 4
@@ -32,8 +30,14 @@ def reference_names(settings: PreprocessingSettings) -> tuple[str, ...]:
 
 
 class SpatialFilter:
-    def __init__(self, electrodes: tuple[str, ...], settings: PreprocessingSettings, cleaning: Cleaning | None) -> None:
-        self._electrodes, n = electrodes, len(electrodes)
+    def __init__(
+        self,
+        electrodes: tuple[str, ...],
+        settings: PreprocessingSettings,
+        cleaning: Cleaning | None,
+        directions: Directions | None = None,
+    ) -> None:
+        self._electrodes, self._directions, n = electrodes, directions, len(electrodes)
         self.bads = frozenset(_indices(settings.bads, electrodes, "preprocessing.bads"))
         if 2 * len(self.bads) > n:
             raise ConfigError("preprocessing.bads: over half the electrodes; leave some out with stream.channels")
@@ -50,7 +54,7 @@ class SpatialFilter:
             self._reference = members / members.sum()
         self._matrix = self._cleaning(cleaning) if cleaning else None
         if settings.reference == "laplacian":
-            laplacian = _laplacian(electrodes)
+            laplacian = _laplacian(electrodes, directions)
             self._matrix = laplacian if self._matrix is None else laplacian @ self._matrix
 
     def __call__(self, data: Floats, repaired: tuple[int, ...]) -> Floats:
@@ -58,7 +62,7 @@ class SpatialFilter:
         if repaired:
             rows = list(repaired)
             data[rows] = 0
-            data[rows] = interpolation(self._electrodes, repaired) @ data
+            data[rows] = interpolation(self._electrodes, repaired, self._directions) @ data
         if self._matrix is not None:
             data = self._matrix @ data
         if self._reference is not None:
@@ -85,38 +89,39 @@ class SpatialFilter:
 
 
 @lru_cache(maxsize=64)
-def interpolation(electrodes: tuple[str, ...], bad: tuple[int, ...]) -> Floats:
+def interpolation(electrodes: tuple[str, ...], bad: tuple[int, ...], directions: Directions | None = None) -> Floats:
     """(bad, electrodes) weights: spherical splines where positions are known, else the mean of the good ones."""
     good = ~np.isin(np.arange(len(electrodes)), bad)
     weights = np.tile(good / good.sum(), (len(electrodes), 1))
-    known = placed(electrodes)
+    known = placed(electrodes, directions)
     if good[known].sum() >= MIN_PLACED and not good[known].all():
-        raw = _raw_array([electrodes[index] for index in known], np.diag(good * 1.0)[known])
+        sites = directions and tuple(directions[index] for index in known)
+        raw = _raw_array([electrodes[index] for index in known], np.diag(good * 1.0)[known], sites)
         raw.info["bads"] = [electrodes[index] for index in known if not good[index]]
         weights[known] = raw.interpolate_bads(origin=HEAD_CENTRE, verbose="error").get_data()
     return weights[list(bad)]
 
 
-def _laplacian(electrodes: tuple[str, ...]) -> Floats:
+def _laplacian(electrodes: tuple[str, ...], directions: Directions | None) -> Floats:
     from mne.preprocessing import compute_current_source_density
 
-    known = placed(electrodes)
+    known = placed(electrodes, directions)
     if unknown := [name for index, name in enumerate(electrodes) if index not in known]:
         raise ConfigError(
             f"preprocessing.reference: the Laplacian needs positions, and has none for {', '.join(unknown)}."
-            " Give them 10-05 names with stream.rename, or leave them out with stream.channels"
+            " Set stream.montage, give them 10-05 names with stream.rename, or leave them out with stream.channels"
         )
     if len(electrodes) < MIN_PLACED:
         raise ConfigError(f"preprocessing.reference: the Laplacian needs at least {MIN_PLACED} electrodes")
-    raw = _raw_array(electrodes, np.eye(len(electrodes)))
+    raw = _raw_array(electrodes, np.eye(len(electrodes)), directions)
     density = compute_current_source_density(raw, sphere=(*HEAD_CENTRE, HEAD_RADIUS), verbose="error")
     return density.get_data() * LAPLACIAN_AREA
 
 
-def _raw_array(names: Sequence[str], data: np.ndarray) -> Any:
+def _raw_array(names: Sequence[str], data: np.ndarray, directions: Directions | None = None) -> Any:
     import mne
 
-    return mne.io.RawArray(data, make_info(names, 100.0), verbose="error")
+    return mne.io.RawArray(data, make_info(names, 100.0, directions), verbose="error")
 
 
 def _indices(names: Sequence[str], electrodes: tuple[str, ...], key: str) -> list[int]:

@@ -42,11 +42,13 @@ class Scale:
         probes = raw[:: self._lag, finite].astype(np.float64)
         if len(probes) < 3:
             return
-        steps = np.median(np.abs(np.diff(probes, axis=0)), axis=0) * self._declared[finite]
-        if not steps.any():
+        changes = np.diff(probes, axis=0) * self._declared[finite]
+        if not (step := _typical(changes)):
             return
-        step = np.median(steps[steps > 0])
-        fits = PLAUSIBLE_STEPS[0] <= step <= PLAUSIBLE_STEPS[1]
+        # Before they are referenced, electrodes can share millivolts of hum.
+        if not _fits(step) and 0 < (own := _typical(changes - np.median(changes, axis=1, keepdims=True))) < step / 20:
+            step = own
+        fits = _fits(step)
         self._fitting_blocks = self._fitting_blocks + 1 if fits else 0
         if not self.decided and not fits:
             self._correct(1000.0 ** round(math.log(TYPICAL_STEP / step, 1000)))
@@ -58,3 +60,12 @@ class Scale:
         self.correction = correction
         self.factors: Floats = self._declared * correction
         self.is_one = bool((self.factors == 1).all())
+
+
+def _typical(changes: Floats) -> float:
+    steps = np.median(np.abs(changes), axis=0)
+    return float(np.median(steps[steps > 0])) if steps.any() else 0.0
+
+
+def _fits(step: float) -> bool:
+    return PLAUSIBLE_STEPS[0] <= step <= PLAUSIBLE_STEPS[1]

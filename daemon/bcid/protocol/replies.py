@@ -38,6 +38,7 @@ class SignalReply:
     end: float
     rate: float
     channels: list[str]
+    positions: list[tuple[float, float] | None]
     microvolts: list[list[float | None]]
     health: dict[str, Health]
 

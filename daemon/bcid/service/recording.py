@@ -162,7 +162,7 @@ class RecordingEngine(Engine):
         folder = self.pipeline.config.output.record / opened.profile / dated_name()
         config = self.pipeline.config.model_copy(update={"profile": opened.profile, "output": OutputSettings()})
         unfinished = [recorder for recorder in self._recorders if not recorder.close()]
-        self._recorders = [*unfinished, Recorder(folder, header, config, opened.copy)]
+        self._recorders = [*unfinished, Recorder(folder, header, config, opened.copy, self.pipeline.montage)]
         if self._description:
             self.recorder.note(("connect", self._now, self._description))
 

@@ -13,6 +13,7 @@ from bcid.engine.lifecycle import State
 from bcid.engine.trial_queue import PATIENCE
 from bcid.errors import Refusal
 from bcid.io.lsl import EegSource, MarkerSource, local_clock
+from bcid.preprocessing.electrodes import positions
 from bcid.preprocessing.triggers import mask_advice
 from bcid.preprocessing.window import Rejection
 from bcid.protocol import PROTOCOL_VERSION
@@ -137,6 +138,7 @@ def signal_of(engine: Engine, seconds: float) -> dict[str, Any]:
         "end": end,
         "rate": path.rate / stride,
         "channels": list(path.electrodes),
+        "positions": positions(path.electrodes, path.directions),
         "microvolts": np.round(data[:, ::-stride][:, ::-1], 1).tolist(),
         "health": {name: asdict(health) for name, health in path.health().items()},
     }

@@ -5,6 +5,7 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
     try:
         if store.has_learned():
             check_wiring(store, pipeline.config.stream)
+            _check_montage_file(store, pipeline)
         if not is_current(store, pipeline):
             with store.transaction(durable=True):
                 _fit_to(store, pipeline, profile)
@@ -99,6 +101,16 @@ def stored_windows(store: Store, path: SignalPath, config: Config, session: int)
             )
 
 
+def _check_montage_file(store: Store, pipeline: Pipeline) -> None:
+    """Another montage in the settings is a wish to rebuild. A file that changes under its name may be nobody's."""
+    montage, before = pipeline.montage, store.fact("settings", {}).get("stream", {}).get("montage")
+    if montage and before and Path(before).name == montage.name and store.fact("positions") != montage.digest:
+        raise ConfigError(
+            f"{montage.name} now has other positions than it learned with."
+            " If they are meant, save the file under a new name and set stream.montage to that"
+        )
+
+
 def _made_with(store: Store) -> str:
     return f"{store.fact('signature')} {float(store.fact('delay', 0.0))}"
 
@@ -127,7 +139,11 @@ def _fit_to(store: Store, pipeline: Pipeline, profile: str) -> None:
     if not same_task:
         store.forget_trials()
     store.set_facts(
-        task=task, signature=pipeline.signature, delay=pipeline.config.markers.delay, classes=pipeline.classes
+        task=task,
+        positions=pipeline.montage and pipeline.montage.digest,
+        signature=pipeline.signature,
+        delay=pipeline.config.markers.delay,
+        classes=pipeline.classes,
     )
 
 

@@ -11,7 +11,6 @@ from bcid.engine.pipeline import ChannelLayout, Pipeline
 from bcid.io.lsl import MarkerSource
 from bcid.io.lsl.capture import capture
 from bcid.offline.signal_check import WINDOW_SECONDS, SignalCheck, Verdict
-from bcid.preprocessing.path import SignalPath
 
 
 def check_signal(console: Console, pipeline: Pipeline, seconds: float) -> list[str]:
@@ -25,7 +24,7 @@ def check_signal(console: Console, pipeline: Pipeline, seconds: float) -> list[s
         on_markers = [_marker_finding(markers)] if markers else []
     description = recording.description
     pipeline.make_extractor(ChannelLayout.of(pipeline.signal_path(description)))
-    path = SignalPath(description, config.stream, config.preprocessing, WINDOW_SECONDS, pipeline.cleaning)
+    path = pipeline.signal_path(description, duration=WINDOW_SECONDS)
     found = SignalCheck(recording, path)
     roles = ", ".join(f"{name} = {role}" for name, role in pipeline.paradigm.roles.items())
     console.print(f"{description.name!r} on {description.host}\nRoles: {roles}\n")

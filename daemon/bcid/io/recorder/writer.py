@@ -19,10 +19,12 @@ from bcid.errors import ConfigError
 from bcid.io.recorder import brainvision
 from bcid.io.recorder.annotations import Annotations
 from bcid.io.recorder.journal import CONFIG, JOURNAL, STAMP_TYPE, STATE, Entry, Header, part_path
+from bcid.preprocessing.montages import Montage
 
 WRITE_EVERY = 0.25
 MARK_EVERY = 2.0
 """The marker file is written anew when labels change, as they come after their trials and can be taken back."""
+MONTAGE_FOLDER = "montage"
 MAX_QUEUED_BYTES = 64 << 20
 ENTRY_BYTES = 400
 RESERVE_BYTES = 128 << 20
@@ -39,8 +41,11 @@ def prepare_folder(root: Path) -> None:
 
 
 class Recorder:
-    def __init__(self, folder: Path, header: Header, config: Config, state: bytes | str) -> None:
+    def __init__(
+        self, folder: Path, header: Header, config: Config, state: bytes | str, montage: Montage | None = None
+    ) -> None:
         """`state` is the profile as the recording begins, or why that could not be had."""
+        self._montage = montage
         self.folder, self._header, self._config, self._state = folder, header, config, state
         self.fault: str | None = None
         self._queue: deque[tuple[Entry, int]] = deque()
@@ -87,7 +92,12 @@ class Recorder:
         self._check_space(len(self._state))
         _append(self.folder / STATE, self._state)
         self._state = b""
-        _append(self.folder / CONFIG, tomli_w.dumps(self._config.model_dump(mode="json", exclude_none=True)).encode())
+        settings = self._config.model_dump(mode="json", exclude_none=True)
+        if self._montage and self._montage.source:  # The lab's own file may change or go.
+            settings["stream"]["montage"] = name = f"{MONTAGE_FOLDER}/{self._montage.name}"
+            (self.folder / MONTAGE_FOLDER).mkdir(mode=0o700)
+            _append(self.folder / name, self._montage.source)
+        _append(self.folder / CONFIG, tomli_w.dumps(settings).encode())
         _append(self.folder / JOURNAL, _line(self._header))
 
     def _check_space(self, needed: int = 0) -> None:

@@ -50,7 +50,8 @@ class Cvep(Extractor):
         self._order = max(1, round(HISTORY_SECONDS * self._bin_rate))
         if self._n_bins < 2 * self._order:
             raise ConfigError(f"trial.stop: a c-VEP window must last {2 * self._order / self._bin_rate:.2g} s or more")
-        self._mixing = np.tile(reduction(layout.channels, SITES, MAX_CHANNELS).T / self._bin_size, (self._bin_size, 1))
+        signals = reduction(layout.channels, SITES, MAX_CHANNELS, layout.directions)
+        self._mixing = np.tile(signals.T / self._bin_size, (self._bin_size, 1))
         self._n_channels = self._mixing.shape[1]
         self._key_classes = np.flatnonzero([name in layout.settings.codes for name in layout.classes])
         codes = [layout.settings.codes[layout.classes[index]] for index in self._key_classes]

@@ -45,7 +45,7 @@ class MotorImagery(Extractor):
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         super().__init__(layout)
-        self._view = motor_cortex.view(layout.channels, MAX_SIGNALS)
+        self._view = motor_cortex.view(layout.channels, MAX_SIGNALS, layout.directions)
         self._n_signals = n = len(self._view.reduction)
         picks = self._view.reduction.argmax(1)
         self._picks = picks if np.array_equal(self._view.reduction, np.eye(len(layout.channels))[picks]) else None

@@ -7,6 +7,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.features import scalp
+from bcid.preprocessing.electrodes import Directions
 
 AREAS = np.array([(-3.3, 0.0), (-2.0, -0.3), (0.0, 0.0), (2.0, -0.3), (3.3, 0.0)])
 """From left to right: face, right hand, feet, left hand, face. The mu rhythm peaks just behind C3 and C4."""
@@ -44,17 +45,18 @@ class View(NamedTuple):
     """Of each source to a motor area, from 0 to 1."""
 
 
-def view(channels: Sequence[str], limit: int) -> View:
+def view(channels: Sequence[str], limit: int, directions: Directions | None = None) -> View:
     """If named electrodes lie over the motor cortex, the others are left out.
 
     At the front they see the eyes, and at the back the response to the cue.
     """
-    at = scalp.places(channels)
+    at = scalp.places(channels, directions)
     central = [] if at is None else np.flatnonzero((abs(at) <= (3.5, 2)).all(1)).tolist()
     if at is None or not central:
-        mixtures = scalp.reduction(channels, SITES.split(), limit)
+        mixtures = scalp.reduction(channels, SITES.split(), limit, directions)
         return View(mixtures, np.eye(len(mixtures)), np.zeros((len(AREAS), len(mixtures))), np.ones(len(mixtures)))
-    picks = scalp.reduction([channels[index] for index in central], SITES.split(), limit) @ np.eye(len(at))[central]
+    theirs = directions and tuple(directions[index] for index in central)
+    picks = scalp.reduction([channels[i] for i in central], SITES.split(), limit, theirs) @ np.eye(len(at))[central]
     electrodes = at[picks.argmax(1)]
     shares, seen = _bell(AREAS, electrodes, AREA_RADIUS), _bell(AREAS, electrodes, SOURCE_RADIUS)
     in_sight = seen.max(1, keepdims=True) > 0.3

@@ -58,7 +58,7 @@ class P300(Extractor):
         super().__init__(layout, prior)
         duration = layout.duration
         n_bins = min(max(round(duration / BIN_SECONDS), 1), MAX_BINS, layout.n_samples)
-        self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_FEATURES // n_bins)
+        self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_FEATURES // n_bins, layout.directions)
         self._shape = len(layout.classes), len(self._reduction), n_bins
         self._stride = max(int(layout.rate / ENOUGH_RATE), 1)
         samples, centres = ((np.arange(n) + 0.5) / n for n in (layout.n_samples, n_bins))
@@ -69,7 +69,7 @@ class P300(Extractor):
         rare = [(layout.roles.get(name) or P300Paradigm.role_in(name)) == "target" for name in layout.classes]
         self._targets = np.array(rare, dtype=float) * (not all(rare))
         self._others = None if prior is None else prior_array(prior, "responses", self._shape)
-        guess = self._reduction @ textbook_response(layout.channels, self._times)
+        guess = self._reduction @ textbook_response(layout.channels, self._times, layout.directions)
         if self._others is not None:
             guess = np.tensordot(self._targets, self._others.mean(0), 1)
         self._guess = guess.ravel()

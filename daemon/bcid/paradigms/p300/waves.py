@@ -6,11 +6,12 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.features import scalp
+from bcid.preprocessing.electrodes import Directions
 
 
-def textbook_response(channels: Sequence[str], times: Floats) -> Floats:
-    """Of shape (channels, times), in no unit. It is zero if the names do not say where the electrodes lie."""
-    at = scalp.places(channels)
+def textbook_response(channels: Sequence[str], times: Floats, directions: Directions | None = None) -> Floats:
+    """Of shape (channels, times), in no unit. It is zero if nothing says where the electrodes lie."""
+    at = scalp.places(channels, directions)
     if at is None:
         return np.zeros((len(channels), len(times)))
     sideways, forward = abs(at[:, 0]), at[:, 1]

@@ -50,7 +50,7 @@ class Ssvep(Extractor):
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:
         super().__init__(layout, prior)
-        self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_SIGNALS)
+        self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_SIGNALS, layout.directions)
         self._stimuli = [index for index, name in enumerate(layout.classes) if name in layout.frequencies]
         stimuli = np.array([layout.frequencies[layout.classes[index]] for index in self._stimuli])
         check_stimuli(stimuli, layout)

@@ -74,7 +74,7 @@ class PhaseCodedSsvep(Extractor):
         self._phases = np.radians([layout.settings.phases[name] for name in keys])
         check_stimuli(self._frequencies, layout)
         self._key_of_class = np.array([keys.index(name) if name in keys else len(keys) for name in layout.classes])
-        self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_SIGNALS)
+        self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_SIGNALS, layout.directions)
         self._stride = max(int(layout.rate / max(ENOUGH_RATE, 6 * self._frequencies.max())), 1)
         self._rate = layout.rate / self._stride
         self._order = round(WHITENER_SECONDS * self._rate)
