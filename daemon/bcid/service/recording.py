@@ -25,10 +25,11 @@ from bcid.protocol import commands
 from bcid.protocol.codec import Reply
 from bcid.protocol.events import Envelope, Event, Prediction, TrialRejected
 from bcid.service.label_changes import LabelsChanged, OpenedForRecording
-from bcid.storage.directory import dated_name
+from bcid.storage.directory import bare_name, dated_name
 
 PARTING_SECONDS = 5.0
 QUERIES = commands.GetPending | commands.Suggest | commands.GetReview | commands.GetProfiles
+PRIVATE = commands.SaveText | commands.GetTexts
 
 
 class Tap:
@@ -87,6 +88,8 @@ class RecordingEngine(Engine):
                 self.recorder.close()
             case LabelsChanged():
                 self.recorder.note(("labels", result.changes))
+            case jobs.TrialsDiscarded():
+                self.recorder.note(("discarded", result.trial_ids))
             case jobs.Answer() if self._unanswered:
                 request, reply = self._unanswered.popleft(), result.reply
                 is_ours = reply["ok"] and reply.get("profile") in (None, self.session.profile)
@@ -131,7 +134,7 @@ class RecordingEngine(Engine):
     def _command(self, ticket: jobs.Ticket, command: commands.Command, now: float) -> None:
         is_foreign = isinstance(command, commands.Targeted) and command.session not in self._own_sessions
         is_repeat = isinstance(command, commands.StartSession) and self._is_repeat(command)
-        if self._within_input or is_foreign or is_repeat or isinstance(command, QUERIES):
+        if self._within_input or is_foreign or is_repeat or isinstance(command, QUERIES | PRIVATE):
             super()._command(ticket, command, now)
             return
         # Nobody else's name goes into this person's recording.
@@ -159,7 +162,7 @@ class RecordingEngine(Engine):
             signature=self.pipeline.signature,
             bcid=version("bcid"),
         )
-        folder = self.pipeline.config.output.record / opened.profile / dated_name()
+        folder = self.pipeline.config.output.record / bare_name(opened.profile) / dated_name()
         config = self.pipeline.config.model_copy(update={"profile": opened.profile, "output": OutputSettings()})
         unfinished = [recorder for recorder in self._recorders if not recorder.close()]
         self._recorders = [*unfinished, Recorder(folder, header, config, opened.copy, self.pipeline.montage)]
