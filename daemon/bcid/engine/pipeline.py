@@ -143,8 +143,10 @@ class Pipeline:
             montage=self.montage,
         )
 
-    def directions(self, channels: Sequence[str]) -> Directions | None:
-        return self.montage.directions(channels) if self.montage else None
+    def directions(self, channels: Sequence[str], optional: Sequence[str] = ()) -> Directions | None:
+        if self.montage is None:
+            return None
+        return self.montage.directions(channels, optional)
 
     def make_extractor(self, channel_layout: ChannelLayout) -> Extractor:
         config = self.config
