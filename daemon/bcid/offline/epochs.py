@@ -114,7 +114,7 @@ def _epochs(store: Store, pipeline: Pipeline, placed: list[Placed], baseline: fl
         epoch[:, :n_samples] = signal * 1e-6
         # After an early decision. Unfiltered signal has an offset, so there zeros would be a large step.
         epoch[:, n_samples:] = 0 if baseline is None else epoch[:, n_samples - 1, None]
-        rows.append(_metadata(each, classes, round(tmin + (n_samples - n_before) / path.rate, 6)))
+        rows.append(_metadata(store, each, classes, round(tmin + (n_samples - n_before) / path.rate, 6)))
     unlabelled = next(name for n in range(len(classes) + 1) if (name := "unlabelled" + "_" * n) not in classes)
     codes = {name: code for code, name in enumerate(classes, start=1)} | {unlabelled: UNLABELLED_CODE}
     names, steps = [each.label or unlabelled for each in kept], np.arange(len(kept))
@@ -143,8 +143,9 @@ def _unfiltered(
                 yield trial["key"], excerpt.T
 
 
-def _metadata(placed: Placed, classes: tuple[str, ...], seconds: float) -> dict[str, Any]:
+def _metadata(store: Store, placed: Placed, classes: tuple[str, ...], seconds: float) -> dict[str, Any]:
     trial, proba = placed.trial, floats(placed.trial["proba"])
+    selection = store.selection(trial["sitting"], trial["selection"]) if trial["selection"] else None
     return {
         "session": placed.session,
         "trial_id": trial["id"],
@@ -152,7 +153,7 @@ def _metadata(placed: Placed, classes: tuple[str, ...], seconds: float) -> dict[
         "label": placed.label,
         "prediction": classes[proba.argmax()],
         "probability": proba.max(),
-        "asked": bool(trial["asked"]),
+        "asked": bool((selection or trial)["asked"]),
         "learned": trial["step"] is not None,
         "selection_id": trial["selection"],
         "repaired": ",".join(json.loads(trial["repaired"])),

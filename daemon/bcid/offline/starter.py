@@ -79,6 +79,12 @@ class Starter:
         if is_biosemi or is_floating:
             why = "BioSemi sends its signal without one" if is_biosemi else "the electrodes share a far larger signal"
             self._set_preprocessing("reference", "average", why)
+        self.notes += seen.recording.notes
+        if bads := [seen.recording.description.labels[index] for index in seen.recording.description.bads]:
+            self.notes.append(
+                f"The file marks {', '.join(bads)} as bad, which is heeded whenever it is read."
+                f" For other files and live, set preprocessing.bads = {_value(bads)}."
+            )
         if found.mains:
             self._set_preprocessing("notch", found.mains, "hum was seen at this frequency")
 
