@@ -2,7 +2,7 @@ classdef BcidClient < handle
   % A bcid client. MATLAB needs JeroMQ on its Java class path, and Octave its zeromq package.
   %
   %   bci = BcidClient('tcp://127.0.0.1:5555', 'tcp://127.0.0.1:5556', @GetSecs);
-  %   reply = bci.ask(struct('type', 'trial', 'trial_id', 't1', 'onset', bci.daemon_time(flip_time)));
+  %   reply = bci.ask(struct('type', 'trial', 'onset', bci.daemon_time(flip_time)));
   %   event = bci.next_event(0);    % [] if none waits
   %   bci.close();
   %
@@ -11,6 +11,13 @@ classdef BcidClient < handle
     clock, offset, commands, updates
     context = [];
     n_sent = 0;
+    timeout = 20;  % The seconds for which `ask` keeps trying.
+  end
+
+  properties (Access = private)
+    own_name
+    % By trial or selection: the session that had its id last, the one that had it first, and the one that asks.
+    last_in, first_in, asked_in
   end
 
   methods
@@ -24,6 +31,8 @@ classdef BcidClient < handle
         self.context = javaMethod('context', 'org.zeromq.ZMQ', 1);
       end
       self.clock = clock;
+      [~, self.own_name] = fileparts(tempname());  % MATLAB's random numbers are the same after each start.
+      [self.last_in, self.first_in, self.asked_in] = deal(containers.Map(), containers.Map(), containers.Map());
       self.commands = self.connect(5, commands, keys);  % DEALER
       self.updates = self.connect(2, updates, keys);    % SUB
       self.synchronize();
@@ -49,31 +58,35 @@ classdef BcidClient < handle
     end
 
     function reply = ask(self, command)
-      % Waits for the reply, and sends the command again each second.
-      self.n_sent = self.n_sent + 1;
-      command.id = self.n_sent;
-      for attempt = 1:10
+      % Sends the command until it is taken. A final refusal is the error bcid:CODE, and no answer is bcid:timeout.
+      command = self.completed(command);
+      frame = jsonencode(command);
+      why = 'is it running, and are the keys right?';
+      started = tic();
+      while toc(started) < self.timeout
         if isempty(self.context)
-          zmq_send(self.commands, jsonencode(command));
+          zmq_send(self.commands, frame);
         else
-          self.commands.send(jsonencode(command));
+          self.commands.send(frame);
         end
-        while true
-          text = self.receive(self.commands, 1);
-          if isempty(text), break; end
-          reply = jsondecode(text);
-          if isfield(reply, 'id') && reply.id ~= command.id, continue; end
-          if ~reply.ok, error(['bcid:' reply.error.code], '%s', reply.error.message); end
-          return
+        reply = self.reply_to(command.id);
+        if isempty(reply), continue; end
+        self.note_session(reply);
+        if reply.ok, return; end
+        why = reply.error.message;
+        if ~any(strcmp(reply.error.code, {'not_ready', 'busy', 'storage'}))
+          error(['bcid:' reply.error.code], '%s', why);
         end
+        pause(0.2);
       end
-      error('bcid:timeout', 'no bcid answers; is it running, and are the keys right?');
+      error('bcid:timeout', 'bcid did not acknowledge %s: %s', frame, why);
     end
 
     function event = next_event(self, seconds)
       event = [];
       if ~isempty(self.receive(self.updates, seconds))
         event = jsondecode(self.receive(self.updates, 1));
+        self.note_session(event);
       end
     end
 
@@ -87,6 +100,57 @@ classdef BcidClient < handle
   end
 
   methods (Access = private)
+    function command = completed(self, command)
+      % A trial gets a trial_id, a session a token and a label its session, so that sending twice does no harm.
+      self.n_sent = self.n_sent + 1;
+      command.id = self.n_sent;
+      name = sprintf('%s-%d', self.own_name, self.n_sent);
+      if strcmp(command.type, 'trial') && ~isfield(command, 'trial_id'), command.trial_id = name; end
+      if strcmp(command.type, 'session') && ~isfield(command, 'token'), command.token = name; end
+      target = self.target_of(command);
+      if ~any(strcmp(command.type, {'label', 'skip', 'undo', 'discard', 'infer'})) || ~isKey(self.last_in, target)
+        return
+      end
+      % An id that an earlier session had too could mean either, unless only the latest awaits an answer.
+      meant = self.first_in(target);
+      if isKey(self.asked_in, target), meant = self.asked_in(target); end
+      if ~isfield(command, 'session') && strcmp(meant, self.last_in(target)), command.session = meant; end
+      if isfield(command, 'session') && strcmp(command.session, meant)
+        self.first_in(target) = meant;
+        if isKey(self.asked_in, target), remove(self.asked_in, target); end
+      end
+    end
+
+    function note_session(self, message)
+      % So that a late label names its own session, and reaches the right person.
+      target = self.target_of(message);
+      if strcmp(target, 'none') || ~isfield(message, 'session'), return; end
+      self.last_in(target) = message.session;
+      if ~isKey(self.first_in, target), self.first_in(target) = message.session; end
+      if isfield(message, 'type') && strcmp(message.type, 'label_request') && ~isKey(self.asked_in, target)
+        self.asked_in(target) = message.session;
+      end
+    end
+
+    function target = target_of(~, message)
+      target = 'none';
+      for key = {'selection_id', 'trial_id'}
+        if isfield(message, key{1}) && ~isempty(message.(key{1}))
+          target = [key{1} ':' num2str(message.(key{1}))];
+        end
+      end
+    end
+
+    function reply = reply_to(self, id)
+      % [] after a second without one. Replies to earlier commands are passed over.
+      while true
+        reply = self.receive(self.commands, 1);
+        if isempty(reply), return; end
+        reply = jsondecode(reply);
+        if ~isfield(reply, 'id') || isequal(reply.id, id), return; end
+      end
+    end
+
     function socket = connect(self, kind, address, keys)
       if isempty(self.context)
         socket = zmq_socket(kind);

@@ -32,6 +32,7 @@ RETRY_SECONDS = 1.0
 RETRIED_ERRORS = ("not_ready", "busy", "storage")
 CLOCK_PROBES, PROBE_SECONDS = 16, 0.25
 MAX_COMMAND_BYTES = 64 * 1024
+ANNOUNCING, SWITCHING = ("trial", "selection"), ("session", "mode")
 LABELLING = ("label", "skip", "undo", "discard", "infer")
 REMEMBERED = 10_000
 
@@ -47,11 +48,17 @@ class BcidError(Exception):
 class _Outgoing:
     def __init__(self, key: int, body: dict[str, Any], reported: bool) -> None:
         self.key, self.body, self.reported, self.due = key, body, reported, 0.0
-        self.frame = json.dumps({**body, "id": key}, allow_nan=False, ensure_ascii=False).encode()
-        if len(self.frame) > MAX_COMMAND_BYTES:
+        self.refusal: BcidError | None = None
+        """The latest of those that are tried again."""
+        kind = body["type"]
+        self.queue = _target(body) if kind in ANNOUNCING + LABELLING else "session" if kind in SWITCHING else None
+        if len(self.frame()) > MAX_COMMAND_BYTES:
             raise BcidError("too_large", f"a command may have at most {MAX_COMMAND_BYTES} bytes")
         self.future: Future[dict[str, Any]] = Future()
         self.future.set_running_or_notify_cancel()
+
+    def frame(self) -> bytes:
+        return json.dumps({**self.body, "id": self.key}, allow_nan=False, ensure_ascii=False).encode()
 
 
 class Client:
@@ -164,7 +171,7 @@ class Client:
         if not wait([outgoing.future], self.timeout).done:
             with self._lock:
                 self._unanswered.pop(outgoing.key, None)
-            raise TimeoutError(f"bcid did not answer {kind!r} within {self.timeout:g} s")
+            raise outgoing.refusal or TimeoutError(f"bcid did not answer {kind!r} within {self.timeout:g} s")
         return outgoing.future.result()
 
     def status(self) -> dict[str, Any]:
@@ -206,7 +213,7 @@ class Client:
         self._closed = True
         self._thread.join()
         self._context.destroy()
-        if labels := [each.body for each in outgoing if "label" in each.body and not each.future.done()]:
+        if labels := [each.body for each in outgoing if _is_labelling(each.body) and not each.future.done()]:
             raise TimeoutError(f"bcid did not acknowledge these labels: {labels}")
 
     def __enter__(self) -> Client:
@@ -221,9 +228,11 @@ class Client:
         with self._lock:
             if self._closed:
                 raise ValueError("the client is closed")
+            if kind == "trial":
+                body.setdefault("trial_id", _name(None))
             if kind == "session":
                 body.setdefault("token", uuid.uuid4().hex)
-            elif kind in ("trial", "selection"):
+            elif kind in ANNOUNCING:
                 self._sessions.pop(_target(body), None)
             elif kind in LABELLING:
                 self._name_session(body)
@@ -263,12 +272,12 @@ class Client:
         taken = set()
         for outgoing in unanswered:
             # One at a time for each target, or a label that is sent again could overtake its own undo.
-            if outgoing.body["type"] in LABELLING:
-                if _target(outgoing.body) in taken:
+            if outgoing.queue is not None:
+                if outgoing.queue in taken:
                     continue
-                taken.add(_target(outgoing.body))
+                taken.add(outgoing.queue)
             if outgoing.due <= now:
-                if not _try_send(dealer, outgoing.frame):
+                if not _try_send(dealer, outgoing.frame()):
                     return
                 outgoing.due = now + RETRY_SECONDS
 
@@ -289,11 +298,16 @@ class Client:
             outgoing = self._unanswered.get(key or 0)
             if outgoing is None:
                 return
-            if not reply["ok"] and reply["error"]["code"] in RETRIED_ERRORS and outgoing.reported:
+            if not reply["ok"] and reply["error"]["code"] in RETRIED_ERRORS:
+                outgoing.refusal = BcidError(reply["error"]["code"], reply["error"]["message"])
                 outgoing.due = arrival + RETRY_SECONDS / 5
                 return
             del self._unanswered[reply["id"]]
             self._note_session(reply)
+            if outgoing.body["type"] in ANNOUNCING and "session" in reply:
+                waiting = (each.body for each in self._unanswered.values() if each.queue == outgoing.queue)
+                for body in itertools.takewhile(lambda body: body["type"] in LABELLING, waiting):
+                    body.setdefault("session", reply["session"])
             if reply["ok"] and outgoing.body["type"] == "session":
                 self._person = reply["profile"]
                 self._seen_sessions.add(reply["session"])
@@ -353,6 +367,10 @@ class Client:
 
 def _name(given: object) -> str:
     return uuid.uuid4().hex if given is None else str(given)
+
+
+def _is_labelling(body: dict[str, Any]) -> bool:
+    return body["type"] in LABELLING or "label" in body
 
 
 def _target(message: dict[str, Any]) -> str:

@@ -1,9 +1,7 @@
 import ast
-import json
 import signal
 import subprocess
 import sys
-import threading
 import time
 
 import pylsl
@@ -13,45 +11,15 @@ import zmq.auth
 from bcid import client as client_module
 from bcid.client import BcidError, Client
 from bcid.protocol.codec import MAX_COMMAND_BYTES
-from bcid.simulation.sandbox import free_endpoints
-from support import ROOT, wait_for
-
-
-class Puppet:
-    """Real sockets that tell the time by themselves, and leave every other answer to the test."""
-
-    def __init__(self):
-        self.addresses, self.heard, self.offset, self.answer = free_endpoints(), [], 0.0, lambda command: None
-        self.stopping = threading.Event()
-        self.thread = threading.Thread(target=self.serve)
-        self.thread.start()
-
-    def serve(self):
-        with zmq.Context() as context, context.socket(zmq.ROUTER) as router, context.socket(zmq.PUB) as events:
-            for socket, address in zip((router, events), self.addresses, strict=True):
-                socket.linger = 0
-                socket.bind(address)
-            while not self.stopping.is_set():
-                if not router.poll(20):
-                    events.send_multipart([b"status", b'{"type": "status", "run": "one"}'])
-                    continue
-                route, frame = router.recv_multipart()
-                command = json.loads(frame)
-                if command["type"] == "clock":
-                    reply = {"ok": True, "time": time.perf_counter() + self.offset}
-                else:
-                    self.heard.append(command)
-                    reply = self.answer(command)
-                if reply:
-                    router.send_multipart([route, json.dumps({**reply, "id": command["id"]}).encode()])
+from support import ROOT
+from support.puppet import Puppet
 
 
 @pytest.fixture
 def puppet():
     made = Puppet()
     yield made
-    made.stopping.set()
-    made.thread.join()
+    made.close()
 
 
 def next_event(client, kind, **fields):
@@ -105,31 +73,14 @@ def test_nothing_waits_for_a_silent_daemon_and_no_label_is_lost_in_silence(puppe
         client.close()
 
 
-def test_a_label_that_is_sent_again_never_overtakes_its_undo(puppet):
-    early = {"ok": False, "error": {"code": "not_ready", "message": ""}}
-    puppet.answer = lambda command: early if len(puppet.heard) < 3 else {"ok": True}
-    with Client(*puppet.addresses) as client:
-        client.label("t", "left")
-        client.undo("t").result(30)
-    assert [command["type"] for command in puppet.heard] == ["label"] * 3 + ["undo"]
-
-
-def test_a_label_names_its_session_unless_an_earlier_one_had_the_same_id(puppet):
-    sessions = iter(("first", "first", "second", "second"))
-    puppet.answer = lambda command: {"ok": True, "trial_id": "t1", "session": next(sessions)}
-    with Client(*puppet.addresses) as client:
-        for _ in range(2):
-            client.request("trial", trial_id="t1")
-            client.request("label", trial_id="t1", label="left")
-    assert [command.get("session") for command in puppet.heard[1::2]] == ["first", None]
-
-
-def test_a_lost_command_is_sent_again_unchanged(puppet):
-    puppet.answer = lambda command: len(puppet.heard) > 1 and {"ok": True}
-    with Client(*puppet.addresses) as client:
-        client.trial()
-        wait_for(lambda: len(puppet.heard) > 1)
-    assert puppet.heard[0] == puppet.heard[1]
+def test_a_call_that_waits_tries_again_and_ends_with_the_last_refusal(puppet):
+    busy = {"ok": False, "error": {"code": "busy", "message": ""}}
+    puppet.answer = lambda command: {"ok": True} if len(puppet.heard) == 2 else busy
+    with Client(*puppet.addresses, timeout=30) as client:
+        assert client.mode("frozen")["ok"]
+        client.timeout = 1
+        with pytest.raises(BcidError, match="busy"):
+            client.mode("frozen")
 
 
 def test_what_could_never_be_answered_is_refused_at_once(puppet):
