@@ -42,6 +42,8 @@ class Amplifier:
         self.name, self.marker_name = name or source.description.name, marker_name
         self.faults = faults or Faults()
         self.started_at = float("nan")
+        self.hold_after = float("inf")
+        """Samples after this LSL time wait, for a person who has yet to be shown what happened then."""
         self._source, self._chunk_seconds, self._autostart = source, chunk_seconds, autostart
         self._source_id = f"bcid-amplifier-{uuid.uuid4().hex}" if source_id is None else source_id
         self._eeg: Any = None
@@ -139,7 +141,7 @@ class Amplifier:
         while held or markers or position < len(times):
             if self._stopping.wait(self._chunk_seconds - (local_clock() - self.started_at) % self._chunk_seconds):
                 return
-            now = self.now()
+            now = self.source_time(min(local_clock(), self.hold_after))
             while markers and markers[0][0] <= now:
                 onset, text = markers.popleft()
                 self.mark(text, onset)

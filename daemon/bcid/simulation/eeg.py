@@ -122,6 +122,11 @@ class SimulatedEeg:
             shape = _light_on if steps[frame] > 0 else _light_off
             self._add(_Episode(onset + frame / frame_rate, 0.25, shape, pattern))
 
+    def see_change(self, step: float, onset: float) -> None:
+        """The light that is looked at rises or falls by this share of white."""
+        pattern = 6 * self._strength * abs(step) * self._pattern("Oz", 1.3)
+        self._add(_Episode(onset, 0.25, _light_on if step > 0 else _light_off, pattern))
+
     def look_away(self, time: float) -> None:
         """Drop the responses that were to begin from then on, as when a code stops at an early decision."""
         with self._lock:
