@@ -88,7 +88,7 @@ def _spelling_options(pause: float) -> Callable[[Decorated], Decorated]:
         person_options,
         flicker_option,
         click.option("--layout", type=PATH, metavar="FILE", help="A text file with one row of keys a line."),
-        click.option("--language", type=PATH, metavar="FILE", help="A text to learn the language from."),
+        click.option("--language", type=PATH, metavar="FILE", help="From `bcid language train`. [default: English]"),
         click.option("--no-language", is_flag=True, help="Use no language model."),
         click.option("--copy", default="", metavar="TEXT", help="Copy-spell this first, with labels."),
         click.option("--cues", type=click.IntRange(0, 10_000), help="Cue so many keys first. [default: as needed]"),
@@ -101,7 +101,8 @@ def _spelling_options(pause: float) -> Callable[[Decorated], Decorated]:
 def _spelling(launch: "Launch", given: dict[str, Any]) -> "tuple[SpellingOptions, Callable[[], LanguageModel | None]]":
     """Each person gets a language model of their own, as it learns what they type."""
     from bcid.tasks.spelling import SpellingOptions
-    from bcid.tasks.text.language_model import LanguageModel
+    from bcid.tasks.text.counts import read_counts
+    from bcid.tasks.text.language_model import ENGLISH, LanguageModel
     from bcid.tasks.text.layout import load_layout
 
     if given["simulated_text"] is not None and not launch.simulate:
@@ -112,7 +113,9 @@ def _spelling(launch: "Launch", given: dict[str, Any]) -> "tuple[SpellingOptions
     options = SpellingOptions(
         given["pause"], layout, given["copy"], given["cues"], given["selections"], given["simulated_text"]
     )
-    return options, lambda: None if given["no_language"] else LanguageModel()
+    if given["no_language"]:
+        return options, lambda: None
+    return options, functools.partial(LanguageModel, read_counts(given["language"] or ENGLISH))
 
 
 @task.command()
