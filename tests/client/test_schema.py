@@ -70,7 +70,7 @@ def test_every_message_of_a_live_daemon_fits(daemon):
     ask("save_text", session=session, text_id="t", revision=1, text="HI")
     assert ask("texts", session=session)["texts"] == ["HI"]
     ask("mode", mode="frozen")
-    for kind in ("status", "settings", "clock", "signal", "profiles"):
+    for kind in ("status", "settings", "clock", "signal", "profiles", "reload"):
         ask(kind)
     validator("reply.error").validate(it.ask("dance", id="x"))
     assert used == set(COMMANDS) == set(REPLIES)
