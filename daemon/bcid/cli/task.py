@@ -158,7 +158,9 @@ def keyboard(launch: "Launch", profile: str | None, **given: Any) -> None:
 @task.command()
 @_with_launch
 @flicker_option
-@click.option("--channel", required=True, help="The photodiode's channel in the EEG stream: its name, or number from 1.")
+@click.option(
+    "--channel", required=True, help="The photodiode's channel in the EEG stream: its name, or number from 1."
+)
 @click.option("--flashes", type=click.IntRange(5, 600), default=30, show_default=True)
 def delay(launch: "Launch", channel: str, flashes: int) -> None:
     """Measure markers.delay with a photodiode. It needs no daemon."""

@@ -38,6 +38,9 @@ PROMPTS = {
     "rest": "Rest",
 }
 
+VERDICTS = {"calibrated": "The calibration is sufficient.", "off": "No stopping rule judged them."}
+NOT_SUFFICIENT = "The calibration is not sufficient: its state is {}."
+
 
 @dataclass(frozen=True)
 class CueOptions:
@@ -108,7 +111,7 @@ class Cues:
 
     @property
     def _needs_calibration(self) -> bool:
-        status = self._link.status
+        status = self._link.own_status
         return not self._in_control and status["mode"] == "learn" and status["calibration"] != "calibrated"
 
     @property
@@ -116,7 +119,7 @@ class Cues:
         if not self._needs_calibration:
             return self._controlled >= self._options.control_seconds
         is_over = self._n_calibration >= self._options.max_trials
-        return is_over and (self._link.status["calibration"] != "off" or not self._options.control_seconds)
+        return is_over and (self._link.own_status["calibration"] != "off" or not self._options.control_seconds)
 
     def step(self) -> None:
         if self._needs_calibration and self._n_calibration < self._options.max_trials:
@@ -280,10 +283,8 @@ class Cues:
             canvas.text(f"{probability:.0%}", (MIDDLE + 220, y), 0.55 * step, DIM if probability else LINE, "midleft")
 
     def summary(self) -> tuple[list[Figure], list[str]]:
-        figures, state = self._score.figures("cued trials"), self._link.status["calibration"]
-        notes = [f"Calibration took {self._n_calibration} trials. Each was decoded before it was learned."]
-        if self._needs_calibration and state != "off" and self._link.status["profile"] == self._link.profile:
-            notes = [f"After {self._n_calibration} trials the calibration is not sufficient. Its state is {state}."]
+        figures, state = self._score.figures("cued trials"), self._link.own_status["calibration"]
+        notes = [f"Calibration trials: {self._n_calibration}. {VERDICTS.get(state, NOT_SUFFICIENT.format(state))}"]
         if self._controlled:
             what = "Commands" if self._link.settings.every else "Free choices"
             rate = f"{60 * self._n_actions / self._controlled:.1f}"

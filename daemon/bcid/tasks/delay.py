@@ -29,7 +29,7 @@ BEFORE, AFTER = 0.3, 0.5
 LEAST_CONTRAST = 8.0
 """The flash's size over the noise's standard deviation."""
 LEAST_FOUND = 0.8
-MAX_JITTER = 0.004
+MAX_JITTER, UNSTEADY = 0.004, 0.03
 
 
 @dataclass(frozen=True)
@@ -62,18 +62,29 @@ def find_delays(signal: Floats, stamps: Floats, rate: float, onsets: Sequence[fl
     found = [(onset, place) for onset, place in places if place and not isinstance(place, Rejection)]
     if len(found) < LEAST_FOUND * len(onsets):
         raise BcidError("the stream has gaps, or its stamps are not on the LSL clock. Run bcid check --live")
-    windows, n_dark = np.array([signal[first : first + n_samples] for _, (_, first, _) in found]), round(BEFORE / 3 * rate)
+    windows, n_dark = (
+        np.array([signal[first : first + n_samples] for _, (_, first, _) in found]),
+        round(BEFORE / 3 * rate),
+    )
     windows = windows - np.median(windows[:, :n_dark], axis=1, keepdims=True)
     typical = np.median(windows, axis=0)
-    size, delays = typical[np.abs(typical).argmax()], []
+    # Through an amplifier's high-pass filter, the end of a flash is as large as its start, with the other sign.
+    sign = np.sign(typical[np.argmax(np.abs(typical) >= np.abs(typical).max() / 2)])
+    size, delays = sign * (sign * typical).max(), []
     if not abs(size) > LEAST_CONTRAST * np.median(windows[:, :n_dark].std(axis=1)):
-        raise BcidError("the channel does not follow the patch. Check its name, and that the photodiode is on the patch")
+        raise BcidError(
+            "the channel does not follow the patch. Check its name, and that the photodiode is on the patch"
+        )
+    if typical[-1] / size > 0.5:
+        raise BcidError(f"the flashes show over {BEFORE:g} s early or late. Check the stream's time stamps")
     for (onset, (segment, first, _)), light in zip(found, windows / size, strict=True):
         if (risen := int(np.argmax(light >= 0.5))) > n_dark:
             short = (light[risen] - 0.5) / (light[risen] - light[risen - 1])
             delays.append(clock.time_of(segment, first + risen) - short / rate - onset)
     if len(delays) < LEAST_FOUND * len(onsets):
         raise BcidError(f"only {len(delays)} of {len(onsets)} flashes show in the channel. Fix the photodiode in place")
+    if (jitter := np.std(delays)) > UNSTEADY:
+        raise BcidError(f"the delay varies by {1e3 * jitter:.0f} ms, so it cannot be measured")
     return np.array(delays)
 
 

@@ -46,7 +46,7 @@ class Display:
         self.refresh = Refresh(PLAIN_RATE, "it has not been measured")
         self.time = self.time_before = clock()
         """When the latest frame appeared, and the one before it."""
-        self.is_hidden = self._is_measuring = False
+        self._is_minimized = self._is_unfocused = self._is_measuring = False
 
     def __enter__(self) -> Self:
         os.environ.setdefault("SDL_WINDOWS_DPI_AWARENESS", "permonitorv2")
@@ -71,7 +71,7 @@ class Display:
         if index >= len(sizes):
             found = ", ".join(f"{number} ({width} x {height})" for number, (width, height) in enumerate(sizes))
             raise BcidError(f"--display {index}: there is no such display, only {found}")
-        self.is_only_display = len(sizes) == 1
+        self._is_only_display = len(sizes) == 1
         shrink = 1 if self.options.windowed else -(-sizes[index][1] // MAX_HEIGHT)
         size = WINDOW_SIZE if self.options.windowed else (sizes[index][0] // shrink, sizes[index][1] // shrink)
         flags = pygame.FULLSCREEN * (not self.options.windowed) | pygame.SCALED * (self.vsync or shrink > 1)
@@ -79,6 +79,11 @@ class Display:
         pygame.display.set_caption("bcid")
         pygame.mouse.set_visible(self.options.windowed)
         pygame.key.stop_text_input()  # An input method would take the keys.
+
+    @property
+    def may_be_covered(self) -> bool:
+        """With a second display, a window that has the keyboard is taken to be the operator's, on that one."""
+        return self._is_minimized or (self._is_unfocused and self._is_only_display)
 
     def flip(self) -> float:
         pygame.display.flip()
@@ -114,10 +119,13 @@ class Display:
                 found += filter(None, [KEYS.get(event.key, by_position)])
             elif event.type == pygame.WINDOWFOCUSLOST:
                 found.append("unfocused")
+                self._is_unfocused = True
+            elif event.type == pygame.WINDOWFOCUSGAINED:
+                self._is_unfocused = False
             elif event.type in (pygame.WINDOWMINIMIZED, pygame.WINDOWHIDDEN):
-                self.is_hidden = True
+                self._is_minimized = True
             elif event.type in (pygame.WINDOWRESTORED, pygame.WINDOWMAXIMIZED, pygame.WINDOWSHOWN):
-                self.is_hidden = False
+                self._is_minimized = False
         return found
 
 

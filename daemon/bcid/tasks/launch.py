@@ -19,6 +19,7 @@ from bcid.tasks.runner import Runner, Task
 
 CONNECT_SECONDS = 15.0
 """The daemon may have been started a moment ago."""
+CLOSE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Launch:
                     bci = stack.enter_context(client.Client(**self.addresses, timeout=CONNECT_SECONDS))
                     if profile and bci.status()["profile"] != profile:
                         bci.session(profile)
-                    link = Link(bci)
+                    link, bci.timeout = Link(bci), CLOSE_SECONDS
                 presenter = stack.enter_context(self._presenting(fonts, link.client.clock, link, viewer))
                 Runner(presenter, link, lambda: make(presenter, link), self.say).run(self.flicker_accepted)
         except client.BcidError as refusal:

@@ -1,6 +1,6 @@
-"""A task's connection to the daemon. After the start, nothing here waits, so it can be used between two frames."""
+"""A task's connection to the daemon. Only its start and `flush` wait, so it can be used between two frames."""
 
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -27,6 +27,8 @@ class Link:
         self.status, self._heard = client.status(), client.clock()
         self.profile: str = self.status["profile"]
         """Whose task it is. The daemon may since have opened another."""
+        self.own_status = self.status
+        """The latest one about that profile."""
         self.settings = self._latest_settings = _settings(client.request("settings"))
         self.events: list[Message] = []
         """Those of the latest `poll`."""
@@ -42,6 +44,7 @@ class Link:
         for event in self.events:
             if event["type"] == "status":
                 self.status, self._heard = event, self.client.clock()
+                self.own_status = event if event["profile"] == self.profile else self.own_status
             elif event["type"] == "command_failed":
                 self._note_refusal(event)
             elif (name := event.get(OUTCOMES.get(event["type"], ""))) in self._outcomes:
@@ -84,7 +87,7 @@ class Link:
         return vars(self._latest_settings) | {"run": ""} != vars(self.settings) | {"run": ""}
 
     def start_over(self) -> None:
-        self.settings, self.profile = self._latest_settings, self.status["profile"]
+        self.settings, self.profile, self.own_status = self._latest_settings, self.status["profile"], self.status
 
     def trial(self, onset: float, **given: Any) -> str:
         return self._awaited(self.client.trial(onset, profile=self.profile, **given))
@@ -106,6 +109,10 @@ class Link:
     def store(self, kind: str, **given: Any) -> None:
         """Sends a command that the task must not end without."""
         self._storing = [each for each in self._storing if not each.done()] + [self.client.send(kind, **given)]
+
+    def flush(self) -> None:
+        wait(self._storing, self.client.timeout)
+        self.poll()
 
     @property
     def n_unstored(self) -> int:

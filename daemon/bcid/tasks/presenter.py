@@ -69,12 +69,9 @@ class Presenter:
         time = self.show(draw, "Space: pause     Esc: quit", marked)
         if "space" in self.inputs:
             raise Interrupted("Take your time.")
-        if self.display.is_hidden:
-            raise Interrupted("The task's window was hidden.")
+        if self.display.may_be_covered:
+            raise Interrupted("The task's window was hidden, or another came to the front.")
         if "unfocused" in self.inputs:
-            # With a second display, the operator is at work on that one.
-            if self.display.is_only_display:
-                raise Interrupted("Another window came to the front.")
             raise Spoiled("Another window took the keyboard.")
         if self._link and (self._link.obstacle or self._link.session != self._session):
             raise Interrupted

@@ -66,11 +66,12 @@ class Runner:
             break
         with suppress(Quit):
             self._await_storage()
+        self._link.flush()
         figures, notes = self._print_summary(task)
         with suppress(Quit):
             screens.await_space(self._presenter, screens.summary(figures, notes))
         if self._link.n_unstored:
-            raise BcidError(f"the daemon has not acknowledged the last {self._link.n_unstored} labels or texts")
+            raise BcidError(f"the daemon is gone, and has not stored the last {self._link.n_unstored} results")
 
     def _introduce(self, task: Task, flicker_accepted: bool) -> None:
         presenter = self._presenter
@@ -155,7 +156,6 @@ class Runner:
         texts = ["The daemon has not yet stored the last results. If it has stopped, start it again."]
         while self._link.n_unstored:
             self._presenter.show(screens.page("Saving", texts), "Esc: leave without them")
-        self._link.poll()
 
     def _print_summary(self, task: Task) -> tuple[list[Figure], list[str]]:
         figures, notes = task.summary()
@@ -163,7 +163,7 @@ class Runner:
             notes.append(f"Trials that could not be used, and were repeated: {self._n_spoiled}.")
         notes += dict.fromkeys(self._link.refusals)
         self._link.refusals.clear()
-        if recording := self._link.status["recording"]:
+        if recording := self._link.own_status["recording"]:
             notes.append(f"The recording is in {recording}")
         self._say(f"{task.title}, profile {self._link.profile}")
         for line in (*figures, *notes):

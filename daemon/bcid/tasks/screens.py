@@ -23,8 +23,7 @@ EPILEPSY = (
     "This task shows flashing or flickering light. It can cause a seizure in people with photosensitive epilepsy,"
     " even in those who have never had one.",
     "Do not go on if you, or anyone who can see this screen, has had a seizure or has epilepsy in the family.",
-    "Stop at once if you feel dizzy or sick, or if your sight changes or your muscles twitch. Space and Esc both stop"
-    " the light.",
+    "Stop at once if you feel dizzy or sick, or if your sight changes or your muscles twitch. Esc stops the light.",
 )
 
 
@@ -59,9 +58,10 @@ def warn_of_epilepsy(presenter: Presenter) -> None:
     """It has a key of its own, so that nobody passes it by pressing Space once too often."""
     draw = page("Warning: flashing light", EPILEPSY, "Press Y to accept, or Esc to leave", WARNING)
     presenter.show(draw, "Esc: quit")  # What was pressed before it appeared does not count.
-    presenter.inputs = []
-    while "y" not in presenter.inputs:
+    while True:
         presenter.show(draw, "Esc: quit")
+        if "y" in presenter.inputs:
+            return
 
 
 def measure_display(presenter: Presenter) -> None:
@@ -69,13 +69,12 @@ def measure_display(presenter: Presenter) -> None:
     presenter.display.measure(lambda: presenter.show(draw, "Esc: quit"))
 
 
-def get_ready(presenter: Presenter, note: str = "") -> None:
+def get_ready(presenter: Presenter) -> None:
     end = presenter.display.time + READY_SECONDS
 
     def draw(canvas: Canvas) -> None:
         canvas.text("Get ready", (MIDDLE, 390), 56)
         canvas.bar((MIDDLE - 200, 465, 400, 10), (end - presenter.display.time) / READY_SECONDS)
-        canvas.text(note, (MIDDLE, 550), 28, DIM)
 
     presenter.wait(READY_SECONDS, draw)
 

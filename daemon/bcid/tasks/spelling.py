@@ -53,7 +53,8 @@ class Spelling(ABC):
         self._composer = Composer(layout, model, session, link.client.texts(session) if model else ())
         self._copied = Composer(layout)
         """It takes the key that was cued, whatever was decoded."""
-        self._to_copy = deque(keys_for(layout, options.copy, "--copy"))
+        keys, self._copy_text = typed_without_mistakes(layout, options.copy, "--copy")
+        self._to_copy = deque(keys)
         self._cued = deque(self._first_cues())
         self._meant = self._simulated_text() if presenter.viewer else None
         self._score = Score(len(layout.keys))
@@ -91,10 +92,10 @@ class Spelling(ABC):
 
     def _simulated_text(self) -> str:
         if (text := self._options.simulated_text) is not None:
-            keys_for(self._layout, text, "--simulated-text")
+            typed_without_mistakes(self._layout, text, "--simulated-text")
             return text
         try:
-            keys_for(self._layout, SIMULATED_TEXT, "")
+            typed_without_mistakes(self._layout, SIMULATED_TEXT, "")
         except BcidError:
             composer = Composer(self._layout)
             for key in [key for key in self._layout.keys if key.text.strip()][:4]:
@@ -135,7 +136,7 @@ class Spelling(ABC):
         """With no prior, so that the score is the decoder's alone."""
         queue, start = self._cued or self._to_copy, self._presenter.display.time
         target, text = queue[0], self._copied.text
-        self._set_scene(self._copied, "" if self._cued else self._options.copy[len(text) :])
+        self._set_scene(self._copied, "" if self._cued else self._copy_text[len(text) :])
         self._prompt, self._marks = "Attend to the key in the blue frame", {target: ACCENT}
         self._progress = f"Cued keys to go: {len(self._cued) + len(self._to_copy)}"
         ended = self._select(target, None)
@@ -216,8 +217,8 @@ class Spelling(ABC):
         return figures, notes
 
 
-def keys_for(layout: Layout, text: str, option: str) -> list[str]:
-    """The keys that type it without a mistake."""
+def typed_without_mistakes(layout: Layout, text: str, option: str) -> tuple[list[str], str]:
+    """The keys to choose, and the text as they write it."""
     composer, keys = Composer(layout), list[str]()
     try:
         while key_id := composer.next_key(text):
@@ -227,4 +228,4 @@ def keys_for(layout: Layout, text: str, option: str) -> list[str]:
             keys.append(key_id)
     except ValueError as error:
         raise BcidError(f"{option}: {error}") from None
-    return keys
+    return keys, composer.text
