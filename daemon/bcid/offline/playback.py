@@ -9,11 +9,14 @@ from typing import Literal
 import numpy as np
 
 from bcid.active_learning.gate import Plan
+from bcid.config.sections import TrialSettings
 from bcid.engine.pipeline import Pipeline
+from bcid.io.recordings.spans import is_marked_bad
 from bcid.offline.dataset import Dataset, Trial
 from bcid.offline.runner import OfflineRunner
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import Event, LabelRequest, Prediction, SelectionEnded, TrialRejected
+from bcid.storage.store import Store
 
 Budget = int | Literal["all", "gate"]
 """A number of labels, every one allowed, or as many as the configured gate and stopping rule ask for."""
@@ -57,6 +60,15 @@ def rejections(outcomes: list[Outcome]) -> Counter[str]:
     return Counter(outcome.rejection.reason for outcome in outcomes if outcome.rejection)
 
 
+def _explained(rejection: TrialRejected, trial: Trial, dataset: Dataset, window: TrialSettings) -> TrialRejected:
+    """The engine sees a gap where a file marks its signal as bad."""
+    spans = dataset.recordings[trial.file].spans if rejection.reason == "gap" else ()
+    for span in filter(is_marked_bad, spans):
+        if span.onset < trial.onset + window.stop and span.onset + span.duration >= trial.onset + window.start:
+            return replace(rejection, reason="marked_bad", message=f"The file marks this signal as {span.text!r}.")
+    return rejection
+
+
 def _resolved_id(event: Event) -> str | None:
     """The trial or selection that can be labelled after this event."""
     if isinstance(event, SelectionEnded):
@@ -93,7 +105,9 @@ def run_pass(
     budget: Budget,
     chooser: Chooser = "gate",
     on_trial: Callable[[], None] = lambda: None,
+    read_store: Callable[[Store], None] | None = None,
 ) -> Pass:
+    """With `read_store`, the store keeps the signal, and is handed over at the end."""
     allowed = answerable(dataset, holdout)
     limit = budget if isinstance(budget, int) else len(allowed)
     by_gate = chooser == "gate" and budget != "all"
@@ -109,7 +123,7 @@ def run_pass(
         return name if name in may_answer and len(answered) < limit else None
 
     pipeline = pipeline if budget == "gate" else replace(pipeline, stopping_rule=None)
-    with closing(OfflineRunner(pipeline, plan=plan)) as runner:
+    with closing(OfflineRunner(pipeline, plan=plan, lasting=read_store is not None)) as runner:
         for event, labelled in play_and_label(runner, dataset, pick):
             if isinstance(event, SelectionEnded):
                 choices[event.selection_id].ended = event
@@ -118,11 +132,13 @@ def run_pass(
                 if isinstance(event, Prediction):
                     outcome.proba, outcome.n_labels, outcome.seconds = event.proba, len(answered), event.seconds
                 else:
-                    outcome.rejection = event
+                    outcome.rejection = _explained(event, outcome.trial, dataset, pipeline.config.trial)
                 if (own := choices.get(outcome.trial.selection_id or "")) and not own.ended:
                     own.n_flashes += 1
             if labelled:
                 answered.add(labelled)
+        if read_store:
+            read_store(runner.store)
     for outcome in outcomes.values():
         trial = outcome.trial
         outcome.queried = outcome.proba is not None and not answered.isdisjoint((trial.trial_id, trial.selection_id))
