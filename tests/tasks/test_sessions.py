@@ -4,8 +4,8 @@ import re
 import signal
 from contextlib import contextmanager
 
-import pytest
 import pygame
+import pytest
 from bcid.cli import main
 from bcid.client import Client
 from bcid.io.lsl import local_clock

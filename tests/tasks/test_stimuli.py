@@ -5,10 +5,8 @@ import random
 from collections import Counter
 
 import numpy as np
-import pytest
-from scipy.signal import butter, lfilter
-from scipy.stats import entropy
 import pygame
+import pytest
 from bcid.errors import BcidError
 from bcid.tasks.cues import CueOrder, directions_of
 from bcid.tasks.delay import find_delays
@@ -18,6 +16,8 @@ from bcid.tasks.fonts import Fonts, runs
 from bcid.tasks.keyboard import assign_classes
 from bcid.tasks.results import Score, bits_per_choice
 from bcid.tasks.timing import FrameCheck, measure_refresh
+from scipy.signal import butter, lfilter
+from scipy.stats import entropy
 
 
 def flips(rate, n=240, jitter=3e-4):

@@ -221,7 +221,7 @@ class Cues:
 
     def _continuous_control(self) -> None:
         """Until the time is over, or the daemon asks for a label."""
-        presenter, proba, command = self._presenter, {}, ""
+        presenter, proba, command = self._presenter, dict[str, float](), ""
         since, presenter.gaze = presenter.display.time, CHOICE_BOX
         predicted = commanded = -math.inf
 

@@ -34,7 +34,7 @@ def runs(text: str) -> list[tuple[str, bool, str]]:
     own = [RIGHT_TO_LEFT.get(unicodedata.bidirectional(character)) for character in text]
 
     def nearest(sides: Iterable[bool | None]) -> list[bool]:
-        return list(itertools.accumulate(sides, lambda last, side: last if side is None else side, initial=base))[1:]  # type: ignore[arg-type]
+        return list(itertools.accumulate(sides, lambda last, side: last if side is None else side, initial=base))[1:]
 
     sides = [
         before if before == after or unicodedata.bidirectional(character) == "NSM" else base

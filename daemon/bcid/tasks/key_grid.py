@@ -44,7 +44,7 @@ def draw_text_line(canvas: Canvas, text: str, rest: str = "") -> None:
     """The end of the text, a cursor, and what is still to be copied."""
     canvas.box((MARGIN, 30, WIDTH - 2 * MARGIN, 84), PANEL)
     sign, anchor = (-1, "midright") if is_right_to_left(text + rest) else (1, "midleft")
-    rest, room = rest[: LINE_CHARACTERS // 2].replace("\n", "↵"), WIDTH - 2 * MARGIN - 70
+    rest, room = rest[: LINE_CHARACTERS // 2].replace("\n", "↵"), WIDTH - 2 * MARGIN - 70.0
     text, room = text[-LINE_CHARACTERS:].replace("\n", "↵"), room - min(canvas.width_of(rest, 44, DIM), room / 2)
     while canvas.width_of(text, 44) > room:
         text = text[4:]
