@@ -110,9 +110,11 @@ class Link:
         """Sends a command that the task must not end without."""
         self._storing = [each for each in self._storing if not each.done()] + [self.client.send(kind, **given)]
 
-    def flush(self) -> None:
+    def flush(self) -> int:
+        """Gives the number of commands that are still unanswered."""
         wait(self._storing, self.client.timeout)
         self.poll()
+        return self.n_unstored
 
     @property
     def n_unstored(self) -> int:

@@ -66,12 +66,13 @@ class Runner:
             break
         with suppress(Quit):
             self._await_storage()
-        self._link.flush()
+        # Ctrl-C also stops a simulation's own daemon, which keeps nothing anyway.
+        n_lost = 0 if self._presenter.viewer else self._link.flush()
         figures, notes = self._print_summary(task)
         with suppress(Quit):
             screens.await_space(self._presenter, screens.summary(figures, notes))
-        if self._link.n_unstored:
-            raise BcidError(f"the daemon is gone, and has not stored the last {self._link.n_unstored} results")
+        if n_lost:
+            raise BcidError(f"the daemon is gone, and has not stored the last {n_lost} results")
 
     def _introduce(self, task: Task, flicker_accepted: bool) -> None:
         presenter = self._presenter

@@ -4,7 +4,7 @@ import math
 import random
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -110,10 +110,10 @@ def simulated_lab(config: Config, folder: Path) -> Iterator[tuple[Link, Simulate
     ):
         await_stream(client)
         link = Link(client)
-        try:
-            yield link, SimulatedPerson(eeg, amplifier, link)
-        finally:
-            amplifier.hold_after = math.inf
+        yield link, SimulatedPerson(eeg, amplifier, link)
+        client.timeout = 0
+        with suppress(TimeoutError):  # No label of a simulated person is missed.
+            client.close()
 
 
 class SimulatedPhotodiode(SimulatedEeg):
