@@ -10,7 +10,12 @@ import pytest
 import tomli_w
 from bcid import Decoder, calibration_sufficient
 from bcid.active_learning import CalibrationSession, should_query, suggest_next_trial
+from bcid.config.loading import make_config
 from bcid.engine.session import Session
+from bcid.io.pipelines import load_pipeline
+from bcid.offline.dataset import read_dataset
+from bcid.offline.epochs import epochs_of_evaluation
+from bcid.offline.evaluate import evaluate
 from bcid.paradigms.cvep.codes import gold_codes
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -19,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from support import ROOT
 from support.keyboard import EIGHT, looking
-from support.signals import CHANNELS, MOTOR, P300, RATE, SSVEP, labels_for, stretch
+from support.signals import CHANNELS, MOTOR, P300, RATE, SSVEP, labels_for, stretch, write_recording
 
 INFO = mne.create_info(list(CHANNELS), RATE, "eeg")
 CODES = dict(zip("abcd", gold_codes(4), strict=True))
@@ -115,6 +120,23 @@ def test_a_profile_gives_the_next_sessions_model_and_stays_as_it_was(lab, window
     assert decoder.score(cut(decoder.preprocess(RAW))) > 0.9
     with pytest.raises(ValueError, match="not filtered from 10 to 30"):
         decoder.predict(cut(RAW))
+
+
+def test_exported_epochs_give_the_evaluations_probabilities(tmp_path):
+    write_recording(
+        recording := tmp_path / "a_raw.fif",
+        Y[:12],
+        markers=[(2.0 * (i + 1), "go" if i % 3 == 2 else Y[i][0].upper()) for i in range(12)],
+    )
+    task = {**MOTOR, "markers": {"trial": ["go"], "delay": 0.1}, "preprocessing": {"reference": "laplacian"}}
+    pipeline = load_pipeline(make_config(task, tmp_path), tmp_path)
+    epochs = epochs_of_evaluation(
+        pipeline, evaluate(pipeline, read_dataset(pipeline.config, [recording]), ["all"], 0, False)
+    )
+    (path := tmp_path / "c.toml").write_text(tomli_w.dumps(task))
+    for decoder in (Decoder("motor_imagery"), Decoder(config=path)):
+        proba = decoder.fit(epochs[:11]).predict_proba(epochs[11])
+        np.testing.assert_allclose(proba, epochs.metadata[["p_left", "p_right"]][11:], atol=1e-3)
 
 
 def test_a_released_profile_loads(tmp_path):

@@ -23,7 +23,7 @@ from bcid.preprocessing.units import Scale
 
 PROBES = 32
 """So many epochs show their unit, and whether they are filtered."""
-UNFILTERED = 0.25
+UNFILTERED = 0.05
 """The power far outside the band, over the rest, from which epochs count as unfiltered."""
 OFFSET = 25.0
 """A window that is too short to show the low edge is unfiltered if its mean has this many times its variance."""
@@ -145,7 +145,7 @@ class WindowReader:
             )
         if not self.must_filter and not (self.band and batch.band and batch.events is not None):
             # Epochs whose `info` tells of no filter are more suspect than an array. One epoch alone can hold a drift.
-            least = 0.05 if self.band and batch.events is not None else 1.0
+            least = UNFILTERED if self.band and batch.events is not None else 1.0
             limit = max(10 * self.leakage, least) * (1 if len(probes) >= 8 else 10)
             if _leakage(probes, self.layout.rate, band) > limit:
                 raise ValueError(
