@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from bcid import BayesianLDA, BayesianQDA, BayesianSoftmax, BayesianSTS
 from bcid.heads import subspace
-from bcid.heads.gaussian_weights import GaussianWeights, contrasts, drift, filter_step, laplace, leave_one_out_logits
+from bcid.heads.gaussian_weights import (
+    GaussianWeights,
+    contrasts,
+    drift,
+    filter_step,
+    filter_steps,
+    laplace,
+    leave_one_out_logits,
+)
 from bcid.heads.softmax_snapshot import Design, SoftmaxSnapshot
 from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
@@ -128,3 +136,20 @@ def test_only_the_state_space_head_follows_drift(turn):
         accuracy[head] = np.mean(hits[40:])
     assert accuracy.pop(BayesianSTS) > 0.9
     assert max(accuracy.values()) < 0.65
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_steps_in_blocks_equal_single_steps(n_classes):
+    rng = np.random.default_rng(n_classes)
+    rows, y, variances = rng.normal(size=(110, 5)), rng.integers(n_classes, size=110), (0.1, 9.0)
+    means = rng.normal(size=(2, n_classes - 1, 5))
+    together = GaussianWeights(means.copy(), np.array([each * np.eye(means[0].size) for each in variances]))
+    evidence = filter_steps(together, rows[:1], y[:1]) + filter_steps(together, rows[1:], y[1:])
+    for index, variance in enumerate(variances):
+        alone, log_proba = GaussianWeights(means[index], variance * np.eye(means[0].size)), 0.0
+        for row, label in zip(rows, y, strict=True):
+            alone, proba = filter_step(alone, row, label)
+            log_proba += np.log(proba[label])
+        assert evidence[index] == pytest.approx(log_proba, abs=1e-10)
+        assert together.mean[index] == pytest.approx(alone.mean, abs=1e-12)
+        assert together.covariance[index] == pytest.approx(alone.covariance, abs=1e-12)

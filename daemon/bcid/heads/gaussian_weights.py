@@ -8,12 +8,15 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import helmert, lapack
+from scipy.linalg import blas, helmert, lapack
+from scipy.special import expit
 
 from bcid.arrays import Floats, Ints
 from bcid.heads.snapshot import moderation, softmax
 
 MAX_NEWTON_STEPS = 100
+SCORES_AT_ONCE = 48
+TO_LOG_ODDS = np.array([2**0.5, -(2**0.5)])
 
 
 class GaussianWeights(NamedTuple):
@@ -119,17 +122,63 @@ def filter_step(posterior: GaussianWeights, x: Floats, y: int) -> tuple[Gaussian
     label's log probability, which `moderation` approximates. The cost is that of one pass over the covariance.
     """
     n_contrasts, n_features = posterior.mean.shape
-    basis = contrasts(n_contrasts + 1)
     gain = (posterior.covariance.reshape(-1, n_features) @ x).reshape(-1, n_contrasts)
     latent = x @ gain.reshape(n_contrasts, n_features, n_contrasts)
-    # Moderating by the widest direction keeps the covariance positive definite with any number of classes.
-    widest = latent[0, 0] if n_contrasts == 1 else np.linalg.eigvalsh(latent)[-1]
-    scale = moderation(2 * widest)
-    proba = softmax(scale * (posterior.mean @ x) @ basis)
-    mean = posterior.mean + (gain @ (scale * (basis[:, y] - basis @ proba))).reshape(posterior.mean.shape)
-    covariance = np.dot(gain @ (-(scale**2) * curvature(proba)), gain.T)
+    slope, bend, proba = _derivatives(posterior.mean @ x, latent, y)
+    covariance = np.dot(gain @ bend, gain.T)
     covariance += posterior.covariance
-    return GaussianWeights(mean, covariance), proba
+    return GaussianWeights(posterior.mean + (gain @ slope).reshape(posterior.mean.shape), covariance), proba
+
+
+def filter_steps(posteriors: GaussianWeights, X: Floats, y: Ints) -> Floats:
+    """`filter_step` for each row in turn, in place, on posteriors in C order along a leading axis. Gives log evidence.
+
+    The steps of a block of rows are taken on those rows' scores alone, and then carried over to the weights at once.
+    """
+    mean, covariance = posteriors
+    n_posteriors, k, n_features = mean.shape
+    evidence, n_at_once = np.zeros(n_posteriors), max(SCORES_AT_ONCE // k, 1)
+    for start in range(0, len(X), n_at_once):
+        rows, labels = X[start : start + n_at_once], y[start : start + n_at_once]
+        size = len(rows) * k
+        gains = (rows @ covariance.reshape(n_posteriors, k, n_features, -1)).swapaxes(1, 2)
+        gains = gains.reshape(n_posteriors, size, k, n_features)
+        # A line holds a score's covariance with every score, and then with the weights, in multiples of `gains`.
+        lines = np.empty((n_posteriors, size, 2 * size))
+        between = (gains.reshape(-1, n_features) @ rows.T).reshape(n_posteriors, size, k, -1)
+        lines[..., :size] = between.mT.reshape(n_posteriors, size, size)
+        lines[..., size:] = np.eye(size)
+        means = np.zeros((n_posteriors, 1, 2 * size))
+        means[..., :size] = (rows @ mean.mT).reshape(n_posteriors, 1, size)
+        bent, proba = np.empty_like(lines), np.empty((len(rows), n_posteriors))
+        for index, label in enumerate(labels.tolist()):
+            done = index * k
+            line = lines[:, (own := slice(done, done + k))]
+            line += bent[:, :done, own].mT @ lines[:, :done]
+            slope, bend, forecast = _derivatives(means[:, 0, own], line[..., own], label)
+            means += slope[:, None] @ line
+            bent[:, own], proba[index] = bend @ line, forecast[:, label]
+        gains = gains.reshape(n_posteriors, size, -1)
+        mean += (means[..., size:] @ gains).reshape(mean.shape)
+        changes = lines[..., size:].mT @ bent[..., size:] @ gains
+        for own_covariance, gain, change in zip(covariance, gains, changes, strict=True):
+            blas.dgemm(1.0, gain.T, change.T, 1.0, own_covariance.T, trans_b=True, overwrite_c=True)
+        evidence += np.log(np.maximum(proba, 1e-300)).sum(0)
+    return evidence
+
+
+def _derivatives(scores: Floats, latent: Floats, y: int) -> tuple[Floats, Floats, Floats]:
+    """The gradient and Hessian of a label's log probability in the contrasts' mean scores, and each class's."""
+    basis = contrasts(scores.shape[-1] + 1)
+    if len(basis) == 1:
+        scale = moderation(2 * latent[..., 0])
+        proba = expit(scale * scores * TO_LOG_ODDS)
+        against = scale * proba[..., 1 - y, None]
+        return against * TO_LOG_ODDS[y], (-2 * scale * against * proba[..., y, None])[..., None], proba
+    # Moderating by the widest direction keeps the covariance positive definite with any number of classes.
+    scale = moderation(2 * np.linalg.eigvalsh(latent)[..., -1:])
+    proba = softmax(scale * scores @ basis)
+    return scale * (basis[:, y] - proba @ basis.T), -(scale**2)[..., None] * curvature(proba), proba
 
 
 def drift(

@@ -7,7 +7,7 @@ import numpy as np
 from bcid.arrays import Floats
 from bcid.features.head_prior import GaussianComponent, HeadPrior
 from bcid.heads.factored_weights import FactoredSnapshot, factored_prior, factored_step, merge_factored
-from bcid.heads.gaussian_weights import GaussianWeights, contrasts, filter_step
+from bcid.heads.gaussian_weights import GaussianWeights, contrasts, filter_steps
 from bcid.heads.snapshot import softmax
 from bcid.heads.softmax_snapshot import Design, SoftmaxSnapshot
 
@@ -26,9 +26,7 @@ class MixtureSoftmax:
         self.classes_ = np.arange(len(belief.components[0].mean))
         self._design = Design(belief.centre, axes=belief.axes)
         self._is_factored = len(self.classes_) > MAX_JOINT_CLASSES
-        self._posteriors: list[Any] = list(
-            map(factored_prior if self._is_factored else _in_contrasts, belief.components)
-        )
+        self._posteriors: Any = list(map(factored_prior, belief.components)) if self._is_factored else _stacked(belief)
         self._log_evidence = np.log([component.prior_weight for component in belief.components])
 
     @property
@@ -38,10 +36,13 @@ class MixtureSoftmax:
 
     def partial_fit(self, X: Floats, y: np.ndarray, classes: np.ndarray | None = None) -> Self:
         """`y` holds class indices."""
-        rows, step = self._design(X), factored_step if self._is_factored else filter_step
+        rows = self._design(X)
+        if not self._is_factored:
+            self._log_evidence += filter_steps(self._posteriors, rows, np.asarray(y))
+            return self
         for index, posterior in enumerate(self._posteriors):
             for row, label in zip(rows, y, strict=True):
-                posterior, proba = step(posterior, row, label)
+                posterior, proba = factored_step(posterior, row, label)
                 self._log_evidence[index] += np.log(max(proba[label], 1e-300))
             self._posteriors[index] = posterior
         return self
@@ -57,17 +58,20 @@ class MixtureSoftmax:
 def joint_prior(belief: HeadPrior) -> GaussianWeights:
     """One Gaussian with the mixture's mean and covariance."""
     shares = np.array([component.prior_weight for component in belief.components])
-    return _merge([_in_contrasts(component) for component in belief.components], shares / shares.sum())
+    return _merge(_stacked(belief), shares / shares.sum())
 
 
-def _merge(posteriors: list[GaussianWeights], shares: Floats) -> GaussianWeights:
-    means = np.array([posterior.mean for posterior in posteriors])
-    mean = np.tensordot(shares, means, 1)
-    apart = (means - mean).reshape(len(means), -1) * np.sqrt(shares)[:, None]
+def _merge(posteriors: GaussianWeights, shares: Floats) -> GaussianWeights:
+    means, covariances = (each.reshape(len(shares), -1) for each in posteriors)
+    mean = shares @ means
+    apart = (means - mean) * np.sqrt(shares)[:, None]
     covariance = apart.T @ apart
-    for share, posterior in zip(shares, posteriors, strict=True):
-        covariance += share * posterior.covariance
-    return GaussianWeights(mean, covariance)
+    covariance += (shares @ covariances).reshape(covariance.shape)
+    return GaussianWeights(mean.reshape(posteriors.mean.shape[1:]), covariance)
+
+
+def _stacked(belief: HeadPrior) -> GaussianWeights:
+    return GaussianWeights(*map(np.array, zip(*map(_in_contrasts, belief.components), strict=True)))
 
 
 def _in_contrasts(component: GaussianComponent) -> GaussianWeights:

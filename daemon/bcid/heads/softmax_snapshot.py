@@ -6,11 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from bcid.arrays import Floats
-from bcid.heads.gaussian_weights import GaussianWeights, contrasts, latent_covariance
+from bcid.heads.gaussian_weights import TO_LOG_ODDS, GaussianWeights, contrasts, latent_covariance
 from bcid.heads.scatter import gram_root
 from bcid.heads.snapshot import ROWS_AT_ONCE, moderation, softmax
-
-_TO_LOG_ODDS = 2 * contrasts(2)
 
 
 class Design:
@@ -60,7 +58,7 @@ class SoftmaxSnapshot:
         rows = self.design(X)
         if n_contrasts == 1:
             variance = np.vecdot(rows @ covariance, rows)[:, None]
-            return expit((rows @ mean.T * moderation(2 * variance)) @ _TO_LOG_ODDS)
+            return expit(rows @ mean.T * moderation(2 * variance) * TO_LOG_ODDS)
         basis = contrasts(n_contrasts + 1)
         return moderated_softmax(rows @ mean.T @ basis, basis.T @ latent_covariance(self.weights, rows) @ basis)
 
