@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from soak import RATE, TASKS, Soak
 
@@ -28,6 +29,12 @@ GROUPS = [*GRID.tolist(), *GRID.T.tolist()]
 
 
 class Person(Soak):
+    longest = 0.0
+    """The slowest single step, which is a refit."""
+
+    def _timed(self, account: str, work: Callable[..., Any], *arguments: Any) -> None:
+        self.longest = max(self.longest, seconds(lambda: work(*arguments)))
+
     def send(self, kind: str, **fields: object) -> None:
         self.engine.command("soak", parse_command({"type": kind, **fields}), self.now)
         self._settle("label")
@@ -100,9 +107,9 @@ def measure(paradigm: str, n_labels: int, folder: Path) -> dict[str, object]:
         row: dict[str, object] = {"session": seconds(lambda: run.send("session", profile="many"))}
         run.play(2 * RATE)
         teach()
-        run.seconds.clear()
+        run.longest = 0.0
         taught = [teach() for _ in range(3)]
-        row["learning a letter or trial"] = round(run.seconds.total() / len(taught), 3)
+        row["longest update"] = run.longest
         row["undo"] = seconds(lambda: run.send("undo", **taught[-1]))
         return {"paradigm": paradigm, "labels": run.engine.session.progress.n_labels, **row}
 

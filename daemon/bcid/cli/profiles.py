@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import bcid
 from bcid.cli.options import PATH, Decorated, Source, check_output, config_option
 from bcid.errors import BcidError
 from bcid.protocol.names import check_profile_name
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def profile() -> None:
-    """List, show, export, import, delete and erase profiles."""
+    """List, show, export, import, prune, delete and erase profiles."""
 
 
 def _in_directory(command: Decorated) -> Decorated:
@@ -122,6 +123,44 @@ def import_(directory: "Directory", file: Path, name: str | None) -> None:
     except ValueError as error:
         raise click.UsageError(f"give a NAME, as the file's cannot serve: {error}") from None
     click.echo(f"Imported {name}, with {import_profile(directory, name, file)} labels.")
+
+
+@profile.command()
+@click.argument("name", type=check_profile_name)
+@click.option("--max-mb", type=click.IntRange(0), required=True, metavar="MB", help="The size to get down to.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@_in_directory
+def prune(directory: "Directory", name: str, max_mb: int, yes: bool) -> None:
+    """Shrink a profile by dropping its oldest EEG. Its labels and its model stay exactly as they are."""
+    from bcid.storage import pruning
+    from bcid.storage.database import StoreError
+    from bcid.storage.inspection import peek
+
+    before = (path := directory.existing(name)).stat().st_size
+    with peek(path) as unopened:
+        if unopened.fact("fitted_by") != bcid.__version__:
+            raise BcidError(
+                f"profile {name!r} was last used by another version of bcid, and this one may need its EEG to build the"
+                " model again. Open it once with `bcid run`, and then prune it"
+            )
+    with directory.open(name) as store:
+        if not yes and pruning.used_bytes(store) > max_mb * 1e6:
+            click.echo("A label without its EEG is set aside if you later change the filters, window or features.")
+            click.confirm(f"Drop the oldest EEG of {name} for good?", abort=True)
+        fits = pruning.prune(store, max_mb * 1e6)
+        try:
+            pruning.shrink(store)
+        except StoreError as error:
+            room = 2 * pruning.used_bytes(store) / 1e6
+            raise StoreError(
+                f"{error}. The profile is whole and pruned, but its file has not shrunk."
+                f" Free {room:.0f} MB and run this again"
+            ) from error
+        n_labels = store.n_labels()
+    after = path.stat().st_size
+    click.echo(f"{name} went from {before / 1e6:.1f} to {after / 1e6:.1f} MB, and keeps its {n_labels} labels.")
+    if not fits:
+        click.echo(f"That is over {max_mb} MB, but the rest is what its labels and its model need.")
 
 
 @profile.command()

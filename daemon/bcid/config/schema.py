@@ -40,6 +40,7 @@ class Config(Section):
     review: sections.ReviewSettings = sections.ReviewSettings()
     selection: sections.SelectionSettings = sections.SelectionSettings()
     control: sections.ControlSettings = sections.ControlSettings()
+    storage: sections.StorageSettings = sections.StorageSettings()
     zmq: sections.ZmqSettings = sections.ZmqSettings()
     output: sections.OutputSettings = sections.OutputSettings()
     log: sections.LogSettings = sections.LogSettings()

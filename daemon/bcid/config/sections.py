@@ -139,6 +139,13 @@ class ReviewSettings(Section):
     """The queue refills when fewer than this remain."""
 
 
+class StorageSettings(Section):
+    """The size of each profile."""
+
+    max_mb: float | None = Field(default=None, ge=1, allow_inf_nan=False)
+    """Past this many megabytes [old signal is dropped](service.md#limiting-a-profiles-size). Left out, none is."""
+
+
 class SelectionSettings(Section):
     """Spellers and menus. A `selection` command can override the first two."""
 

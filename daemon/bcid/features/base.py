@@ -74,6 +74,8 @@ class Extractor(ABC):
     """What `fit` is given beside the rows, and so what makes it run again."""
     memory = 1000
     """How many of the latest trials `fit` is given."""
+    label_memory = 5000
+    """`fit` and the head are given the latest so many labels, or up to an eighth more, and a few of every class."""
     response_memory = 0
     """It also gets the latest so many that ended early or pass `shows_response`, so that no break displaces them."""
     revises_early_rows = True

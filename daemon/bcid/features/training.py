@@ -39,7 +39,7 @@ class TrainingSet(NamedTuple):
     selections: list[PastSelection]
     """Those among the trials that have ended, for an extractor that learns from choices."""
     labelled_rows: Floats
-    """Of every label, however old, in the order given, for an extractor that learns from labels."""
+    """Of the labels, as far back as `label_memory`, in the order given, for an extractor that learns from labels."""
     y: Ints
     labelled_sessions: Ints
     inferred: Floats | None = None

@@ -31,7 +31,7 @@ def calibrate(pipeline: Pipeline, dataset: Dataset) -> list[str]:
         with explained(stored.location):
             recover(stored, pipeline, name)
             stored.connection.backup(store.connection)
-        refuse_mistyped(dataset, config, known={trial["label"] for trial in store.labelled()})
+        refuse_mistyped(dataset, config, known={trial["label"] for trial in store.labels()})
         repeats, before = find_repeats(files, config, store, labelled_only=True), store.n_labels()
         rejections = _teach(pipeline, store, name, dataset.without(repeats))
         if n_added := store.n_labels() - before:

@@ -12,8 +12,8 @@ from bcid.errors import InputError
 from bcid.io.priors import read_prior, read_sources
 from bcid.io.recorder.journal import JOURNAL
 from bcid.offline.dataset import Dataset, recordings_in
-from bcid.offline.fingerprints import Fingerprint, shared
 from bcid.offline.repeats import Indexed
+from bcid.preprocessing.fingerprints import Fingerprint, shared
 
 MAX_BLOCKS = 256
 """How many a prior keeps of each recording's fingerprint."""

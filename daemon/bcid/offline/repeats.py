@@ -13,13 +13,13 @@ from bcid.config.schema import Config
 from bcid.errors import ConfigError, InputError
 from bcid.io.recordings import Recording
 from bcid.offline.dataset import Dataset, Trial
-from bcid.offline.fingerprints import Fingerprint, fingerprint, shared
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.clock import SampleClock
 from bcid.preprocessing.electrodes import find
+from bcid.preprocessing.fingerprints import Fingerprint, fingerprint, shared
 from bcid.preprocessing.path import stream_rate
 from bcid.preprocessing.window import Rejection
-from bcid.storage.store import Record, Store, window_offset
+from bcid.storage.store import Store, window_offset
 
 REACH_SECONDS = 1.0
 """A trial lies in shared signal if a block of it is this near its window."""
@@ -193,29 +193,7 @@ def _index_store(store: Store) -> Iterator[Signal]:
                 electrodes, rate = channel_layout.electrodes, channel_layout.rate
                 yield Signal(
                     electrodes,
-                    fingerprint(_stored_stretches(store, trials, len(electrodes)), rate),
+                    store.signal.fingerprint(trials, len(electrodes), rate),
                     np.array([trial["first"] / rate - window_offset(trial) for trial in learned]),
                     [Repeat(None, trial["label"]) for trial in learned],
                 )
-
-
-def _stored_stretches(store: Store, trials: list[Record], n_electrodes: int) -> Iterator[tuple[int, np.ndarray]]:
-    """The trials' excerpts, joined where they overlap, each with the number of its first sample."""
-    pieces: list[np.ndarray] = []
-    first = stop = 0
-    for trial in trials:
-        begin, end = trial["lead_in"], trial["stop"] - trial["margin"]
-        if (
-            not trial["has_signal"]
-            or (excerpt := store.signal.excerpt(trial["segment"], begin, begin, end, n_electrodes)) is None
-        ):
-            continue
-        if pieces and trial["lead_in"] > stop:
-            yield first, np.concatenate(pieces)
-            pieces = []
-        if not pieces:
-            first = stop = trial["lead_in"]
-        pieces.append(excerpt[stop - trial["lead_in"] :].copy())
-        stop += len(pieces[-1])
-    if pieces:
-        yield first, np.concatenate(pieces)

@@ -47,11 +47,11 @@ class LabelChangeTracker:
 
     def _catch_up(self, handler: JobHandler) -> dict[str, str | None]:
         store = handler.store
-        step, fresh = store.fact("step", 0), store.labelled(self._step)
+        step, fresh = store.fact("step", 0), list(store.labels(self._step))
         was_undone = len(fresh) != step - self._step
         found = {
             trial["id"]: trial["label"]
-            for trial in (store.labelled() if was_undone else fresh)
+            for trial in (store.labels() if was_undone else fresh)
             if trial["sitting"] == handler.key
         }
         gone = dict.fromkeys(self._labels.keys() - found.keys() if was_undone else ())

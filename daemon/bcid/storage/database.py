@@ -12,7 +12,7 @@ from urllib.parse import quote
 from bcid.errors import BcidError, InputError
 from bcid.storage import receipt, spool
 from bcid.storage.files import create_private, replace
-from bcid.storage.schema import APPLICATION_ID, VERSION, migrate, record_tables, version_of
+from bcid.storage.schema import APPLICATION_ID, VERSION, migrate, record_tables, signal_tables, version_of
 
 CHECK_SIGNAL_BELOW_BYTES = 256 << 20
 """Past this size the start-up check passes over the signal, which only a rebuild reads."""
@@ -87,7 +87,7 @@ def copy_to_memory(path: Path, with_signal: bool) -> sqlite3.Connection:
     with explained(path):
         copy.execute("ATTACH ? AS source", (_read_only_uri(path),))
         copy.execute("BEGIN")
-        for table in (*record_tables(copy), "signal") if with_signal else record_tables(copy):
+        for table in (*record_tables(copy), *(signal_tables(copy) if with_signal else ())):
             copy.execute(f"INSERT INTO {table} SELECT * FROM source.{table}")
         copy.execute("COMMIT")
         copy.execute("DETACH source")

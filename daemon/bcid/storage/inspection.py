@@ -45,7 +45,7 @@ def summarize(path: Path, check: bool = False) -> Summary:
         lost = store.n_lost_steps(receipt)
         sessions = store.sessions()
         return Summary(
-            labels=Counter(trial["label"] for trial in store.labelled()),
+            labels=Counter(trial["label"] for trial in store.labels()),
             n_set_aside=store.n_set_aside(),
             losses=store.fact("losses", []) + ([] if lost is None else [describe_loss(lost)]),
             n_trials=store.n_trials(),
@@ -62,8 +62,8 @@ def describe_loss(n_steps: int) -> str:
     return f"The profile has lost {what}: its -wal file was damaged or removed, or an older copy took its place."
 
 
-def check_contents(store: Store) -> None:
-    """Raises `StoreError` unless a session can be opened from what is stored."""
+def check_contents(store: Store, n_rows: int | None = None) -> None:
+    """Raises `StoreError` unless a session can be opened from what is stored. It may read only `n_rows` of the rows."""
     with explained(store.location), _as_damage():
         for (value,) in store.connection.execute("SELECT value FROM facts"):
             json.loads(value)
@@ -71,14 +71,23 @@ def check_contents(store: Store) -> None:
             store.checkpoint_of(session)
         for (definition,) in store.connection.execute("SELECT definition FROM selections"):
             OpenSelection.model_validate_json(definition)
-        channel_layout, classes, labelled = store.channel_layout(), store.fact("classes", []), store.labelled()
-        if len(labelled) + store.n_set_aside() != store.n_labels() or (labelled and not channel_layout):
-            raise ValueError("labels have lost their trials")
-        for trial in labelled:
-            row, width = floats(trial["row"]), len(floats(labelled[0]["row"]))
-            is_whole = len(row) == width and len(floats(trial["proba"])) == len(classes)
-            if not (is_whole and np.isfinite(row).all() and trial["label"] in classes):
-                raise ValueError(f"the labelled trial {trial['id']!r} is garbled")
+        _check_labels(store, n_rows)
+
+
+def _check_labels(store: Store, n_rows: int | None) -> None:
+    run, classes = store.connection.execute, store.fact("classes", [])
+    query = """SELECT id, proba, row FROM labels JOIN trials ON key = trial WHERE step > 0 AND row IS NOT NULL
+               ORDER BY step DESC LIMIT ?"""
+    n_bytes = 0
+    for trial_id, proba, row in run(query, (n_rows or -1,)):
+        n_bytes = n_bytes or len(row)
+        if len(row) != n_bytes or len(floats(proba)) != len(classes) or not np.isfinite(floats(row)).all():
+            raise ValueError(f"the labelled trial {trial_id!r} is garbled")
+    is_lost = run("SELECT 1 FROM labels WHERE step AND trial NOT IN (SELECT +key FROM trials)").fetchone()
+    if is_lost or (n_bytes and not store.channel_layout()):
+        raise ValueError("labels have lost their trials")
+    if unknown := {label for (label,) in run("SELECT DISTINCT label FROM labels WHERE step")} - set(classes):
+        raise ValueError(f"the label {unknown.pop()!r} is garbled")
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """The unfiltered signal in a store: each sample once, for labelled trials and the latest others."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from bcid.engine.jobs import SignalPiece
+from bcid.preprocessing.fingerprints import Fingerprint, fingerprint
 
 
 class RawSignal:
@@ -33,13 +34,43 @@ class RawSignal:
         unbroken = np.flatnonzero(~present).max(initial=-1) + 1
         return excerpt[unbroken:] if earliest + unbroken <= first else None
 
+    def fingerprint(self, trials: Sequence[sqlite3.Row], n_electrodes: int, rate: float) -> Fingerprint:
+        """Of one segment's trials, in order, with what `prune` has kept of that segment."""
+        present = fingerprint(self._stretches(trials, n_electrodes), rate)
+        kept = self._run("SELECT blocks, times FROM fingerprints WHERE segment = ?", (trials[0]["segment"],)).fetchall()
+        if not kept:
+            return present
+        blocks = np.frombuffer(b"".join(each for each, _ in kept), np.int8).reshape(-1, *present.blocks.shape[1:])
+        times = np.append(np.frombuffer(b"".join(each for _, each in kept), "<f8"), present.times)
+        order = times.argsort()
+        return Fingerprint(np.concatenate([blocks, present.blocks])[order], times[order])
+
     def release(self, after_key: int, through_key: int) -> None:
         """Drops the signal of the unlabelled trials in this range, except what other trials share."""
         released = self._run(
             """UPDATE trials SET has_signal = 0 WHERE key > ? AND key <= ? AND has_signal
                AND NOT EXISTS (SELECT 1 FROM labels WHERE trial = key) RETURNING segment, lead_in, stop""",
             (after_key, through_key),
-        ).fetchall()
+        )
+        self._drop(released.fetchall())
+
+    def prune(self, trials: Sequence[sqlite3.Row], n_electrodes: int, rate: float) -> None:
+        """Drops the signal of these trials of one segment. Its fingerprint stays, or it could be learned twice."""
+        whole = fingerprint(self._stretches(sorted(trials, key=lambda trial: trial["first"]), n_electrodes), rate)
+        if len(whole.times):
+            kept = whole.thinned(len(whole.times))
+            values = trials[0]["segment"], kept.blocks.tobytes(), kept.times.astype("<f8").tobytes()
+            self._run("INSERT INTO fingerprints VALUES (?, ?, ?)", values)
+        for trial in trials:
+            self._run("UPDATE trials SET has_signal = 0 WHERE key = ?", (trial["key"],))
+        self._drop(trials)
+
+    def clear(self) -> None:
+        self._run("UPDATE trials SET has_signal = 0")
+        self._run("DELETE FROM signal")
+        self._run("DELETE FROM fingerprints")
+
+    def _drop(self, released: Sequence[sqlite3.Row]) -> None:
         for segment in {trial["segment"] for trial in released}:
             ours = [trial for trial in released if trial["segment"] == segment]
             self._run(
@@ -49,6 +80,23 @@ class RawSignal:
                 (segment, min(trial["lead_in"] for trial in ours), max(trial["stop"] for trial in ours)),
             )
 
-    def clear(self) -> None:
-        self._run("UPDATE trials SET has_signal = 0")
-        self._run("DELETE FROM signal")
+    def _stretches(self, trials: Sequence[sqlite3.Row], n_electrodes: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The trials' excerpts, joined where they overlap, each with the number of its first sample."""
+        pieces: list[np.ndarray] = []
+        first = stop = 0
+        for trial in trials:
+            begin, end = trial["lead_in"], trial["stop"] - trial["margin"]
+            if (
+                not trial["has_signal"]
+                or (excerpt := self.excerpt(trial["segment"], begin, begin, end, n_electrodes)) is None
+            ):
+                continue
+            if pieces and trial["lead_in"] > stop:
+                yield first, np.concatenate(pieces)
+                pieces = []
+            if not pieces:
+                first = stop = trial["lead_in"]
+            pieces.append(excerpt[stop - trial["lead_in"] :].copy())
+            stop += len(pieces[-1])
+        if pieces:
+            yield first, np.concatenate(pieces)

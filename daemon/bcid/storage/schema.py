@@ -79,7 +79,15 @@ CREATE TABLE texts (
 );
 """
 
-SCRIPTS = (VERSION_1, VERSION_2, VERSION_3)
+VERSION_4 = """
+-- The session's adapted trials whose rows have been dropped.
+ALTER TABLE sittings ADD COLUMN n_pruned INTEGER NOT NULL DEFAULT 0;
+-- Of signal that has been dropped: blocks as int8, and their times as little-endian float64.
+CREATE TABLE fingerprints (segment TEXT NOT NULL, blocks BLOB NOT NULL, times BLOB NOT NULL);
+CREATE INDEX fingerprints_by_segment ON fingerprints (segment);
+"""
+
+SCRIPTS = (VERSION_1, VERSION_2, VERSION_3, VERSION_4)
 VERSION = len(SCRIPTS)
 
 
@@ -87,6 +95,10 @@ def record_tables(connection: sqlite3.Connection) -> tuple[str, ...]:
     """All that a model is made from. The signal is large, and the typed text must stay out of copies."""
     tables = ("facts", "sittings", "trials", "labels", "selections", "requests")
     return (*tables, "inferences") if version_of(connection) >= 3 else tables
+
+
+def signal_tables(connection: sqlite3.Connection) -> tuple[str, ...]:
+    return ("signal", "fingerprints") if version_of(connection) >= 4 else ("signal",)
 
 
 def version_of(connection: sqlite3.Connection) -> int:

@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from bcid.arrays import Floats
 from bcid.engine.jobs import Checkpoint, TrialRecord
 from bcid.engine.pipeline import ChannelLayout
+from bcid.features.base import Extractor
 from bcid.protocol.commands import OpenSelection
 from bcid.protocol.events import LabelRequest, Tally
 from bcid.protocol.names import DISCARDED
@@ -218,6 +219,7 @@ class Store:
             self.remove_label(trial)
         forgotten = dict.fromkeys(("row", "summary", "kept_row", "kept_for"))
         self._update("trials", "key = ?", (trial["key"],), {"reason": DISCARDED, "adapted": False, **forgotten})
+        self.set_facts(needed_from=0)  # An older row takes its place.
 
     def set_skipped(self, key: int, skipped: bool) -> None:
         self._update("trials", "key = ?", (key,), {"skipped": skipped})
@@ -239,7 +241,8 @@ class Store:
     def forget_rows(self) -> None:
         """For when the rows no longer mean what the settings say."""
         self._run("UPDATE trials SET row = NULL, summary = NULL")
-        self._run("UPDATE sittings SET checkpoint = NULL")
+        self._run("UPDATE sittings SET checkpoint = NULL, n_pruned = 0")
+        self.set_facts(needed_from=0, pruned_through=[0, 0])
 
     def forget_trials(self) -> None:
         """For a profile that has not learned and is put to another task."""
@@ -270,6 +273,14 @@ class Store:
         query = "SELECT key, summary FROM trials WHERE sitting = ? AND summary IS NOT NULL ORDER BY key"
         return self._run(query, (session,)).fetchall()
 
+    def arrays(self, column: Literal["row", "proba"], keys: Sequence[int], width: int) -> Floats:
+        """Of these trials, one a line. `width` counts only if there are none."""
+        query = f"SELECT {column} FROM json_each(?) AS wanted CROSS JOIN trials ON trials.key = wanted.value"
+        values = bytearray()
+        for (blob,) in self._run(query, (json.dumps(keys),)):
+            values += blob
+        return np.frombuffer(values, "<f8").reshape(len(keys), -1 if keys else width)
+
     def onsets(self, session: int, limit: int) -> dict[str, float]:
         """Without the trials that a crash has lost, which may be announced again."""
         query = "SELECT id, onset FROM trials WHERE sitting = ? AND reason IS NOT ? ORDER BY key DESC LIMIT ?"
@@ -278,8 +289,10 @@ class Store:
     def adapted_trials(self, through: int, limit: int, session: int | None = None) -> list[Record]:
         query = """SELECT key, sitting, selection, lit, proba, row FROM trials
                    WHERE key <= :through AND adapted AND row IS NOT NULL
-                   AND (:sitting IS NULL OR sitting = :sitting) ORDER BY key DESC LIMIT :limit"""
-        return self._run(query, {"through": through, "limit": limit, "sitting": session}).fetchall()[::-1]
+                   AND key >= :first AND (:sitting IS NULL OR sitting = :sitting) ORDER BY key DESC LIMIT :limit"""
+        first = 0 if session is None else self._value("SELECT min(key) FROM trials WHERE sitting = ?", session)
+        values = {"first": first, "through": through, "limit": limit, "sitting": session}
+        return self._run(query, values).fetchall()[::-1]
 
     def adapted_predictions(self, through: int) -> Iterator[Record]:
         """Each one's key, probabilities and whether it ended early, from the latest back, read as they are needed."""
@@ -302,12 +315,15 @@ class Store:
         return self._run("SELECT count(proba) FROM trials").fetchone()[0]
 
     def n_adapted(self, session: int) -> int:
+        """Those whose rows were pruned included."""
         query = "SELECT count(*) FROM trials WHERE sitting = ? AND adapted AND row IS NOT NULL"
-        return self._run(query, (session,)).fetchone()[0]
+        return self._value(query, session) + self._value("SELECT n_pruned FROM sittings WHERE key = ?", session)
 
     def n_adapted_before(self, session: int) -> int:
-        query = "SELECT count(*) FROM trials WHERE +sitting < ? AND adapted AND row IS NOT NULL"
-        return self._run(query, (session,)).fetchone()[0]
+        """It stops counting at `Extractor.memory`, past which the number does not matter."""
+        query = "SELECT count(*) FROM (SELECT 1 FROM trials WHERE +sitting < ? AND adapted AND row IS NOT NULL LIMIT ?)"
+        n_pruned = self._value("SELECT coalesce(sum(n_pruned), 0) FROM sittings WHERE key < ?", session)
+        return min(self._value(query, session, Extractor.memory) + n_pruned, Extractor.memory)
 
     # Labels. Each one that the model takes, and each one taken back, is a step.
 
@@ -331,6 +347,12 @@ class Store:
         query = """SELECT key, sitting, id, selection, proba, row, label, step FROM labels JOIN trials ON key = trial
                    WHERE step > ? AND row IS NOT NULL ORDER BY step"""
         return self._run(query, (after_step,)).fetchall()
+
+    def labels(self, after_step: int = 0) -> Iterator[Record]:
+        """As `labelled`, without the rows and probabilities."""
+        query = """SELECT key, sitting, id, selection, label, step FROM labels JOIN trials ON key = trial
+                   WHERE step > ? AND row IS NOT NULL ORDER BY step"""
+        return self._run(query, (after_step,))
 
     def n_labels(self) -> int:
         """Those that are set aside included."""
@@ -388,6 +410,9 @@ class Store:
     def open_requests(self, session: int, now: float) -> list[LabelRequest]:
         query = "SELECT body FROM requests WHERE sitting = ? AND expires > ? AND NOT skipped ORDER BY rowid"
         return [LabelRequest(**json.loads(body)) for (body,) in self._run(query, (session, now))]
+
+    def _value(self, query: str, *values: Any) -> Any:
+        return self._run(query, values).fetchone()[0]
 
     def _next_step(self) -> int:
         step = self.fact("step", 0) + 1

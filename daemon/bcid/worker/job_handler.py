@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -21,6 +21,7 @@ from bcid.protocol.codec import Reply, event_fields, internal_error
 from bcid.protocol.events import LabelRequest
 from bcid.protocol.names import Mode
 from bcid.storage.database import StoreError, explained
+from bcid.storage.pruning import prune
 from bcid.storage.spool import Position
 from bcid.storage.store import Store, definition_of
 from bcid.storage.uptime import uptime
@@ -36,6 +37,8 @@ CUED_ALLOWANCE = 4
 """On a full disk, a trial that may bring a label waits in this many times the memory of another."""
 RELEASE_EVERY = 20
 """Signal that has left the pool is dropped once in this many trials."""
+PRUNE_EVERY, PRUNE_STEPS = 4, 3
+"""Once in this many trials, a profile that is too large is pruned by up to this many steps."""
 
 log = structlog.get_logger()
 
@@ -64,7 +67,7 @@ class JobHandler:
         self.profile, self.store, self.pipeline, self._emit, self._others = profile, store, pipeline, emit, others
         self._record = record = store.sessions()[-1]
         self.key, self.session, self._mode = record["key"], record["name"], record["mode"]
-        self._checkpoints = checkpoints
+        self._checkpoints, self._n_stored, self._is_oversized = checkpoints, 0, False
         self._n_adapted, self._n_earlier = store.n_adapted(self.key), store.n_adapted_before(self.key)
         self.writes = WriteQueue(lambda fault: emit(jobs.StorageFault(fault)))
         self.trainer = Trainer(store, pipeline, record, emit)
@@ -152,6 +155,7 @@ class JobHandler:
         store.with_next_commit = {"position": position} if position else {}
         if isinstance(job, jobs.StoreTrial):
             self._store_trial(job)
+            self._keep_within_size()
             return
         if isinstance(job, jobs.CloseSelection):
             self._close_selection(job)
@@ -196,12 +200,24 @@ class JobHandler:
                 store.note_activity()
             if self._checkpoints and key % RELEASE_EVERY == 0:
                 store.release_signal(key - self.pipeline.config.review.pool)
+                store.set_facts(needed_from=self.trainer.needed_from)
         self._n_adapted = n_adapted
         if is_first_to_teach:
             self.trainer.note_self_taught()
         if request:
             self._emit(jobs.Publish(request))
         self.trainer.update(refreshes, trial.row if trial.adapted else None)
+
+    def _keep_within_size(self) -> None:
+        """In short steps, so that no label waits long behind it. The trial is stored, so this must not raise."""
+        self._n_stored += 1
+        max_mb = self.pipeline.config.storage.max_mb
+        if max_mb is None or not self._checkpoints or self._n_stored % PRUNE_EVERY:
+            return
+        with suppress(StoreError):
+            if not prune(self.store, max_mb * 1e6, PRUNE_STEPS) and not self._is_oversized:
+                self._is_oversized = True
+                log.warning("the profile is over storage.max_mb, and holds only what it needs", profile=self.profile)
 
     def _close_selection(self, job: jobs.CloseSelection) -> None:
         store, extractor, name = self.store, self.trainer.extractor, job.selection_id

@@ -11,6 +11,7 @@ from bcid.protocol.commands import Discard, Infer, Label, Targeted, Undo
 from bcid.protocol.events import LabelRequest
 from bcid.protocol.names import DISCARDED, check_class, check_same_label
 from bcid.protocol.replies import Effect
+from bcid.storage.pruning import is_pruned
 from bcid.storage.store import LOST, Record, Store, definition_of
 
 
@@ -165,7 +166,8 @@ class LabelWriter:
             if trial["label"] is not None:
                 _check_agrees(trial, command.label)
             elif trial["row"] is None:
-                raise Refusal("too_old", f"trial {trial['id']!r} dates from other settings, and its signal is gone")
+                why = "has been pruned" if is_pruned(self.store, trial) else "dates from other settings"
+                raise Refusal("too_old", f"trial {trial['id']!r} {why}, and its signal is gone")
             elif trial["continuous"] and self._is_covered(trial["onset"], command):
                 self.store.close_request(self.session, trial["id"])
             else:
@@ -195,6 +197,8 @@ class LabelWriter:
         for trial in self.store.selection_trials(self.session, selection_id):
             label = selector.trial_class(definition, option, tuple(json.loads(trial["lit"])))
             _check_agrees(trial, label)
+            if is_pruned(self.store, trial):
+                raise Refusal("too_old", f"the trials of selection {selection_id!r} have been pruned")
             if trial["label"] is None and trial["row"] is not None:
                 self._add(trial["key"], trial["id"], trial["mode"], label, by_selection=True)
 

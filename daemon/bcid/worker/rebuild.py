@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import structlog
 
+import bcid
 from bcid.arrays import Floats, NamedArrays
 from bcid.config.schema import Config
 from bcid.engine.jobs import Checkpoint
@@ -44,22 +45,23 @@ def is_current(store: Store, pipeline: Pipeline) -> bool:
 def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
     """Afterwards the stored rows are those that the pipeline gives. If it raises, the store is unchanged."""
     settings = pipeline.config.model_dump(mode="json", exclude={"zmq", "state_dir", "profile"})
+    facts = {"settings": settings, "fitted_by": bcid.__version__}
     try:
         if store.has_learned():
             check_wiring(store, pipeline.config.stream)
         if not is_current(store, pipeline):
             with store.transaction(durable=True):
                 _fit_to(store, pipeline, profile)
-                store.set_facts(settings=settings)
+                store.set_facts(**facts)
     except ConfigError as error:
         raise ConfigError(
             f"profile {profile!r} cannot serve these settings: {str(error).rstrip('.')}. It is unchanged."
             " Put the earlier settings back (`bcid profile show` lists them), or name a new `profile`"
         ) from None
-    if store.fact("settings") != settings:
-        # They are only for the operator to read, so a full disk need not stop the session.
+    if any(store.fact(name) != value for name, value in facts.items()):
+        # No model depends on them, so a full disk need not stop the session.
         with suppress(StoreError), store.transaction():
-            store.set_facts(settings=settings)
+            store.set_facts(**facts)
 
 
 def stored_windows(store: Store, path: SignalPath, config: Config, session: int) -> Iterator[tuple[Record, Floats]]:

@@ -1,7 +1,6 @@
 """When a model is built anew. It depends on counts alone, and grows sparser as they rise."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
 
@@ -9,7 +8,8 @@ import numpy as np
 
 from bcid.arrays import NamedArrays
 from bcid.features.base import Extractor
-from bcid.storage.store import Record, Store, summary_of
+from bcid.storage.store import Store, summary_of
+from bcid.worker.label_index import LabelIndex
 
 GROWTH = 4
 """The next count is larger by one part in this many."""
@@ -34,10 +34,9 @@ def revise_early_rows(store: Store, session: int, extractor: Extractor, alignmen
                 store.set_row(trial["key"], row)
 
 
-def n_labels_for_features(extractor: Extractor, labelled: Sequence[Record], refreshed_through: int) -> int:
+def n_labels_for_features(extractor: Extractor, labels: LabelIndex, refreshed_through: int) -> int:
     """How many of the labels, from the first on. A past selection's count at once, as they may correct a choice."""
-    scheduled = COUNTS[bisect_right(COUNTS, len(labelled)) - 1] if "labels" in extractor.learns_from else 0
-    for count in range(len(labelled), scheduled, -1):
-        if labelled[count - 1]["selection"] is not None and labelled[count - 1]["key"] <= refreshed_through:
-            return count
-    return scheduled
+    scheduled = COUNTS[bisect_right(COUNTS, len(labels)) - 1] if "labels" in extractor.learns_from else 0
+    later = labels[scheduled:]
+    past = np.flatnonzero(later["in_selection"] & (later["key"] <= refreshed_through))
+    return scheduled + (int(past[-1]) + 1 if len(past) else 0)

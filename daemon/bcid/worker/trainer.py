@@ -1,14 +1,14 @@
 """Keeps a session's model, and the verdict on its calibration, in step with the store.
 
 The features are a function of the trials up to the last refresh, and of the labels up to a scheduled count. The head is
-a function of those features and of every label, in order. So a restart or an undo gives exactly the model that should
-be. The labels of an open selection are withheld until it ends, or they would decide it. A plugin that raises is
-reported, and never costs a stored label.
+a function of those features and of the labels that the extractor's memory holds, in order. So a restart or an undo
+gives exactly the model that should be. The labels of an open selection are withheld until it ends, or they would decide
+it. A plugin that raises is reported, and never costs a stored label.
 """
 
 import copy
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -16,22 +16,25 @@ import numpy as np
 import structlog
 
 from bcid.active_learning.watch import CalibrationWatch, Verdict
-from bcid.arrays import Floats, Ints
+from bcid.arrays import Floats
 from bcid.config.plugins import build, takes
 from bcid.engine import jobs
 from bcid.engine.decoder import Model, TransformedSnapshot, probe_window
 from bcid.engine.pipeline import ChannelLayout, Pipeline
 from bcid.features.base import Extractor, Fit, unchanged
 from bcid.features.head_prior import neutral_prior
+from bcid.heads.automatic import AutomaticHead
 from bcid.heads.snapshot import Snapshot, UniformSnapshot
 from bcid.paradigms.selection import Trained
 from bcid.protocol.events import Calibration, ModelUpdated
 from bcid.storage.database import StoreError
 from bcid.storage.store import Record, Store, floats, stack
+from bcid.worker.label_index import LabelIndex, StoredRows, index_of, n_forgotten, remembered
 from bcid.worker.schedule import n_labels_for_features
-from bcid.worker.training_set import class_indices, read_training_set
+from bcid.worker.training_set import read_training_set
 
 MAX_EXEMPLARS = 64
+LABELS_AT_ONCE = 480
 
 log = structlog.get_logger()
 
@@ -46,6 +49,8 @@ class Trainer:
         self._calibration: str = session["calibration"]
         self._classes, self._selector = np.arange(len(pipeline.classes)), pipeline.selector()
         self._takes_prior = takes(pipeline.head, "belief")
+        self.needed_from = 0
+        """The key of the oldest trial whose row the model needs without a label."""
         self.extractor: Extractor | None = None
         self.model = Model(UniformSnapshot(self._classes))
         self._watched = self.model.snapshot
@@ -99,14 +104,16 @@ class Trainer:
                 verdict = self._watch.observe(row)
         n_steps = self._store.fact("step", 0) - self._step
         fresh = self._store.labelled(self._step) if n_steps else []
-        was_undone, waiting = len(fresh) != n_steps, [*self.withheld, *fresh]
-        if was_undone or refreshed:  # A refresh may have derived the early rows again.
+        was_undone, due = len(fresh) != n_steps, [*self.withheld, *fresh]
+        if was_undone:
             self._read_labels()
-        else:
-            self._count(fresh, self._step + n_steps)
-        due = self._without_withheld(waiting)
+        elif due:
+            self._count(self._index(fresh), self._step + n_steps)
+            self._withhold([trial for trial in due if trial["sitting"] == self._session])
+        keys = {trial["key"] for trial in self.withheld}
+        due = [trial for trial in due if trial["key"] not in keys]
         if is_trained := bool(due or was_undone or refreshed):
-            self._train(self.extractor, due if not was_undone and self._are_latest(due) else None)
+            self._train(self.extractor, self._index(due) if not was_undone and self._are_latest(due) else None)
         if was_undone:
             self._restart_watch()
         if is_trained or n_steps:
@@ -157,40 +164,49 @@ class Trainer:
         self._emit(self.progress(with_model=False))
 
     def _read_labels(self) -> None:
-        self._labelled: list[Record] = []
-        self.withheld: list[Record] = []
+        store, self._labelled = self._store, self._index([])
         self._n_session_labels = self._n_right = 0
-        self._count(self._store.labelled(), self._store.fact("step", 0))
-        self.n_set_aside = self._store.n_labels() - self.n_labels
+        self._count(self._index(store.labels()), store.fact("step", 0))
+        self.n_set_aside = store.n_labels() - self.n_labels
+        opened = (store.selection_trials(self._session, name) for name in store.open_selections(self._session))
+        labelled = (trial for trials in opened for trial in trials if trial["step"] and trial["row"] is not None)
+        self.withheld: list[Record] = sorted(labelled, key=lambda trial: trial["step"])
 
-    def _count(self, fresh: list[Record], step: int) -> None:
-        ours, classes = [trial for trial in fresh if trial["sitting"] == self._session], self._pipeline.classes
-        self._labelled += fresh
-        waiting = [trial for trial in (*self.withheld, *ours) if trial["selection"] is not None]
+    def _count(self, fresh: LabelIndex, step: int) -> None:
+        self._step = step
+        if len(fresh):
+            ours = fresh[fresh["session"] == self._session]
+            self._labelled = np.concatenate([self._labelled, fresh], dtype=fresh.dtype)
+            self._n_session_labels += len(ours)
+            self._n_right += int((self._proba(ours).argmax(1) == ours["y"]).sum())
+
+    def _withhold(self, ours: list[Record]) -> None:
+        waiting = [trial for trial in ours if trial["selection"] is not None]
         still_open = self._store.open_selections(self._session) if waiting else set()
         self.withheld = [trial for trial in waiting if trial["selection"] in still_open]
-        self._step = step
-        self._n_session_labels += len(ours)
-        self._n_right += sum(classes[floats(trial["proba"]).argmax()] == trial["label"] for trial in ours)
 
-    def _learned(self) -> list[Record]:
-        last, labelled = self.frozen_at, self._without_withheld(self._labelled)
-        return labelled if last is None else [trial for trial in labelled if trial["step"] <= last]
+    def _learned(self) -> LabelIndex:
+        last, labelled = self.frozen_at, self._without_withheld()
+        return labelled if last is None else labelled[: labelled["step"].searchsorted(last, "right")]
 
-    def _without_withheld(self, trials: list[Record]) -> list[Record]:
-        keys = {trial["key"] for trial in self.withheld}
-        return [trial for trial in trials if trial["key"] not in keys] if keys else trials
+    def _without_withheld(self) -> LabelIndex:
+        labelled, keys = self._labelled, [trial["key"] for trial in self.withheld]
+        return labelled[~np.isin(labelled["key"], keys)] if keys else labelled
+
+    def _remembered(self, labels: LabelIndex) -> LabelIndex:
+        assert self.extractor
+        return remembered(labels, self.extractor.label_memory, len(self._classes))
 
     def _are_latest(self, due: list[Record]) -> bool:
         """The head takes labels in the order given, and others may have overtaken those that were withheld."""
-        return not due or self._without_withheld(self._labelled)[-len(due)]["step"] == due[0]["step"]
+        return not due or self._without_withheld()["step"][-len(due)] == due[0]["step"]
 
-    def _train(self, extractor: Extractor, fresh: list[Record] | None) -> None:
+    def _train(self, extractor: Extractor, fresh: LabelIndex | None) -> None:
         """Without `fresh`, the head starts again."""
         if self._inputs_of_features(extractor) != self._features_inputs:
             self._fit_features(extractor)
             self._fit_head()
-        elif fresh is None:
+        elif fresh is None or n_forgotten(len(self._learned()), extractor.label_memory) != self._n_forgotten:
             self._fit_head()
         elif self.frozen_at is None:
             self._learn_each(fresh)
@@ -199,13 +215,14 @@ class Trainer:
     def _inputs_of_features(self, extractor: Extractor) -> tuple[int, int, int]:
         """They name a training set: the refresh, the number of its labels, and the step of the last of those."""
         through, n_refreshes = self._store.last_refresh()
-        learned = self._learned() if extractor.learns_from else []
+        learned = self._learned() if extractor.learns_from else self._labelled[:0]
         n_labels = n_labels_for_features(extractor, learned, through)
-        return n_refreshes, n_labels, learned[n_labels - 1]["step"] if n_labels else 0
+        return n_refreshes, n_labels, int(learned["step"][n_labels - 1]) if n_labels else 0
 
     def _fit_features(self, extractor: Extractor, is_new: bool = False) -> None:
         self._features_inputs = _, n_labels, _ = self._inputs_of_features(extractor)
-        training = read_training_set(self._store, extractor, self._learned()[:n_labels], self._width, is_new)
+        labels = self._remembered(self._learned()[:n_labels])
+        training, self.needed_from = read_training_set(self._store, extractor, labels, self._width, is_new)
         self._failures.pop("extractor", None)
         with self._reporting("extractor"):
             # With copies, no fit can change a later one, or one that is still on its way to the main process.
@@ -218,49 +235,56 @@ class Trainer:
 
     def _fit_head(self) -> None:
         self._watched_features = _RememberedFeatures(self._fit.transform)
-        learned = self._learned()
+        assert self.extractor
+        self._n_forgotten = n_forgotten(len(self._learned()), self.extractor.label_memory)
+        labels = self._remembered(self._learned())
         self._start_head()
-        if learned and not self._learn(learned):
+        # Parts save memory, but other heads may refit with each call.
+        size = LABELS_AT_ONCE if isinstance(self._head, AutomaticHead) else max(len(labels), 1)
+        if not all(self._learn(labels[first : first + size]) for first in range(0, len(labels), size)):
             self._start_head()
-            self._learn_each(learned)
+            self._learn_each(labels)
         self._take_snapshot()
 
     def _start_head(self) -> None:
         self._head = build(self._pipeline.head, belief=self._fit.belief, n_classes=len(self._classes))
         self._failures.pop("head", None)
         self._features: list[Floats] = []
-        self._y: list[int] = []
+        self._keys: list[int] = []
+        self._y = np.empty(0, np.intp)
 
-    def _learn_each(self, trials: Sequence[Record]) -> None:
-        for trial in trials:
-            self._learn([trial])
+    def _learn_each(self, labels: LabelIndex) -> None:
+        for index in range(len(labels)):
+            self._learn(labels[index : index + 1])
 
-    def _learn(self, trials: Sequence[Record]) -> bool:
+    def _learn(self, labels: LabelIndex) -> bool:
+        keys, y = labels["key"].tolist(), labels["y"].astype(np.intp)
+        rows = self._store.arrays("row", keys, self._width)
         with self._reporting("head"):
-            features, y = self._fit.transform(stack(trials, "row", self._width)), self._indices(trials)
+            features = self._fit.transform(rows)
             self._head.partial_fit(features, y, classes=self._classes)
-            # Plain rows are in memory already.
-            is_plain = self._fit.transform is unchanged
-            self._features += [floats(trial["row"]) for trial in trials] if is_plain else list(features)
-            self._y += y.tolist()
+            if self._fit.transform is not unchanged:
+                self._features += list(features)
+            self._keys += keys
+            self._y = np.append(self._y, y)
             return True
         return False
 
     def _take_snapshot(self) -> None:
         assert self.extractor
         self._failures.pop("paradigm", None)
-        y, transform, for_selections = np.array(self._y, np.intp), self._fit.transform, None
+        y, transform, for_selections = self._y.copy(), self._fit.transform, None
+        rows = StoredRows(self._store, self._keys, self._width)
         with self._reporting("head"):
-            head: Snapshot = self._head.snapshot() if self._y or self._takes_prior else UniformSnapshot(self._classes)
+            head: Snapshot = self._head.snapshot() if len(y) or self._takes_prior else UniformSnapshot(self._classes)
             with self._reporting("paradigm"):
-                trained = Trained(
-                    self.extractor, self._fit, head, self._background, self._features, y, self._takes_prior
-                )
+                labelled = rows if transform is unchanged else self._features
+                trained = Trained(self.extractor, self._fit, head, self._background, labelled, y, self._takes_prior)
                 for_selections = self._selector.fit(trained) if self._has_selections else None
             lacks_a_class = 0 < np.count_nonzero(np.bincount(y)) < len(self._classes)
             # Under an extractor's own model of the classes, a row unlike the labelled ones is only a noisy one.
             seeks_novel = lacks_a_class and not self._fit.belief.are_logits
-            exemplars = stack(self._learned()[-MAX_EXEMPLARS:], "row", self._width) if seeks_novel else None
+            exemplars = rows[-MAX_EXEMPLARS:] if seeks_novel else None
             snapshot = head if transform is unchanged else TransformedSnapshot(transform, head)
             self.model = Model(snapshot, exemplars, for_selections)
             self._watched = head if transform is unchanged else TransformedSnapshot(self._watched_features, head)
@@ -281,16 +305,17 @@ class Trainer:
             make_rule, n_classes, pipeline.paradigm.classes_can_swap, self.extractor.for_drift, shares_labels
         )
         latest = [] if is_new else store.adapted_trials(store.last_key(), Extractor.memory, self._session)
-        ours = [trial for trial in self._learned() if trial["sitting"] == self._session]
-        rows, proba = stack(latest, "row", self._width), stack(ours, "proba", n_classes)
+        learned = self._learned()
+        ours = learned[learned["session"] == self._session]
+        rows, proba, y = stack(latest, "row", self._width), self._proba(ours), ours["y"].astype(np.intp)
         with self._reporting("stopping rule"):
-            self._watch.resume(rows, proba, self._indices(ours), self._calibration == "calibrated")
+            self._watch.resume(rows, proba, y, self._calibration == "calibrated")
 
     def _watch_labels(self, fresh: list[Record]) -> None:
         if (watch := self._watch) is None:
             return
         verdict, before = None, (watch.n_doubted, watch.is_saturated)
-        for trial, label in zip(fresh, self._indices(fresh).tolist(), strict=True):
+        for trial, label in zip(fresh, self._index(fresh)["y"].tolist(), strict=True):
             with self._reporting("stopping rule"):
                 latest = watch.labelled(self._watched, floats(trial["proba"]), label, floats(trial["row"]))
                 # A selection's labels come together, and those after a lapse must not hide it.
@@ -311,8 +336,11 @@ class Trainer:
                 self._store.update_session(self._session, calibration=verdict.state)
         self._emit(jobs.Publish(Calibration(**vars(verdict))))
 
-    def _indices(self, labelled: Sequence[Record]) -> Ints:
-        return class_indices(labelled, self._pipeline.classes)
+    def _index(self, labelled: Iterable[Record]) -> LabelIndex:
+        return index_of(labelled, self._pipeline.classes)
+
+    def _proba(self, labels: LabelIndex) -> Floats:
+        return self._store.arrays("proba", labels["key"].tolist(), len(self._classes))
 
     @contextmanager
     def _reporting(self, part: str) -> Iterator[None]:

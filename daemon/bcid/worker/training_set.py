@@ -1,7 +1,7 @@
 """Reads from the store what an extractor may learn from."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
@@ -13,33 +13,34 @@ from bcid.features.training import UNLABELLED, PastSelection, TrainingSet
 from bcid.paradigms.menus import option_class
 from bcid.storage.inferences import Weights
 from bcid.storage.store import Record, Store, definition_of, floats, stack
-
-
-def class_indices(labelled: Sequence[Record], classes: tuple[str, ...]) -> Ints:
-    return np.array([classes.index(trial["label"]) for trial in labelled], np.intp)
+from bcid.worker.label_index import LabelIndex
 
 
 def read_training_set(
-    store: Store, extractor: Extractor, labelled: Sequence[Record], width: int, is_empty: bool
-) -> TrainingSet:
-    """As things stood at the last refresh, with no labels but those in `labelled`."""
+    store: Store, extractor: Extractor, labelled: LabelIndex, width: int, is_empty: bool
+) -> tuple[TrainingSet, int]:
+    """As things stood at the last refresh, with no labels but those in `labelled`.
+
+    With it comes the key of its oldest trial. No later refresh needs an unlabelled row from before that.
+    """
     classes, (through, n_refreshes) = extractor.layout.classes, store.last_refresh()
-    trials, y = [] if is_empty else _remembered(store, extractor, through), class_indices(labelled, classes)
-    known = {trial["key"]: label for trial, label in zip(labelled, y.tolist(), strict=True)}
+    trials, keys = [] if is_empty else _remembered(store, extractor, through), labelled["key"].tolist()
+    known = dict(zip(keys, labelled["y"].tolist(), strict=True))
     labels = np.array([known.get(trial["key"], UNLABELLED) for trial in trials], np.intp)
     weights = store.inferences.all_at_refresh(n_refreshes, since=trials[0]["sitting"]) if trials else {}
     selections = _selections(store, trials, labels, n_refreshes, weights) if "choices" in extractor.learns_from else ()
-    return TrainingSet(
+    training = TrainingSet(
         rows=stack(trials, "row", width),
         labels=labels,
         proba=stack(trials, "proba", len(classes)),
         sessions=np.array([trial["sitting"] for trial in trials], np.intp),
         selections=list(selections),
-        labelled_rows=stack(labelled, "row", width),
-        y=y,
-        labelled_sessions=np.array([trial["sitting"] for trial in labelled], np.intp),
+        labelled_rows=store.arrays("row", keys, width),
+        y=labelled["y"].astype(np.intp),
+        labelled_sessions=labelled["session"].astype(np.intp),
         inferred=_inferred(store, trials, weights, classes),
     )
+    return training, trials[0]["key"] if trials else 0
 
 
 def _inferred(store: Store, trials: list[Record], weights: Weights, classes: tuple[str, ...]) -> Floats:

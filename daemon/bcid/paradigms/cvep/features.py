@@ -39,7 +39,7 @@ QUIET = 0.25
 
 class Cvep(Extractor):
     learns_from = frozenset({"labels"})
-    memory, response_memory = 150, 40
+    memory, response_memory, label_memory = 150, 40, 480
     revises_early_rows = recentres = False
     decides_early = True
 

@@ -51,7 +51,7 @@ class P300(Extractor):
 
     version = 2
     learns_from = frozenset({"labels", "choices"})
-    memory = 3000
+    memory, label_memory = 3000, 8000
     prior_shapes_rows = False
 
     def __init__(self, layout: TrialLayout, prior: NamedArrays | None = None) -> None:

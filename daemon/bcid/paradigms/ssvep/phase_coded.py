@@ -62,7 +62,7 @@ class PhaseCodedSsvep(Extractor):
     """A row holds the number of samples, then the window, which is zero after an early decision."""
 
     learns_from = frozenset({"labels"})
-    memory = 256
+    memory, label_memory = 256, MAX_LABELS
     revises_early_rows = False
     recentres = False
     decides_early = True
