@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import bcid
 from bcid.cli.options import PATH, Decorated, Source, check_output, config_option
 from bcid.errors import BcidError
 from bcid.protocol.names import check_profile_name
@@ -132,13 +131,15 @@ def import_(directory: "Directory", file: Path, name: str | None) -> None:
 @_in_directory
 def prune(directory: "Directory", name: str, max_mb: int, yes: bool) -> None:
     """Shrink a profile by dropping its oldest EEG. Its labels and its model stay exactly as they are."""
+    from importlib.metadata import version
+
     from bcid.storage import pruning
     from bcid.storage.database import StoreError
     from bcid.storage.inspection import peek
 
     before = (path := directory.existing(name)).stat().st_size
     with peek(path) as unopened:
-        if unopened.fact("fitted_by") != bcid.__version__:
+        if unopened.fact("fitted_by") != version("bcid"):
             raise BcidError(
                 f"profile {name!r} was last used by another version of bcid, and this one may need its EEG to build the"
                 " model again. Open it once with `bcid run`, and then prune it"

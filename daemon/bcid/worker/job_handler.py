@@ -154,7 +154,7 @@ class JobHandler:
         store = self.store
         store.with_next_commit = {"position": position} if position else {}
         if isinstance(job, jobs.StoreTrial):
-            self._store_trial(job)
+            self.trainer.update(self.commit_trial(job), job.trial.row if job.trial.adapted else None)
             self._keep_within_size()
             return
         if isinstance(job, jobs.CloseSelection):
@@ -173,7 +173,8 @@ class JobHandler:
                 case jobs.StoreSelection():
                     store.add_selection(self.key, job.selection)
 
-    def _store_trial(self, job: jobs.StoreTrial) -> None:
+    def commit_trial(self, job: jobs.StoreTrial) -> bool:
+        """Whether it brought a refresh. The trainer has yet to be updated."""
         store, trial, extractor = self.store, job.trial, self.trainer.extractor
         label = job.label or self._labels(self.key).class_from_selection(trial.selection_id, trial.lit)
         n_adapted = self._n_adapted + trial.adapted
@@ -206,7 +207,7 @@ class JobHandler:
             self.trainer.note_self_taught()
         if request:
             self._emit(jobs.Publish(request))
-        self.trainer.update(refreshes, trial.row if trial.adapted else None)
+        return refreshes
 
     def _keep_within_size(self) -> None:
         """In short steps, so that no label waits long behind it. The trial is stored, so this must not raise."""

@@ -5,12 +5,12 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import structlog
 
-import bcid
 from bcid.arrays import Floats, NamedArrays
 from bcid.config.schema import Config
 from bcid.engine.jobs import Checkpoint
@@ -45,7 +45,7 @@ def is_current(store: Store, pipeline: Pipeline) -> bool:
 def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
     """Afterwards the stored rows are those that the pipeline gives. If it raises, the store is unchanged."""
     settings = pipeline.config.model_dump(mode="json", exclude={"zmq", "state_dir", "profile"})
-    facts = {"settings": settings, "fitted_by": bcid.__version__}
+    facts = {"settings": settings, "fitted_by": version("bcid")}
     try:
         if store.has_learned():
             check_wiring(store, pipeline.config.stream)
@@ -64,26 +64,32 @@ def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
             store.set_facts(**facts)
 
 
+def window_place(trial: Record, path: SignalPath, config: Config) -> tuple[int, int] | None:
+    """The first sample in its segment and the length of the window that `config` asks for, if it has signal."""
+    if trial["segment"] is None or trial["reason"] or not (trial["has_signal"] or trial["label"] is not None):
+        return None
+    moved = config.trial.start - trial["window_start"]
+    moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
+    shift, margin, n_samples = round(moved * path.rate), trial["margin"], path.n_samples
+    first = trial["first"] + shift
+    if trial["ended_early"]:
+        later = round((config.trial.start - trial["window_start"]) * path.rate)
+        if (n_samples := min(n_samples, trial["stop"] - margin - trial["first"] - later)) < 2:
+            return None
+    # Two roundings can put a window that ends where the stored signal does one sample beyond it.
+    return first - (first + n_samples == trial["stop"] + 1 and shift > -margin), n_samples
+
+
 def stored_windows(store: Store, path: SignalPath, config: Config, session: int) -> Iterator[tuple[Record, Floats]]:
     """A session's trials whose signal is there, cut as `config` says and filtered by `path`.
 
     One that was decided early ends where it did. Raises if a labelled trial never held that window.
     """
     for trial in list(store.trials(session)):
-        if trial["segment"] is None or trial["reason"] or not (trial["has_signal"] or trial["label"] is not None):
+        if (place := window_place(trial, path, config)) is None:
             continue
-        moved = config.trial.start - trial["window_start"]
-        moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
-        shift, margin = round(moved * path.rate), trial["margin"]
-        first = trial["first"] + shift
-        n_samples = path.n_samples
-        if trial["ended_early"]:
-            later = round((config.trial.start - trial["window_start"]) * path.rate)
-            if (n_samples := min(n_samples, trial["stop"] - margin - trial["first"] - later)) < 2:
-                continue
-        # Two roundings can put a window that ends where the stored signal does one sample beyond it.
-        first -= first + n_samples == trial["stop"] + 1 and shift > -margin
-        stop = first + n_samples
+        (first, n_samples), margin = place, trial["margin"]
+        shift, stop = first - trial["first"], first + n_samples
         excerpt = None
         if first >= 0:
             # A window that moves back past the margin takes its lead-in along. A slower filter takes what there is.
@@ -149,9 +155,9 @@ def _rebuild_or_reset(store: Store, pipeline: Pipeline, channel_layout: ChannelL
         if (alignment := _rebuild_session(store, extractor, windows, previous, session["key"])) is not None:
             store.set_checkpoint(session["key"], Checkpoint(alignment))
             previous = alignment
-    for version, signature in pipeline.earlier_signatures.items():
+    for earlier, signature in pipeline.earlier_signatures.items():
         for trial in store.kept_rows(_makes(pipeline, signature)):
-            store.set_row(trial["key"], extractor.upgrade(floats(trial["kept_row"]), version, previous or {}))
+            store.set_row(trial["key"], extractor.upgrade(floats(trial["kept_row"]), earlier, previous or {}))
 
 
 def _rebuild_session(
