@@ -18,12 +18,12 @@ from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.electrodes import find
 from bcid.preprocessing.measurement_info import preprocessed_info
 from bcid.preprocessing.settings import StreamSettings
-from bcid.preprocessing.spatial import SpatialFilter
+from bcid.preprocessing.spatial import SpatialFilter, reference_names
 from bcid.preprocessing.units import Scale
 
 PROBES = 32
 """So many epochs show their unit, and whether they are filtered."""
-UNFILTERED = 0.25
+UNFILTERED = 0.05
 """The power far outside the band, over the rest, from which epochs count as unfiltered."""
 OFFSET = 25.0
 """A window that is too short to show the low edge is unfiltered if its mean has this many times its variance."""
@@ -62,7 +62,8 @@ class WindowReader:
         picks = table.electrodes(() if batch.is_preprocessed else settings.reference, None)
         electrodes = channels = tuple(table.names[index] for index in picks)
         if not batch.is_preprocessed:
-            channels = SpatialFilter(electrodes, settings, pipeline.cleaning).channels
+            directions = pipeline.directions(electrodes, reference_names(settings))
+            channels = SpatialFilter(electrodes, settings, pipeline.cleaning, directions).channels
         probes = _probes(batch, picks)
         leakage = _leakage(probes, rate, config.preprocessing.band)
         if filtered is None:
@@ -99,7 +100,10 @@ class WindowReader:
             return raw.copy()
         picks, rate = self._picks(batch, config), self.layout.rate
         signal = batch.data[0, picks] * _microvolts(batch.data[:, picks, : round(60 * rate)], rate)
-        info = preprocessed_info(self.layout.channels, rate, config.preprocessing, config.markers.delay)
+        channels = self.layout.channels
+        info = preprocessed_info(
+            channels, rate, config.preprocessing, config.markers.delay, pipeline.directions(channels)
+        )
         # The signal moves by the delay, so that the same events fall on the stimuli.
         data = _Cleaner(self, batch, pipeline, picks, True)(signal, 0) * 1e-6
         data = np.roll(data, -round(config.markers.delay * rate), axis=1)
@@ -145,7 +149,7 @@ class WindowReader:
             )
         if not self.must_filter and not (self.band and batch.band and batch.events is not None):
             # Epochs whose `info` tells of no filter are more suspect than an array. One epoch alone can hold a drift.
-            least = 0.05 if self.band and batch.events is not None else 1.0
+            least = UNFILTERED if self.band and batch.events is not None else 1.0
             limit = max(10 * self.leakage, least) * (1 if len(probes) >= 8 else 10)
             if _leakage(probes, self.layout.rate, band) > limit:
                 raise ValueError(
@@ -179,7 +183,7 @@ class _Cleaner:
             settings = settings.model_copy(update={"reference": "none", "bads": ()})
         if must_filter:
             self._filter = filters.CausalFilter(filters.design(layout.rate, settings.band, settings.notch))
-        self._spatial = SpatialFilter(names, settings, cleaning)
+        self._spatial = SpatialFilter(names, settings, cleaning, pipeline.directions(names, reference_names(settings)))
         marked = {row for row, pick in enumerate(picks) if batch.info["ch_names"][pick] in batch.info["bads"]}
         self._bads = tuple(sorted(marked | self._spatial.bads))
         if 2 * len(self._bads) > len(picks):

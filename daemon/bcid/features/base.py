@@ -12,6 +12,7 @@ from bcid.errors import ConfigError
 from bcid.features.head_prior import HeadPrior, neutral_prior
 from bcid.features.holding import MAX_HOLD_SECONDS, Hold, skip_repeats, without_hold
 from bcid.features.training import TrainingSet
+from bcid.preprocessing.electrodes import Directions
 
 EARLY_TRIALS = 64
 
@@ -37,6 +38,8 @@ class TrialLayout:
     """Whether the windows follow one another with no cue, so that a class can be held."""
     settings: Any = None
     """The paradigm's own table."""
+    directions: Directions | None = None
+    """Of each channel from the head's centre, if `stream.montage` is set. Otherwise the names tell."""
 
     @property
     def duration(self) -> float:
@@ -74,6 +77,8 @@ class Extractor(ABC):
     """What `fit` is given beside the rows, and so what makes it run again."""
     memory = 1000
     """How many of the latest trials `fit` is given."""
+    label_memory = 5000
+    """`fit` and the head are given the latest so many labels, or up to an eighth more, and a few of every class."""
     response_memory = 0
     """It also gets the latest so many that ended early or pass `shows_response`, so that no break displaces them."""
     revises_early_rows = True

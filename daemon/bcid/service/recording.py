@@ -24,7 +24,7 @@ from bcid.preprocessing.electrodes import find, unique_names
 from bcid.preprocessing.settings import MIN_RATE
 from bcid.protocol import commands
 from bcid.protocol.codec import Reply
-from bcid.protocol.events import Envelope, Event, Prediction, TrialRejected
+from bcid.protocol.events import Envelope, Event, Prediction, SelectionEnded, TrialRejected
 from bcid.service.label_changes import LabelsChanged, OpenedForRecording
 from bcid.storage.directory import bare_name, dated_name
 
@@ -171,7 +171,7 @@ class RecordingEngine(Engine):
         folder = self.pipeline.config.output.record / bare_name(opened.profile) / dated_name()
         config = self.pipeline.config.model_copy(update={"profile": opened.profile, "output": OutputSettings()})
         unfinished = [recorder for recorder in self._recorders if not recorder.close()]
-        self._recorders = [*unfinished, Recorder(folder, header, config, opened.copy)]
+        self._recorders = [*unfinished, Recorder(folder, header, config, opened.copy, self.pipeline.montage)]
         if self._description:
             self.recorder.note(("connect", self._now, self._description))
 
@@ -188,6 +188,9 @@ class RecordingEngine(Engine):
             self._unanswered.append(next(self._requests) if self._within_input or self._is_stepping else None)
 
     def _note_event(self, event: Event) -> None:
+        if isinstance(event, SelectionEnded):
+            chosen = event.choice, event.proba.get(event.choice or "")
+            self.recorder.note(("choice", event.selection_id, *chosen, event.should_query))
         if not isinstance(event, Prediction | TrialRejected):
             return
         trial = self._due if self._due and self._due.trial_id == event.trial_id else None

@@ -42,6 +42,8 @@ class Amplifier:
         self.name, self.marker_name = name or source.description.name, marker_name
         self.faults = faults or Faults()
         self.started_at = float("nan")
+        self.hold_after = float("inf")
+        """Samples after this LSL time wait, for a person who has yet to be shown what happened then."""
         self._source, self._chunk_seconds, self._autostart = source, chunk_seconds, autostart
         self._source_id = f"bcid-amplifier-{uuid.uuid4().hex}" if source_id is None else source_id
         self._eeg: Any = None
@@ -55,9 +57,12 @@ class Amplifier:
         pylsl, description = load_pylsl(), self._source.description
         info = pylsl.StreamInfo(self.name, "EEG", len(description.labels), description.rate, "float32", self._source_id)
         channels = info.desc().append_child("channels")
-        for label, kind, unit in zip(description.labels, description.types, description.units, strict=True):
+        fields = zip(description.labels, description.types, description.units, strict=True)
+        for index, (label, kind, unit) in enumerate(fields):
             node = channels.append_child("channel")
             node.append_child_value("label", label).append_child_value("type", kind).append_child_value("unit", unit)
+            if index in description.bads:
+                node.append_child_value("status", "bad")
         self._eeg = pylsl.StreamOutlet(info, max_buffered=30)
         if self.marker_name:
             info = pylsl.StreamInfo(self.marker_name, "Markers", 1, 0, "string", f"{self._source_id}-markers")
@@ -142,7 +147,7 @@ class Amplifier:
         while held or markers or position < len(times):
             if self._stopping.wait(self._chunk_seconds - (local_clock() - self.started_at) % self._chunk_seconds):
                 return
-            now = self.now()
+            now = self.source_time(min(local_clock(), self.hold_after))
             while markers and markers[0][0] <= now:
                 onset, text = markers.popleft()
                 self.mark(text, onset)
