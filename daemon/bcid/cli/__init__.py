@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from bcid.cli import configure, daemon, export, install, offline, profiles, simulate, study
+from bcid.cli import configure, daemon, export, install, offline, profiles, simulate, study, task
 from bcid.errors import BcidError
 
 
@@ -36,6 +36,7 @@ def main() -> None:
 
 
 main.add_command(profiles.profile)
+main.add_command(task.task)
 for module in (configure, install, offline, export, daemon, simulate, study):
     for command in vars(module).values():
         if isinstance(command, click.Command):

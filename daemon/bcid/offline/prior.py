@@ -70,7 +70,8 @@ def fit_prior(pipeline: Pipeline, extractor: Extractor, people: People) -> Group
 def prior_of(pipeline: Pipeline, channels: tuple[str, ...], arrays: NamedArrays) -> GroupPrior:
     config = pipeline.config
     window, stimuli = (config.trial.start, config.trial.stop), pipeline.paradigm.stimuli
-    return GroupPrior(config.features.extractor, pipeline.classes, stimuli, channels, window, arrays)
+    montage = pipeline.montage.digest if pipeline.montage else None
+    return GroupPrior(config.features.extractor, pipeline.classes, stimuli, channels, window, arrays, montage)
 
 
 def is_in_prior(pipeline: Pipeline, dataset: Dataset) -> bool:

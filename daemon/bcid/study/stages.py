@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bcid.errors import ConfigError
-from bcid.offline.fingerprints import Fingerprint
 from bcid.offline.playback import Budget
 from bcid.offline.prior_sources import MAX_BLOCKS
+from bcid.preprocessing.fingerprints import Fingerprint
 from bcid.study import tasks
 from bcid.study.copies import FEW_BLOCKS, Sample
 from bcid.study.folder import Folder

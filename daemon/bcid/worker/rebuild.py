@@ -5,6 +5,8 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,22 +46,24 @@ def is_current(store: Store, pipeline: Pipeline) -> bool:
 def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
     """Afterwards the stored rows are those that the pipeline gives. If it raises, the store is unchanged."""
     settings = pipeline.config.model_dump(mode="json", exclude={"zmq", "state_dir", "profile"})
+    facts = {"settings": settings, "fitted_by": version("bcid")}
     try:
         if store.has_learned():
             check_wiring(store, pipeline.config.stream)
+            _check_montage_file(store, pipeline)
         if not is_current(store, pipeline):
             with store.transaction(durable=True):
                 _fit_to(store, pipeline, profile)
-                store.set_facts(settings=settings)
+                store.set_facts(**facts)
     except ConfigError as error:
         raise ConfigError(
             f"profile {profile!r} cannot serve these settings: {str(error).rstrip('.')}. It is unchanged."
             " Put the earlier settings back (`bcid profile show` lists them), or name a new `profile`"
         ) from None
-    if store.fact("settings") != settings:
-        # They are only for the operator to read, so a full disk need not stop the session.
+    if any(store.fact(name) != value for name, value in facts.items()):
+        # No model depends on them, so a full disk need not stop the session.
         with suppress(StoreError), store.transaction():
-            store.set_facts(settings=settings)
+            store.set_facts(**facts)
 
 
 def window_place(trial: Record, path: SignalPath, config: Config) -> tuple[int, int] | None:
@@ -105,6 +109,16 @@ def stored_windows(store: Store, path: SignalPath, config: Config, session: int)
             )
 
 
+def _check_montage_file(store: Store, pipeline: Pipeline) -> None:
+    """Another montage in the settings is a wish to rebuild. A file that changes under its name may be nobody's."""
+    montage, before = pipeline.montage, store.fact("settings", {}).get("stream", {}).get("montage")
+    if montage and before and Path(before).name == montage.name and store.fact("positions") != montage.digest:
+        raise ConfigError(
+            f"{montage.name} now has other positions than it learned with."
+            " If they are meant, save the file under a new name and set stream.montage to that"
+        )
+
+
 def _made_with(store: Store) -> str:
     return f"{store.fact('signature')} {float(store.fact('delay', 0.0))}"
 
@@ -133,7 +147,11 @@ def _fit_to(store: Store, pipeline: Pipeline, profile: str) -> None:
     if not same_task:
         store.forget_trials()
     store.set_facts(
-        task=task, signature=pipeline.signature, delay=pipeline.config.markers.delay, classes=pipeline.classes
+        task=task,
+        positions=pipeline.montage and pipeline.montage.digest,
+        signature=pipeline.signature,
+        delay=pipeline.config.markers.delay,
+        classes=pipeline.classes,
     )
 
 
@@ -153,9 +171,9 @@ def _rebuild_or_reset(store: Store, pipeline: Pipeline, channel_layout: ChannelL
         if (alignment := _rebuild_session(store, extractor, windows, previous, session["key"])) is not None:
             store.set_checkpoint(session["key"], Checkpoint(alignment))
             previous = alignment
-    for version, signature in pipeline.earlier_signatures.items():
+    for earlier, signature in pipeline.earlier_signatures.items():
         for trial in store.kept_rows(_makes(pipeline, signature)):
-            store.set_row(trial["key"], extractor.upgrade(floats(trial["kept_row"]), version, previous or {}))
+            store.set_row(trial["key"], extractor.upgrade(floats(trial["kept_row"]), earlier, previous or {}))
 
 
 def _rebuild_session(
