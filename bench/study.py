@@ -82,7 +82,7 @@ def memory(folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["speed", "memory"], metavar="speed|memory")
-    parser.add_argument("--trials", type=int, default=240, help="A person's trials, for the speed.")
+    parser.add_argument("--trials", type=int, default=150, help="A person's trials, for the speed.")
     arguments = parser.parse_args()
     mne.set_log_level("error")
     with tempfile.TemporaryDirectory() as scratch:

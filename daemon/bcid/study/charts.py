@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 from bcid.offline.playback import Budget
 from bcid.study.group import LEVEL, Group, Metric
+from bcid.study.plan import budget_name
 from bcid.study.statistics import estimate
 from bcid.study.tables import Row
 
@@ -52,11 +53,11 @@ def against_time(group: Group) -> Figure | None:
     by_budget = {each: group.counted(group.settings[0], each) for each in group.plan.budgets}
     n_parts = max((len(row["curve"]) for rows in by_budget.values() for row in rows), default=0)
     curves = {
-        f"{budget} labels": [_points_at(rows, part) for part in range(n_parts)] for budget, rows in by_budget.items()
+        budget_name(budget): [_points_at(rows, part) for part in range(n_parts)] for budget, rows in by_budget.items()
     }
     if not (curves := {name: curve for name, curve in curves.items() if any(curve)}):
         return None
-    figure, colours = Figure((WIDTH, 3.4)), colormaps["viridis"](np.linspace(0.8, 0.1, len(curves)))
+    figure, colours = Figure((WIDTH, 3.4)), colormaps["viridis"](np.linspace(0.2, 0.75, len(curves))[::-1])
     axes = figure.subplots()
     _curves(axes, list(curves.values()), colours, n_parts)
     axes.set_xticks(
@@ -129,9 +130,9 @@ def comparisons(group: Group) -> Figure | None:
 
 
 def _comparison_label(group: Group, row: Row) -> str:
-    what = f"{row['labels']} labels against {row['against']}"
+    what = f"{budget_name(row['labels'])} against {row['against']}"
     if row["setting"] != group.settings[0]:
-        what = f"{_cut(row['setting'], MAX_LABEL)}\nat {row['labels']} labels"
+        what = f"{_cut(row['setting'], MAX_LABEL)}\nwith {budget_name(row['labels'])}"
     return f"{what}, {row['metric']}" if group.metrics[1:] else what
 
 

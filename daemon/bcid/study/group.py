@@ -9,7 +9,7 @@ import numpy as np
 
 from bcid.offline.evaluate import CHOOSER_NAMES, CONTROLS
 from bcid.offline.playback import Budget
-from bcid.study.plan import Plan
+from bcid.study.plan import Plan, budget_name
 from bcid.study.statistics import TIE, Estimate, best_setting, chosen_by_others, estimate, holm, paired_p
 from bcid.study.tables import COUNTED, Row
 
@@ -86,7 +86,7 @@ class Group:
     def _where(self, rows: Sequence[Row]) -> str:
         settings, budgets = (dict.fromkeys(str(row[key]) for row in rows) for key in ("setting", "labels"))
         parts = ["; ".join(settings)] * (len(settings) < len(self.settings))
-        return ", ".join(parts + [f"{', '.join(budgets)} labels"] * (len(budgets) < len(self.plan.budgets)))
+        return ", ".join(parts + [f"budget {', '.join(budgets)}"] * (len(budgets) < len(self.plan.budgets)))
 
     def _summary(self, metric: Metric, setting: str, budget: Budget) -> Row:
         rows = [row for row in self.counted(setting, budget) if metric.column in row]
@@ -103,7 +103,7 @@ class Group:
         for metric in self.metrics:
             for fewer, more in pairwise(budget for budget in budgets if budget != "gate"):
                 theirs = self.values(metric.column, standing, fewer)
-                yield self._compare(metric, standing, more, f"{fewer} labels", theirs)
+                yield self._compare(metric, standing, more, budget_name(fewer), theirs)
             for setting, budget in product(self.settings[1:], budgets):
                 yield self._compare(metric, setting, budget, standing, self.values(metric.column, standing, budget))
         for budget, chooser in product(budgets, CONTROLS):

@@ -10,6 +10,7 @@ from bcid.offline.report.parts import STYLE, embedded, listed_settings, render, 
 from bcid.study import charts, wording
 from bcid.study.folder import PAGE, RESULTS, Folder
 from bcid.study.group import COMPARISON_COLUMNS, LEVEL, SUMMARY_COLUMNS, Group
+from bcid.study.plan import budget_name
 from bcid.study.provenance import SEEDS, versions
 from bcid.study.stages import Study
 from bcid.study.tables import COLUMNS, as_csv, curve_rows
@@ -77,6 +78,7 @@ def _page(group: Group, folder: Folder) -> str:
         group=group,
         plan=plan,
         wording=wording,
+        budget_name=budget_name,
         level=LEVEL,
         counts=group.counts(),
         budget=budget,

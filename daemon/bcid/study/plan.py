@@ -48,6 +48,10 @@ class Plan:
         return "all trials, each predicted before its label was seen"
 
 
+def budget_name(budget: Budget) -> str:
+    return {1: "1 label", "gate": "the gate's labels"}.get(budget, f"{budget} labels")
+
+
 def ordered(budgets: list[Budget]) -> list[Budget]:
     """Numbers upwards and then `all`, as on a learning curve. `gate` has no place among them, and comes last."""
     return sorted(budgets, key=lambda budget: (0, budget) if isinstance(budget, int) else (1, budget == "gate"))
