@@ -92,6 +92,7 @@ class Cues:
         }
         presenter.canvas.fonts.check(self._names.values())
         self._score = Score(len(roles))
+        self._unscored: dict[str, tuple[str, float]] = {}
         self._n_calibration = self._n_rejected_running = self._n_asked = self._n_actions = self._since_break = 0
         self._in_control = self._is_asked = False
         self._controlled = self._next_request = 0.0
@@ -122,6 +123,7 @@ class Cues:
         return is_over and (self._link.own_status["calibration"] != "off" or not self._options.control_seconds)
 
     def step(self) -> None:
+        self._update_score()
         if self._needs_calibration and self._n_calibration < self._options.max_trials:
             if self._since_break >= self._options.break_every:
                 self._take_break()
@@ -168,11 +170,17 @@ class Cues:
             self._is_asked, self._n_asked = False, self._n_asked + 1
         else:
             self._n_calibration += 1
-        outcome = self._presenter.await_outcome(trial_id, self._draw_cross)
-        self._score.add(cue, outcome.get("label"), self._presenter.display.time - start + FEEDBACK_SECONDS)
-        if "label" not in outcome:
-            self._order.put_back(cue)
-        self._give_feedback(outcome, cue)
+        self._unscored[trial_id] = cue, self._presenter.display.time - start + FEEDBACK_SECONDS
+        self._give_feedback(self._presenter.await_outcome(trial_id, self._draw_cross), cue)
+
+    def _update_score(self) -> None:
+        """A trial's outcome may have come during a pause."""
+        for trial_id in list(self._unscored):
+            if outcome := self._link.outcome(trial_id):
+                cue, seconds = self._unscored.pop(trial_id)
+                self._score.add(cue, outcome.get("label"), seconds)
+                if "label" not in outcome:
+                    self._order.put_back(cue)
 
     def _free_trial(self) -> None:
         def draw(canvas: Canvas) -> None:
@@ -192,7 +200,7 @@ class Cues:
     def _show_trial(self, draw: Draw, gaze: Box = CUE_BOX) -> float:
         """Gives the onset."""
         presenter, (start, stop) = self._presenter, self._link.settings.window
-        presenter.wait(self._rng.uniform(*REST_SECONDS) - min(start, 0), self._draw_cross)
+        presenter.wait(self._rng.uniform(*REST_SECONDS) - min(start, 0), self._draw_rest)
         presenter.gaze = gaze
         onset = now = presenter.frame(draw, marked=True)
         while now - presenter.display.time_before < STALL_SECONDS:
@@ -264,6 +272,11 @@ class Cues:
         for width, height in ((64, 6), (6, 64)):
             canvas.box((CENTRE[0] - width / 2, CENTRE[1] - height / 2, width, height), DIM, radius=0)
 
+    def _draw_rest(self, canvas: Canvas) -> None:
+        self._draw_cross(canvas)
+        if self._is_asked:  # Somebody who goes on with their own wish would give the cue's label to that.
+            canvas.text("Stop. Follow the next cue", (MIDDLE, 560), 40, ACCENT)
+
     def _draw_class(self, canvas: Canvas, name: str, colour: Colour, caption: str) -> None:
         """In the middle whatever the class, since a glance to one side would be decoded in place of the movement."""
         self._draw_progress(canvas)
@@ -283,6 +296,7 @@ class Cues:
             canvas.text(f"{probability:.0%}", (MIDDLE + 220, y), 0.55 * step, DIM if probability else LINE, "midleft")
 
     def summary(self) -> tuple[list[Figure], list[str]]:
+        self._update_score()
         figures, state = self._score.figures("cued trials"), self._link.own_status["calibration"]
         notes = [f"Calibration trials: {self._n_calibration}. {VERDICTS.get(state, NOT_SUFFICIENT.format(state))}"]
         if self._controlled:

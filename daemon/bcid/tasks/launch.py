@@ -62,6 +62,7 @@ class Launch:
             if self.simulate:
                 from bcid.tasks.simulated import simulated_photodiode
 
+                self.say("The photodiode is simulated, so the result says nothing about this display.")
                 stream, viewer = stack.enter_context(simulated_photodiode(channel))
             configure_lsl(stream)
             photodiode = stack.enter_context(recording_photodiode(stream, channel))

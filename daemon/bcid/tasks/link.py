@@ -12,6 +12,8 @@ SILENT_SECONDS = 3.5
 """The daemon sends its status once a second."""
 HARMLESS_FAULTS = (None, "unidentified", "labels_lost", "recording", "trigger")
 """With these, trials are still predicted and labels stored."""
+REMEMBERED = 20_000
+"""Outcomes, which is more than the longest selection has."""
 OUTCOMES = {"prediction": "trial_id", "trial_rejected": "trial_id", "selection": "selection_id"}
 
 
@@ -97,14 +99,13 @@ class Link:
 
     def _awaited(self, name: str) -> str:
         self._outcomes[name] = None
+        if len(self._outcomes) > REMEMBERED:
+            del self._outcomes[next(iter(self._outcomes))]
         return name
 
     def outcome(self, name: str) -> Message | None:
         """The event that ended a trial or selection, or its refusal."""
         return self._outcomes[name]
-
-    def forget_outcomes(self) -> None:
-        self._outcomes.clear()
 
     def store(self, kind: str, **given: Any) -> None:
         """Sends a command that the task must not end without."""

@@ -100,7 +100,6 @@ class Runner:
                             n_running = 0
                         pause = None
                         screens.get_ready(self._presenter)
-                    self._link.forget_outcomes()
                     task.step()
                     n_running = 0
                 except Interrupted as interruption:
