@@ -18,7 +18,7 @@ from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.electrodes import find
 from bcid.preprocessing.measurement_info import preprocessed_info
 from bcid.preprocessing.settings import StreamSettings
-from bcid.preprocessing.spatial import SpatialFilter
+from bcid.preprocessing.spatial import SpatialFilter, reference_names
 from bcid.preprocessing.units import Scale
 
 PROBES = 32
@@ -62,7 +62,8 @@ class WindowReader:
         picks = table.electrodes(() if batch.is_preprocessed else settings.reference, None)
         electrodes = channels = tuple(table.names[index] for index in picks)
         if not batch.is_preprocessed:
-            channels = SpatialFilter(electrodes, settings, pipeline.cleaning).channels
+            directions = pipeline.directions(electrodes, reference_names(settings))
+            channels = SpatialFilter(electrodes, settings, pipeline.cleaning, directions).channels
         probes = _probes(batch, picks)
         leakage = _leakage(probes, rate, config.preprocessing.band)
         if filtered is None:
@@ -99,7 +100,10 @@ class WindowReader:
             return raw.copy()
         picks, rate = self._picks(batch, config), self.layout.rate
         signal = batch.data[0, picks] * _microvolts(batch.data[:, picks, : round(60 * rate)], rate)
-        info = preprocessed_info(self.layout.channels, rate, config.preprocessing, config.markers.delay)
+        channels = self.layout.channels
+        info = preprocessed_info(
+            channels, rate, config.preprocessing, config.markers.delay, pipeline.directions(channels)
+        )
         # The signal moves by the delay, so that the same events fall on the stimuli.
         data = _Cleaner(self, batch, pipeline, picks, True)(signal, 0) * 1e-6
         data = np.roll(data, -round(config.markers.delay * rate), axis=1)
@@ -179,7 +183,7 @@ class _Cleaner:
             settings = settings.model_copy(update={"reference": "none", "bads": ()})
         if must_filter:
             self._filter = filters.CausalFilter(filters.design(layout.rate, settings.band, settings.notch))
-        self._spatial = SpatialFilter(names, settings, cleaning)
+        self._spatial = SpatialFilter(names, settings, cleaning, pipeline.directions(names, reference_names(settings)))
         marked = {row for row, pick in enumerate(picks) if batch.info["ch_names"][pick] in batch.info["bads"]}
         self._bads = tuple(sorted(marked | self._spatial.bads))
         if 2 * len(self._bads) > len(picks):

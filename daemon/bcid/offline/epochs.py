@@ -96,11 +96,13 @@ def _epochs(store: Store, pipeline: Pipeline, placed: list[Placed], baseline: fl
     path, config, classes = pipeline.stored_signal_path(layout), pipeline.config, pipeline.classes
     placed, tmin = [each for each in placed if each.trial["mode"] != "practice"], config.trial.start
     if baseline is None:
-        info = preprocessed_info(path.channels, path.rate, config.preprocessing, config.markers.delay)
+        directions = pipeline.directions(path.channels)
+        info = preprocessed_info(path.channels, path.rate, config.preprocessing, config.markers.delay, directions)
         windows = (pair for each in store.sessions() for pair in stored_windows(store, path, config, each["key"]))
         signals, n_before = {trial["key"]: window for trial, window in windows}, 0
     else:
-        info, n_before = make_info(path.electrodes, path.rate), max(round((tmin + baseline) * path.rate), 0)
+        info = make_info(path.electrodes, path.rate, path.directions)
+        n_before = max(round((tmin + baseline) * path.rate), 0)
         info["description"] = f"Unfiltered and unrepaired, with the markers moved by {config.markers.delay:g} s"
         signals = dict(_unfiltered(store, path, pipeline, placed, n_before))
     if not (selection := [index for index, each in enumerate(placed) if each.trial["key"] in signals]):

@@ -6,8 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
-from bcid.offline.fingerprints import Fingerprint, shared
 from bcid.offline.repeats import Indexed
+from bcid.preprocessing.fingerprints import Fingerprint, shared
 
 FEW_BLOCKS = 32
 """Enough of a recording to find a copy of a tenth of it. Everybody is compared with everybody, so it is kept small."""
