@@ -75,6 +75,13 @@ class User:
         pygame.event.post(pygame.Event(pygame.KEYDOWN, key=key, scancode=0))
         yield
 
+    def answers(self, words, key):
+        """Until they go, since a busy computer can make the daemon unready just as the key is pressed."""
+        yield from self.reads(words)
+        while words in " ".join(self.texts):
+            yield from self.presses(key)
+            yield
+
     @property
     def is_done(self):
         return next(self.script, "done") == "done"

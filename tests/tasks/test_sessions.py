@@ -30,6 +30,7 @@ PHASES = {
     "classes": {"a": "a", "b": "b"},
     "ssvep": {"frequencies": {"a": 15, "b": 15}, "phases": {"a": 0, "b": 180}},
     "trial": {"stop": 1.0},
+    "selection": {"max_trials": 1},
 }
 
 
@@ -80,7 +81,7 @@ def test_the_speller_types_with_no_calibration_and_only_after_the_warning(user, 
         yield from user.presses(pygame.K_y)
 
     user.script = script()
-    options = ["--layout", layout, "--simulated-text", "ζ", "--pause", 0.1, "--no-language"]
+    options = ["--layout", layout, "--simulated-text", "ζ", "--pause", 0.1, "--set", "selection.max_trials=42"]
     done = bcid_task("speller", ROOT / "configs/p300.toml", "--simulate", *options)
     assert done.exit_code == 0 and "Typed: ζ\n" in done.output and user.is_done, done.output
     assert "Accuracy: unknown" in done.output
@@ -88,9 +89,9 @@ def test_the_speller_types_with_no_calibration_and_only_after_the_warning(user, 
 
 
 def test_cues_end_when_the_daemon_is_satisfied_and_requests_become_cued_trials(user, room):
-    stopping = {"rule": "posterior_stability", "settings": {"threshold": 0.5}}
-    it = room(MOTOR, stopping=stopping, gate={"threshold": 0.0}, trial={"start": 0.1, "stop": 0.7})
-    done = bcid_task("cues", it.config, "--simulate", "--trials", 60, "--break-every", 4, "--control", 2)
+    stopping = {"rule": "posterior_stability", "settings": {"threshold": 0.5}, "trickle": 1.0}
+    it = room(MOTOR, stopping=stopping, gate={"budget": 1.0}, trial={"start": 0.1, "stop": 0.7})
+    done = bcid_task("cues", it.config, "--simulate", "--trials", 60, "--break-every", 8, "--control", 2)
     n_right, n_cued = map(int, re.search(r"\((\d+) of (\d+) cued", done.output).groups())
     n_calibration = int(re.search(r"Calibration trials: (\d+)", done.output)[1])
     assert any(event["is_sufficient"] for event in events(it, "calibration")) and n_calibration < 60
@@ -115,7 +116,7 @@ def test_a_keyboard_learns_nothing_that_was_cut_short_and_outlives_its_daemon(us
         yield from user.reads("Paused")
         yield from user.until(lambda: len(events(it, "trial_rejected")) >= 2)
         assert it.ask("status")["n_trials"] == 0
-        yield from user.presses(pygame.K_SPACE)
+        yield from user.presses(pygame.K_SPACE, upon="Paused")
         yield from user.reads("Selections: 0")
         yield from user.until(lambda: it.ask("status")["n_labels"])
         it.stop(signal.SIGKILL)
@@ -123,7 +124,7 @@ def test_a_keyboard_learns_nothing_that_was_cut_short_and_outlives_its_daemon(us
         it.launch()
 
     user.script = script()
-    options = ["--copy", "no", "--simulated-text", "help", "--pause", 0.1, "--accept-flicker", "--no-language"]
+    options = ["--copy", "no", "--simulated-text", "help", "--pause", 0.1, "--accept-flicker"]
     done = bcid_task("keyboard", it.config, "--simulate", *options)
     assert done.exit_code == 0 and "Typed: help" in done.output and user.is_done, done.output
     assert "of 1 cued keys" in done.output and "A best guess" not in user.history
@@ -142,13 +143,13 @@ def test_a_keyboard_follows_new_settings_and_warns_the_next_person(user, room, m
         it.write_config(**PHASES)
         it.launch()
         yield from user.presses(pygame.K_y, upon="Warning: flashing light")
-        yield from user.reads("Selections: 1")
+        yield from user.until(lambda: "a " in user.texts)
         it.ask("session", profile="bob")
         yield from user.presses(pygame.K_n, upon="Who is in the chair?")
         yield from user.presses(pygame.K_ESCAPE, upon="Warning: flashing light")
 
     user.script = script()
-    options = ["--pause", 0.1, "--accept-flicker", "--no-language"]
+    options = ["--pause", 0.1, "--accept-flicker"]
     done = bcid_task("keyboard", it.config, "--simulate", *options)
     assert done.exit_code == 0 and user.is_done and "New settings" in user.history, done.output
     _, phase_coded, next_person = done.output.split("Flicker keyboard, ")[1:]
@@ -162,9 +163,9 @@ def test_a_real_person_gets_cues_on_a_screen_without_vsync_but_no_flicker(user, 
     monkeypatch.setattr(display, "MEASURE_SECONDS", 0.1)
     monkeypatch.setattr(display, "SETTLE_SECONDS", 0.0)
     it = daemon(task=CVEP).start()
-    assert "cannot time a flashing stimulus" in bcid_task("keyboard", it.config, "--no-language").output
+    assert "cannot time a flashing stimulus" in bcid_task("keyboard", it.config).output
     assert "cues is for motor imagery" in bcid_task("cues", it.config).output
-    assert "needs a P300 daemon" in bcid_task("speller", it.config, "--no-language").output
+    assert "needs a P300 daemon" in bcid_task("speller", it.config).output
     it.stop()
     it = daemon().start()
     amplifier = Amplifier(SimulatedEeg(blinks_per_minute=0), it.stream, chunk_seconds=0.1)
@@ -174,13 +175,13 @@ def test_a_real_person_gets_cues_on_a_screen_without_vsync_but_no_flicker(user, 
         yield
         assert "Signal check" in user.texts
         with amplifier:
-            yield from user.presses(pygame.K_SPACE, upon="Press Space to go on")
+            yield from user.answers("Signal check", pygame.K_SPACE)
             yield from user.presses(pygame.K_SPACE, upon="Press Space to start")
             yield from user.sees_an_onset()
             pygame.event.post(pygame.Event(pygame.WINDOWFOCUSLOST))
             yield from user.reads("another came to the front")
             pygame.event.post(pygame.Event(pygame.WINDOWFOCUSGAINED))
-            yield from user.presses(pygame.K_SPACE)
+            yield from user.answers("Paused", pygame.K_SPACE)
         yield from user.reads("The task carries on when it is back")
         yield from user.presses(pygame.K_ESCAPE)
         yield from user.presses(pygame.K_SPACE, upon="Summary")

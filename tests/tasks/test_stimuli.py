@@ -15,6 +15,9 @@ from bcid.tasks.flicker import grey_levels
 from bcid.tasks.fonts import Fonts, runs
 from bcid.tasks.keyboard import assign_classes
 from bcid.tasks.results import Score, bits_per_choice
+from bcid.tasks.spelling import SpellingOptions, language_model
+from bcid.tasks.text.composer import Composer
+from bcid.tasks.text.layout import parse_layout
 from bcid.tasks.timing import FrameCheck, measure_refresh
 from scipy.signal import butter, lfilter
 from scipy.stats import entropy
@@ -117,6 +120,15 @@ def test_bits_are_the_mutual_information_and_no_choice_is_not_right():
     for choice in ("a", None, "a", None):
         score.add("a", choice, 15)
     assert [figure.value for figure in score.figures("keys")] == ["50%", "4.0"]
+
+
+def test_english_is_offered_only_with_its_own_letters():
+    def offered(keys):
+        layout = parse_layout(f"{keys} [word]")
+        return Composer(layout, language_model(layout, SpellingOptions(1.0))).label(layout.keys[-1])
+
+    assert offered("E T A O I N H") and not offered("ש ל ם")
+    assert language_model(parse_layout("YES NO"), SpellingOptions(1.0)) is None
 
 
 def photodiode(delay, gain, high_pass=0.0, rate=500):

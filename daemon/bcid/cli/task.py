@@ -16,7 +16,6 @@ from bcid.errors import BcidError
 if TYPE_CHECKING:
     from bcid.tasks.launch import Launch
     from bcid.tasks.spelling import SpellingOptions
-    from bcid.tasks.text.language_model import LanguageModel
 
 SECONDS = click.FloatRange(0.01, 60)
 
@@ -98,24 +97,25 @@ def _spelling_options(pause: float) -> Callable[[Decorated], Decorated]:
     )
 
 
-def _spelling(launch: "Launch", given: dict[str, Any]) -> "tuple[SpellingOptions, Callable[[], LanguageModel | None]]":
-    """Each person gets a language model of their own, as it learns what they type."""
+def _spelling(launch: "Launch", given: dict[str, Any]) -> "SpellingOptions":
     from bcid.tasks.spelling import SpellingOptions
     from bcid.tasks.text.counts import read_counts
-    from bcid.tasks.text.language_model import ENGLISH, LanguageModel
     from bcid.tasks.text.layout import load_layout
 
     if given["simulated_text"] is not None and not launch.simulate:
         raise click.UsageError("--simulated-text needs --simulate")
     if given["language"] and given["no_language"]:
         raise click.UsageError("--language does not go with --no-language")
-    layout = load_layout(given["layout"]) if given["layout"] else None
-    options = SpellingOptions(
-        given["pause"], layout, given["copy"], given["cues"], given["selections"], given["simulated_text"]
+    return SpellingOptions(
+        pause=given["pause"],
+        layout=load_layout(given["layout"]) if given["layout"] else None,
+        copy=given["copy"],
+        n_cues=given["cues"],
+        n_selections=given["selections"],
+        simulated_text=given["simulated_text"],
+        language=read_counts(given["language"]) if given["language"] else None,
+        predicts=not given["no_language"],
     )
-    if given["no_language"]:
-        return options, lambda: None
-    return options, functools.partial(LanguageModel, read_counts(given["language"] or ENGLISH))
 
 
 @task.command()
@@ -140,8 +140,8 @@ def speller(launch: "Launch", profile: str | None, flash: float, gap: float, **g
     """P300: a speller whose keys flash in groups."""
     from bcid.tasks.speller import Speller
 
-    options, model = _spelling(launch, given)
-    launch.task(lambda presenter, link: Speller(presenter, link, options, model(), flash, gap), profile)
+    options = _spelling(launch, given)
+    launch.task(lambda presenter, link: Speller(presenter, link, options, flash, gap), profile)
 
 
 @task.command()
@@ -151,8 +151,8 @@ def keyboard(launch: "Launch", profile: str | None, **given: Any) -> None:
     """SSVEP or c-VEP: a keyboard whose keys flicker."""
     from bcid.tasks.keyboard import Keyboard
 
-    options, model = _spelling(launch, given)
-    launch.task(lambda presenter, link: Keyboard(presenter, link, options, model()), profile)
+    options = _spelling(launch, given)
+    launch.task(lambda presenter, link: Keyboard(presenter, link, options), profile)
 
 
 @task.command()

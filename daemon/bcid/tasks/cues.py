@@ -224,7 +224,7 @@ class Cues:
         self._n_rejected_running = 0 if "label" in outcome else self._n_rejected_running + 1
         if self._n_rejected_running >= MAX_REJECTED:
             self._n_rejected_running = 0
-            raise Interrupted(f"{MAX_REJECTED} trials in a row were rejected. {outcome['message']}")
+            raise Interrupted(f"{MAX_REJECTED} trials in a row were rejected. {outcome['message']}", is_fault=True)
         self._presenter.wait(FEEDBACK_SECONDS, draw)
 
     def _continuous_control(self) -> None:

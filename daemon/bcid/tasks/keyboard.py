@@ -8,7 +8,6 @@ from bcid.tasks.flicker import grey_levels
 from bcid.tasks.link import Link, Message
 from bcid.tasks.presenter import Presenter, Spoiled
 from bcid.tasks.spelling import DROPPED, Spelling, SpellingOptions
-from bcid.tasks.text.language_model import LanguageModel
 from bcid.tasks.text.layout import Key, Layout, default_layout
 from bcid.tasks.timing import FrameCheck, Refresh
 
@@ -41,14 +40,14 @@ class Keyboard(Spelling):
     title = "Flicker keyboard"
     how = "Look at the middle of your key, and keep your eyes on it until the flicker stops."
 
-    def __init__(self, presenter: Presenter, link: Link, options: SpellingOptions, model: LanguageModel | None) -> None:
+    def __init__(self, presenter: Presenter, link: Link, options: SpellingOptions) -> None:
         self._stimuli = stimuli = link.settings.stimuli
         flickering = stimuli.get("codes") or stimuli.get("frequencies") or ()
         if not (classes := [name for name in link.settings.roles if name in flickering]):
             raise BcidError(f"keyboard needs an SSVEP or c-VEP daemon, and this one runs {link.settings.paradigm}")
         layout = options.layout or (menu_layout(classes) if len(classes) <= MAX_MENU else default_layout(len(classes)))
         self._classes = assign_classes([key.id for key in layout.keys], classes)
-        super().__init__(presenter, link, options, model, layout)
+        super().__init__(presenter, link, options, layout)
         self._levels: list[tuple[int, ...]] = []
 
     def _needed_cues(self) -> int:

@@ -21,8 +21,8 @@ class Quit(Exception):
 class Interrupted(Exception):
     """The task pauses. With a reason it waits for the user; without, for the daemon."""
 
-    def __init__(self, reason: str | None = None) -> None:
-        self.reason = reason
+    def __init__(self, reason: str | None = None, is_fault: bool = False) -> None:
+        self.reason, self.is_fault = reason, is_fault
 
 
 class Spoiled(Exception):

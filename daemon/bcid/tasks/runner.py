@@ -86,6 +86,13 @@ class Runner:
         screens.measure_display(self._presenter)
         task.fit(self._presenter.display.refresh)
 
+    def _measure_again(self, task: Task) -> None:
+        """The window may be on another display by now, or the computer busy."""
+        try:
+            self._measure(task)
+        except BcidError as error:
+            raise Interrupted(f"The task cannot go on yet: {error}.", is_fault=True) from None
+
     def _work(self, task: Task) -> None:
         gc.freeze()  # Or a full collection would go through every imported module, and drop a frame.
         pause: Interrupted | None = Interrupted()
@@ -94,9 +101,10 @@ class Runner:
             while not task.is_done:
                 try:
                     if pause:
-                        self._pause(pause.reason)
+                        # Nobody need be watching a simulation, so it goes on by itself.
+                        self._pause(None if pause.is_fault and self._presenter.viewer else pause.reason)
                         if n_running >= MAX_SPOILED:
-                            self._measure(task)  # The window may be on another display by now.
+                            self._measure_again(task)
                             n_running = 0
                         pause = None
                         screens.get_ready(self._presenter)
@@ -108,7 +116,7 @@ class Runner:
                     self._n_spoiled, n_running = self._n_spoiled + 1, n_running + 1
                     self._say(f"Repeating a trial. {why}")
                     if n_running >= MAX_SPOILED:
-                        pause = Interrupted(f"{n_running} trials in a row could not be used. {why}")
+                        pause = Interrupted(f"{n_running} trials in a row could not be used. {why}", is_fault=True)
                 finally:
                     self._presenter.gaze = None
         finally:

@@ -66,7 +66,10 @@ def warn_of_epilepsy(presenter: Presenter) -> None:
 
 def measure_display(presenter: Presenter) -> None:
     draw = page("Measuring the display", ["This takes a few seconds."])
-    presenter.display.measure(lambda: presenter.show(draw, "Esc: quit"))
+    for _ in range(2):  # The desktop may still have been opening the window.
+        presenter.display.measure(lambda: presenter.show(draw, "Esc: quit"))
+        if not presenter.display.refresh.problem:
+            return
 
 
 def get_ready(presenter: Presenter) -> None:

@@ -8,7 +8,6 @@ from bcid.tasks.flashes import flash_groups
 from bcid.tasks.link import Link, Message
 from bcid.tasks.presenter import Presenter, Spoiled
 from bcid.tasks.spelling import DROPPED, Spelling, SpellingOptions
-from bcid.tasks.text.language_model import LanguageModel
 from bcid.tasks.text.layout import default_layout
 from bcid.tasks.timing import FrameCheck
 
@@ -20,21 +19,13 @@ class Speller(Spelling):
     title = "P300 speller"
     how = "Look at your key, and count in silence each time that it flashes. Ignore the other keys."
 
-    def __init__(
-        self,
-        presenter: Presenter,
-        link: Link,
-        options: SpellingOptions,
-        model: LanguageModel | None,
-        flash: float,
-        gap: float,
-    ) -> None:
+    def __init__(self, presenter: Presenter, link: Link, options: SpellingOptions, flash: float, gap: float) -> None:
         """`flash` and `gap` are seconds, which are rounded to frames."""
         if "target" not in link.settings.roles.values():
             raise BcidError(
                 f"speller needs a P300 daemon with a class whose role is target; this one runs {link.settings.paradigm}"
             )
-        super().__init__(presenter, link, options, model, options.layout or default_layout())
+        super().__init__(presenter, link, options, options.layout or default_layout())
         self._flash, self._gap = flash, gap
 
     def _needed_cues(self) -> int:

@@ -15,6 +15,7 @@ from bcid.tasks.link import Link, Message
 from bcid.tasks.presenter import Presenter, Spoiled
 from bcid.tasks.results import Figure, Score
 from bcid.tasks.text.composer import Composer
+from bcid.tasks.text.counts import Counts
 from bcid.tasks.text.language_model import LanguageModel
 from bcid.tasks.text.layout import Layout
 from bcid.tasks.timing import Refresh
@@ -36,6 +37,19 @@ class SpellingOptions:
     n_selections: int | None = None
     """Of free typing. Left out, it goes on until the user quits."""
     simulated_text: str | None = None
+    language: Counts | None = None
+    predicts: bool = True
+
+
+def language_model(layout: Layout, options: SpellingOptions) -> LanguageModel | None:
+    """A new one for each person, as it learns what they type.
+
+    English is no guide to another alphabet, and must not favour one answer in a menu of words.
+    """
+    letters = {key.text.lower() for page in layout.pages for row in page for key in row if key.kind == "letter"}
+    if not options.predicts or not (options.language or any(map(str.isalpha, letters))):
+        return None
+    return LanguageModel(options.language or (None if letters >= set("etaoin") else Counts()))
 
 
 class Spelling(ABC):
@@ -43,14 +57,13 @@ class Spelling(ABC):
     how: str
     """What the person does with a key."""
 
-    def __init__(
-        self, presenter: Presenter, link: Link, options: SpellingOptions, model: LanguageModel | None, layout: Layout
-    ) -> None:
+    def __init__(self, presenter: Presenter, link: Link, options: SpellingOptions, layout: Layout) -> None:
         self._presenter, self._link, self._options, self._layout = presenter, link, options, layout
         self._grid, self._rng, self._rate = KeyGrid(layout), random.Random(), 0.0
         presenter.canvas.fonts.check(key.label for page in range(len(layout.pages)) for key in layout.on_page(page))
-        session = link.status["session"]
+        session, model = link.status["session"], language_model(layout, options)
         self._composer = Composer(layout, model, session, link.client.texts(session) if model else ())
+        self._has_prior = model is not None
         self._copied = Composer(layout)
         """It takes the key that was cued, whatever was decoded."""
         keys, self._copy_text = typed_without_mistakes(layout, options.copy, "--copy")
@@ -147,7 +160,7 @@ class Spelling(ABC):
         if not self._cued:
             self._copied.choose(ended["selection_id"], target)
         queue.popleft()
-        self._prompt = "Right" if choice == target else "Not this time" if choice else "No key stood out"
+        self._prompt = "Correct" if choice == target else "Not this time" if choice else "No key stood out"
         self._marks = {choice: GOOD if choice == target else WARNING} if choice else {}
 
     def _type_key(self) -> None:
@@ -158,7 +171,7 @@ class Spelling(ABC):
         meant = composer.next_key(self._meant) if self._meant else None
         if meant:
             self._prompt = f"The simulated person wants “{self._meant}”, and looks at {self._labels[meant]}"
-        ended = self._select(meant, composer.prior())
+        ended = self._select(meant, composer.prior() if self._has_prior else None)
         choice, composer.session = ended["choice"], ended["session"]
         for command in composer.choose(ended["selection_id"], choice):
             self._link.store(command.kind, **command.fields)
