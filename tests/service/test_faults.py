@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import resource
 import secrets
 import signal
 import sqlite3
@@ -24,6 +23,8 @@ from support.disks import SmallDisk
 from support.live import Daemon
 from support.processes import await_end, dealer, failure_of, post, worker_of
 from support.signals import labels_for
+
+resource = pytest.importorskip("resource")
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's namespaces and process limits")
 

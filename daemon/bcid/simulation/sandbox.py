@@ -20,6 +20,8 @@ from bcid.config.loading import merge
 from bcid.errors import BcidError
 
 START_SECONDS = 40.0
+LOADING_SECONDS = 180.0
+"""The first start after an installation compiles every library, and a virus scanner may read each."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Sandbox:
 
     def client(self, **options: Any) -> Client:
         """Waits for the daemon to answer."""
-        deadline = time.monotonic() + START_SECONDS
+        deadline = time.monotonic() + LOADING_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
             try:
                 client = Client(self.commands, self.events, timeout=1.0, **options)
@@ -60,7 +62,7 @@ def private_settings(state_dir: Path) -> dict[str, Any]:
 @contextmanager
 def sandbox(settings: dict[str, Any]) -> Iterator[Sandbox]:
     """Runs `bcid run` on these settings, as a process of its own."""
-    with tempfile.TemporaryDirectory(prefix="bcid-") as folder:
+    with tempfile.TemporaryDirectory(prefix="bcid-", ignore_cleanup_errors=True) as folder:
         config, private = Path(folder, "bcid.toml"), private_settings(Path(folder))
         config.write_text(tomli_w.dumps(merge(private, settings)), encoding="utf-8")
         command = [sys.executable, "-m", "bcid", "run", str(config)]
