@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from bcid.cli import configure, daemon, install, offline, profiles, simulate
+from bcid.cli import configure, daemon, install, language, offline, profiles, simulate
 from bcid.errors import BcidError
 
 
@@ -36,6 +36,7 @@ def main() -> None:
 
 
 main.add_command(profiles.profile)
+main.add_command(language.language)
 for module in (configure, install, offline, daemon, simulate):
     for command in vars(module).values():
         if isinstance(command, click.Command):

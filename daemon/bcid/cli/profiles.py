@@ -1,13 +1,14 @@
 """`bcid profile`: each person's stored trials and labels."""
 
 import functools
+import re
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from bcid.cli.options import PATH, Decorated, Source, check_output, config_option
+from bcid.cli.options import OUTPUT, PATH, Decorated, Source, check_output, config_option
 from bcid.errors import BcidError
 from bcid.protocol.names import check_profile_name
 
@@ -87,6 +88,8 @@ def show(directory: "Directory", name: str) -> None:
         if it.channel_layout
         else "none yet",
     }
+    if it.n_inferred:
+        facts["Inferred"] = f"{it.n_inferred} selections, from what was typed next. They are no labels"
     if it.n_set_aside:
         facts["Set aside"] = f"{it.n_set_aside} more labels, whose signal cannot serve these settings"
     if it.losses:
@@ -101,12 +104,37 @@ def show(directory: "Directory", name: str) -> None:
 @click.argument("file", type=PATH)
 @_in_directory
 def export(directory: "Directory", name: str, file: Path) -> None:
-    """Copy a profile, with its EEG, to a new FILE. The daemon may be using it."""
+    """Copy a profile, with its EEG and typed text, to a new FILE. The daemon may be using it."""
     from bcid.storage.transfer import export_profile
 
     check_output(file)
     n_labels, losses = export_profile(directory, name, file)
     click.echo(" ".join([f"Wrote {file}, with {n_labels} labels.", *losses]))
+
+
+@profile.command("text")
+@click.argument("name", type=check_profile_name)
+@click.option("--out", type=OUTPUT, metavar="FILE", help="Write it to this new file, without the dates.")
+@_in_directory
+def typed_text(directory: "Directory", name: str, out: Path | None) -> None:
+    """Print what a person has typed. The daemon may be using the profile."""
+    from bcid.storage.inspection import peek
+    from bcid.tasks.text.files import write_private
+
+    check_output(out)
+    if out and out.exists():
+        raise BcidError(f"{out} exists, and is never overwritten; name a new file")
+    with peek(directory.existing(name)) as store:
+        texts = store.texts.all()
+    if not texts:
+        click.echo(f"# {name} has typed nothing.")
+    elif out:
+        write_private(out, "\n\n".join(each.text for each in texts) + "\n")
+        click.echo(f"Wrote {out}.")
+    else:
+        for started, text in texts:
+            # A terminal would act on control characters.
+            click.echo(f"\n# {_date(started)}\n" + re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text))
 
 
 @profile.command("import")
@@ -129,13 +157,13 @@ def import_(directory: "Directory", file: Path, name: str | None) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @_in_directory
 def delete(directory: "Directory", name: str, yes: bool) -> None:
-    """Delete a profile, with its labels and EEG. Recordings stay; `erase` removes those too."""
+    """Delete a profile, with its labels, EEG and typed text. Recordings stay; `erase` removes those too."""
     from bcid.io import erasure
 
     path = directory.existing(name)
     recordings = erasure.recordings_of(directory, name, ())
     if not yes:
-        click.confirm(f"Delete {path}, with all its labels and EEG, for good?", abort=True)
+        click.confirm(f"Delete {path}, with all its labels, EEG and typed text, for good?", abort=True)
     for removed in erasure.delete(directory, name):
         click.echo(f"Removed {removed}")
     click.echo(f"Deleted {name}.")

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Mapping
 
+from bcid.protocol.commands import Infer
 from bcid.storage.schema import version_of
 
 Weights = dict[tuple[int, str], dict[str, float]]
@@ -28,6 +29,12 @@ class Inferences:
         query = """SELECT sitting, selection, weights, max(n_refreshes) FROM inferences
                    WHERE sitting >= ? AND n_refreshes < ? GROUP BY sitting, selection"""
         return {(row[0], row[1]): json.loads(row[2]) for row in self._connection.execute(query, (since, number))}
+
+    def check(self) -> None:
+        """Raises unless every weight is one that `infer` would take."""
+        if version_of(self._connection) >= 3:
+            for name, weights in self._connection.execute("SELECT selection, weights FROM inferences"):
+                Infer(selection_id=name, weights=json.loads(weights))
 
     def count(self, session: int | None = None) -> int:
         """Of the selections that have weights now, and no label to override them."""

@@ -22,6 +22,7 @@ from bcid.storage.store import Store, floats
 class Summary:
     labels: Counter[str]
     n_set_aside: int
+    n_inferred: int
     losses: list[str]
     n_trials: int
     n_sessions: int
@@ -47,6 +48,7 @@ def summarize(path: Path, check: bool = False) -> Summary:
         return Summary(
             labels=Counter(trial["label"] for trial in store.labelled()),
             n_set_aside=store.n_set_aside(),
+            n_inferred=store.inferences.count(),
             losses=store.fact("losses", []) + ([] if lost is None else [describe_loss(lost)]),
             n_trials=store.n_trials(),
             n_sessions=len(sessions),
@@ -71,6 +73,7 @@ def check_contents(store: Store) -> None:
             store.checkpoint_of(session)
         for (definition,) in store.connection.execute("SELECT definition FROM selections"):
             OpenSelection.model_validate_json(definition)
+        store.inferences.check()
         channel_layout, classes, labelled = store.channel_layout(), store.fact("classes", []), store.labelled()
         if len(labelled) + store.n_set_aside() != store.n_labels() or (labelled and not channel_layout):
             raise ValueError("labels have lost their trials")

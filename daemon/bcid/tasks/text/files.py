@@ -1,6 +1,7 @@
 """Text files as editors save them."""
 
 import json
+import os
 from pathlib import Path
 
 from bcid.errors import InputError
@@ -20,3 +21,9 @@ def read_text(path: Path, max_bytes: int) -> str:
     if "\0" in text:
         raise InputError(f"{path}: it is not UTF-8 text; save it as UTF-8")
     return text
+
+
+def write_private(path: Path, text: str) -> None:
+    """A new file that only its owner can read."""
+    with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)

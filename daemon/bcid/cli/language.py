@@ -1,0 +1,37 @@
+"""`bcid language`: the model that predicts what a person types."""
+
+from pathlib import Path
+
+import click
+
+from bcid.cli.options import OUTPUT, PATH, check_output
+from bcid.errors import BcidError, InputError
+
+MAX_WORDS, MAX_PAIRS = 20_000, 40_000
+
+
+@click.group()
+def language() -> None:
+    """Make language models for the speller and the keyboard."""
+
+
+@language.command()
+@click.argument("texts", type=PATH, nargs=-1, required=True, metavar="TEXT...")
+@click.option("--out", type=OUTPUT, required=True, metavar="FILE", help="A new file for the model.")
+def train(texts: tuple[Path, ...], out: Path) -> None:
+    """Count the words of plain text files, in any language, into a model."""
+    from bcid.tasks.text.counts import MAX_BYTES, Counts
+    from bcid.tasks.text.files import read_text, write_private
+
+    check_output(out, texts)
+    if out.exists():
+        raise BcidError(f"{out} exists, and is never overwritten; name a new file")
+    counts = Counts()
+    for path in texts:
+        n_before = counts.words.total()
+        counts.add(read_text(path, MAX_BYTES))
+        if counts.words.total() == n_before:
+            raise InputError(f"{path}: it holds no words")
+    write_private(out, counts.to_json(MAX_WORDS, MAX_PAIRS))
+    n_kept = min(len(counts.words), MAX_WORDS)
+    click.echo(f"Wrote {out}: a vocabulary of {n_kept}, from {counts.words.total()} words of text.")
