@@ -116,7 +116,7 @@ def copy_text(
 ) -> Iterator[tuple[int, bool, bool, bool, float, bool]]:
     """For each selection: letters gained, whether it was right, wrong or a backspace, seconds, and if it is late."""
     settings, names = tomllib.loads(options.config.read_text()), map(str, count())
-    settings["gate"] = {"budget": 0.0}
+    settings |= {"gate": {"budget": 0.0}, "selection": {"confidence": options.confidence} if options.confidence else {}}
     classes = tuple(load_config(options.config).classes)
     n_keys = len(recorded_in(dataset, classes)[0].options)
     layout = default_layout(n_keys) if condition.completes else without_completions(n_keys)
@@ -160,6 +160,7 @@ def main() -> None:
     parser.add_argument("--labels", type=int, default=0, help="stated at the start of each run")
     parser.add_argument("--corrections", action="store_true", help="compare learning from them with ignoring them")
     parser.add_argument("--noise", type=float, default=0.0, help="added EEG, as a share of the amplitude")
+    parser.add_argument("--confidence", type=float, help="a low one gives more mistakes to correct")
     options = parser.parse_args()
     text = " ".join(re.sub(r"[^A-Z\s]", "", options.text.read_text().upper()).split())
     config = load_config(options.config)

@@ -12,6 +12,7 @@ import pytest
 from bcid.config.loading import make_config, merge
 from bcid.io.pipelines import load_pipeline, retune
 from bcid.io.recorder import writer
+from bcid.io.recordings.session import read_session
 from bcid.offline.verify import Diverged, verify
 from bcid.protocol.commands import AnnounceTrial, StartSession
 from bcid.service.label_changes import LabelChangeTracker
@@ -86,6 +87,27 @@ def read_raw(folder, part=1):
 
 def trials_in(raw):
     return [text for text in raw.annotations.description if not text.startswith("New Segment")]
+
+
+def test_discards_and_inferences_replay_and_typed_text_is_left_out(recorded):
+    lab = recorded(task=P300, profile="ann")
+    lab.ok("save_text", session=lab.engine.session.name, text_id="t", revision=1, text="SECRET")
+    lab.ok("session", profile="ann")
+    lab.ok("save_text", session=lab.engine.session.name, text_id="t", revision=2, text="SECRET TOO")
+    first, _ = spell_word(lab, "AE", rounds=1, confidence=1)
+    lab.ok("infer", selection_id="0", weights={first["choice"] or "A": 0.2})
+    lab.ok("discard", selection_id="1")
+    lab.ok("trial", trial_id="early", onset=lab.now, label="target")
+    lab.play(None, 0.25)
+    lab.ok("discard", trial_id="early")
+    late, _ = lab.teach(["target", "nontarget"], lead_in=0.25)
+    lab.ok("discard", trial_id=late["trial_id"])
+    spell_word(lab, "I", 2, rounds=1, confidence=1)
+    folder = lab.finish()
+    assert verify(folder).n_predictions == 20 and trials_in(read_raw(folder)).count("Rejected/discarded") == 8
+    labels = [json.loads(text).get("label") for _, text in read_session(folder, lab.pipeline.config.stream).markers]
+    assert labels == [None] * 6 + ["nontarget"] + [None] * 6
+    assert not [file for file in folder.iterdir() if b"SECRET" in file.read_bytes()]
 
 
 def test_a_replay_reproduces_predictions_made_while_the_learner_lagged(recorded):

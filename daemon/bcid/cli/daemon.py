@@ -137,7 +137,7 @@ def monitor(source: Source | None, port: int) -> None:
     """Serve a web page that shows the signal and the decoding, and takes labels."""
     if missing := [name for name in ("aiohttp", "plotly") if find_spec(name) is None]:
         raise BcidError(
-            f"the monitor needs {' and '.join(missing)}. In bcid's source folder, run: pip install \".[monitor]\""
+            f'the monitor needs {" and ".join(missing)}. In bcid\'s source folder, run: pip install ".[monitor]"'
         )
     import asyncio
     import secrets

@@ -70,7 +70,8 @@ class LiveOutputs:
     def _log(self, event: events.Event) -> None:
         match event:
             case events.Prediction():
-                log.debug("prediction", trial_id=event.trial_id, label=event.label, entropy=event.entropy)
+                label = event.label if event.selection_id is None else None  # A keyboard's would spell the text.
+                log.debug("prediction", trial_id=event.trial_id, label=label, entropy=event.entropy)
             case events.TrialRejected():
                 self._complain(event.reason, "trial rejected", reason=event.reason, message=event.message)
 

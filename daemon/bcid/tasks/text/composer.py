@@ -49,6 +49,7 @@ class _Step(NamedTuple):
     """A choice that a backspace would take back."""
 
     choice: Choice
+    turns: list[Choice]
     n_kept: int
     replaced: str
     """The text before it was the first `n_kept` characters, and then this."""
@@ -62,7 +63,10 @@ class Composer:
     ) -> None:
         """`earlier` are the person's texts, which the model learns. Without a model, all keys are equally likely."""
         self.layout, self.session, self._model = layout, session, model
-        self.text, self._page = "", 0
+        self.text = ""
+        self._turns: list[Choice] = []
+        """Those that led to this page."""
+        self._just_deleted: Choice | None = None
         self._text_id, self._revision = uuid.uuid4().hex, 0
         self._choices: list[Choice] = []
         self._sessions: dict[str, str] = {}
@@ -95,23 +99,22 @@ class Composer:
         return dict(zip(self._keys, shares, strict=True))
 
     def choose(self, selection_id: str, key_id: str | None) -> list[Command]:
-        """Presses a key, and gives the `infer` and `save_text` commands to send. `None` changes nothing.
+        """Presses a key, and gives the `infer` and `save_text` commands to send.
 
-        A backspace takes back one choice, be that a letter or a word. Call it once for each selection."""
-        if key_id is None:
-            return []
-        key, before = self._keys[key_id], self.text
-        backspace_id = next((each.id for each in self._keys.values() if each.kind == "backspace"), None)
+        A backspace takes back one choice, be that a letter or a word. Call it once for each selection, also for one
+        that ended with no choice, since the person was probably trying for the key that comes next."""
+        before, backspace_id = self.text, next((key.id for key in self._keys.values() if key.kind == "backspace"), None)
         choice = Choice(selection_id, key_id, (len(before), before[-200:], self._page), backspace_id)
         self._sessions[selection_id] = self.session
-        if key.kind == "more":
-            self._page = (self._page + 1) % len(self.layout.pages)
+        self._choices.append(choice)
+        if key_id is None:
+            return []
+        if (key := self._keys[key_id]).kind == "more":
+            self._turns = [*self._turns, choice] if self._page + 1 < len(self.layout.pages) else []
         elif key.kind == "backspace":
             self._delete(choice)
         elif key.text:
             self._type(choice, key)
-        if key.kind == "backspace" or key.text:
-            self._choices.append(choice)
         self._learn(before)
         self._offer()
         return self._inferences() + self._saves(before)
@@ -142,6 +145,10 @@ class Composer:
         return key.id if page == self._page else next(each.id for each in self._keys.values() if each.kind == "more")
 
     @property
+    def _page(self) -> int:
+        return len(self._turns)
+
+    @property
     def _has_added_space(self) -> bool:
         return bool(self._steps) and self._steps[-1].added_space
 
@@ -160,18 +167,22 @@ class Composer:
         doubt = misread / (misread + (1 - SURPRISE) * self.prior()[key.id])
         text = self._after(key)
         n_kept = _n_shared(self.text, text)
-        self._steps.append(_Step(choice, n_kept, self.text[n_kept:], key.kind != "letter", doubt))
-        self.text, self._page = text, 0
+        self._steps.append(_Step(choice, self._turns, n_kept, self.text[n_kept:], key.kind != "letter", doubt))
+        for each in (choice, *self._turns):
+            each.fate = "stands"
+        self.text, self._turns, self._just_deleted = text, [], None
 
     def _delete(self, backspace: Choice) -> None:
-        self._page = 0
+        self._turns = []
         if not self._steps:
             return
         step = self._steps.pop()
         self.text, backspace.removed = self.text[: step.n_kept] + step.replaced, step.choice
-        step.choice.is_deleted = True
-        if self._choices[-1].removed:
-            self._choices[-1].removed.followed_deleted = True
+        for turn in step.turns:
+            turn.fate = "no effect"
+        if self._just_deleted:
+            self._just_deleted.followed_deleted = True
+        step.choice.fate, self._just_deleted = "deleted", step.choice
 
     def _learn(self, before: str) -> None:
         """The model knows the words that are finished."""

@@ -1,14 +1,16 @@
-"""The next character's probability, from how words are spelled, how common they are, and the word before.
+"""How a text will go on, from how words are spelled, how common they are, and the word before.
 
-Each of these is a Pitman-Yor estimate (Teh 2006) that falls back on the one before it. The person's own words are
-counted apart from the general text, so a few uses are enough to make a name likely.
+Each of these is a Pitman-Yor estimate (Teh 2006) that falls back on the one before it. A beginning is as probable as
+all the words that have it. The person's own words are counted apart, so one use is enough to make a name likely.
 """
 
 import heapq
+import re
 import unicodedata
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,10 +23,23 @@ ORDER = 4
 """The longest context in the model of spelling."""
 ALPHABET = 100
 """How many characters share what no text has shown."""
-DISCOUNT = 0.75
-SPELLING, WORDS, PAIRS, OWN_WORDS, OWN_PAIRS = 2.0, 10.0, 40.0, 100.0, 10.0
-"""The strength of each estimate's prior, in counts."""
 MAX_COMPLETION = 24
+
+
+class Smoothing(NamedTuple):
+    strength: float
+    """Of the prior, in counts."""
+    discount: float
+
+    def estimate(self, found: tuple[int, int], of_all: tuple[int, int], fallback: float) -> float:
+        """Each pair is a count, and the number of different things in it."""
+        discounted = found[0] - self.discount * found[1]
+        return (discounted + (self.strength + self.discount * of_all[1]) * fallback) / (self.strength + of_all[0])
+
+
+SPELLING, OWN_WORDS, OWN_PAIRS = Smoothing(6, 0.75), Smoothing(2000, 0.5), Smoothing(10, 0.5)
+WORDS, PAIRS = Smoothing(0.2, 0.75), Smoothing(0.002, 0.75)
+"""These strengths are shares of the general text's length. However long that is, it is not the person's own."""
 
 
 class Context(NamedTuple):
@@ -45,7 +60,7 @@ class Lexicon:
 
     def __init__(self, counts: Mapping[str, int]) -> None:
         self.counts, self._sorted = Counter(counts), sorted(counts)
-        self._following: dict[str, Counter[str]] = {}
+        self._sums: dict[str, tuple[int, int]] = {}
 
     def add(self, word: str, count: int) -> None:
         if word not in self.counts:
@@ -54,17 +69,20 @@ class Lexicon:
         if self.counts[word] <= 0:
             del self.counts[word], self._sorted[bisect_left(self._sorted, word)]
         for length in range(len(word) + 1):
-            self._following.pop(word[:length], None)
+            self._sums.pop(word[:length], None)
 
     def starting_with(self, prefix: str) -> list[str]:
         return self._sorted[bisect_left(self._sorted, prefix) : bisect_left(self._sorted, prefix + "\U0010ffff")]
 
-    def following(self, prefix: str) -> Counter[str]:
-        if prefix not in self._following:
-            self._following[prefix] = found = Counter[str]()
-            for word in self.starting_with(prefix):
-                found[word[len(prefix) : len(prefix) + 1] or END] += self.counts[word]
-        return self._following[prefix]
+    def sums(self, prefix: str) -> tuple[int, int]:
+        """How often words begin with this, and how many different ones do. With `END`, it is a whole word."""
+        if prefix.endswith(END):
+            return (count := self.counts[prefix[:-1]]), min(count, 1)
+        if prefix not in self._sums:
+            if not (words := self.starting_with(prefix)):
+                return 0, 0
+            self._sums[prefix] = sum(map(self.counts.__getitem__, words)), len(words)
+        return self._sums[prefix]
 
 
 class Vocabulary:
@@ -84,6 +102,8 @@ class LanguageModel:
     def __init__(self, source: Path | Counts | None = None) -> None:
         counts = source if isinstance(source, Counts) else read_counts(source or ENGLISH)
         self._general, self._own = Vocabulary(counts), Vocabulary(Counts())
+        length = counts.words.total() + 1
+        self._smoothings = [each._replace(strength=each.strength * length) for each in (WORDS, PAIRS)]
         self._spelling: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for gram, count in Counter(gram for word in counts.words for gram in _grams(word)).items():
             self._spelling[gram[:-1]][gram[-1]] = count
@@ -105,24 +125,31 @@ class LanguageModel:
 
     def probabilities(self, context: Context, continuations: Iterable[str]) -> list[float]:
         """That the text goes on with each of these, which are folded. A space in one stands for a word's end."""
-        estimates: dict[Context, list[tuple[Counter[str], float, float]]] = {}
-        found = []
-        for continuation in continuations:
-            at, joint = context, 1.0
-            for character in continuation:
-                if at not in estimates:
-                    estimates[at] = list(self._estimates(at))
-                probability = 1 / ALPHABET
-                for counts, fallback, total in estimates[at]:
-                    probability = (max(counts.get(character, 0) - DISCOUNT, 0) + fallback * probability) / total
-                joint *= probability
-                at = Context(at.prefix, "") if character == END else Context(at.before, at.prefix + character)
-            found.append(joint)
-        return found
+
+        @cache
+        def spelled(prefix: str) -> float:
+            return spelled(prefix[:-1]) * self._next_letter(END + prefix[:-1], prefix[-1]) if prefix else 1.0
+
+        @cache
+        def of_beginning(before: str, prefix: str) -> float:
+            probability = spelled(prefix)
+            for lexicon, smoothing in self._lexicons(before):
+                probability = smoothing.estimate(lexicon.sums(prefix), lexicon.sums(""), probability)
+            return probability
+
+        def of_continuation(text: str) -> float:
+            # Only the end of a long run of letters counts, or its probability would underflow.
+            before, prefix, joint = context.before, context.prefix[-MAX_COMPLETION:], 1.0
+            for piece in re.findall(f"[^{END}]*{END}|[^{END}]+", text):
+                joint *= of_beginning(before, prefix + piece) / of_beginning(before, prefix)
+                before, prefix = prefix + piece[:-1], ""
+            return joint
+
+        return list(map(of_continuation, continuations))
 
     def completions(self, context: Context, n: int) -> list[str]:
         """The folded words that would save most keys, each of which needs more than the space."""
-        lexicons = [lexicon for lexicon, _ in self._lexicons(context)]
+        lexicons = [lexicon for lexicon, _ in self._lexicons(context.before)]
         prefix, candidates = context.prefix, set[str]()
         for lexicon in lexicons if n else ():
             words = (word for word in lexicon.starting_with(prefix) if word != prefix and _fits(word))
@@ -132,29 +159,18 @@ class LanguageModel:
         savings = {word: chance * (len(word) - len(prefix)) for word, chance in zip(ranked, chances, strict=True)}
         return heapq.nlargest(n, savings, key=savings.__getitem__)
 
-    def _lexicons(self, context: Context) -> list[tuple[Lexicon, float]]:
-        general, own, before = self._general, self._own, context.before
-        return [
-            (general.words, WORDS),
-            (own.words, OWN_WORDS),
-            (general.after(before), PAIRS),
-            (own.after(before), OWN_PAIRS),
-        ]
+    def _lexicons(self, before: str) -> list[tuple[Lexicon, Smoothing]]:
+        general, own = self._general, self._own
+        lexicons = general.words, general.after(before), own.words, own.after(before)
+        return list(zip(lexicons, (*self._smoothings, OWN_WORDS, OWN_PAIRS), strict=True))
 
-    def _estimates(self, context: Context) -> Iterator[tuple[Counter[str], float, float]]:
-        """From the most general on: the counts, the weight of the estimate before, and the sum of both."""
-        padded = END + context.prefix
-        levels = [
-            (self._spelling.get(padded[len(padded) - length :], Counter()), SPELLING)
-            for length in range(min(ORDER, len(padded)) + 1)
-        ]
-        # The further a word has come, the fewer counts are left, and the more each of them says.
-        depth = 1 + len(context.prefix) ** 2
-        levels += [
-            (lexicon.following(context.prefix), strength / depth) for lexicon, strength in self._lexicons(context)
-        ]
-        for counts, strength in levels:
-            yield counts, strength + DISCOUNT * len(counts), strength + counts.total()
+    def _next_letter(self, past: str, letter: str) -> float:
+        probability = 1 / ALPHABET
+        for length in range(min(ORDER, len(past)) + 1):
+            if counts := self._spelling.get(past[len(past) - length :]):
+                found = counts[letter], min(counts[letter], 1)
+                probability = SPELLING.estimate(found, (counts.total(), len(counts)), probability)
+        return probability
 
 
 def _grams(word: str) -> Iterator[str]:
