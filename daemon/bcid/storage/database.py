@@ -12,7 +12,7 @@ from urllib.parse import quote
 from bcid.errors import BcidError, InputError
 from bcid.storage import receipt, spool
 from bcid.storage.files import create_private, replace
-from bcid.storage.schema import APPLICATION_ID, VERSION, migrate, record_tables, version_of
+from bcid.storage.schema import APPLICATION_ID, VERSION, migrate, record_tables, signal_tables, version_of
 
 CHECK_SIGNAL_BELOW_BYTES = 256 << 20
 """Past this size the start-up check passes over the signal, which only a rebuild reads."""
@@ -44,8 +44,8 @@ def explained(path: Path | str) -> Iterator[None]:
         ) from error
 
 
-def in_memory(version: int = VERSION) -> sqlite3.Connection:
-    connection = _connect(":memory:")
+def in_memory(version: int = VERSION, any_thread: bool = False) -> sqlite3.Connection:
+    connection = _connect(":memory:", any_thread)
     migrate(connection, version)
     return connection
 
@@ -87,7 +87,7 @@ def copy_to_memory(path: Path, with_signal: bool) -> sqlite3.Connection:
     with explained(path):
         copy.execute("ATTACH ? AS source", (_read_only_uri(path),))
         copy.execute("BEGIN")
-        for table in (*record_tables(copy), "signal") if with_signal else record_tables(copy):
+        for table in (*record_tables(copy), *(signal_tables(copy) if with_signal else ())):
             copy.execute(f"INSERT INTO {table} SELECT * FROM source.{table}")
         copy.execute("COMMIT")
         copy.execute("DETACH source")
@@ -149,8 +149,10 @@ def _likely_cause(path: Path) -> str:
     return ""
 
 
-def _connect(target: Path | str) -> sqlite3.Connection:
-    connection = sqlite3.connect(target, uri=isinstance(target, str), isolation_level=None, timeout=2.0)
+def _connect(target: Path | str, any_thread: bool = False) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        target, uri=isinstance(target, str), isolation_level=None, timeout=2.0, check_same_thread=not any_thread
+    )
     connection.row_factory = sqlite3.Row
     # On macOS a plain sync leaves the data in the drive's cache.
     connection.execute("PRAGMA fullfsync = ON")

@@ -5,6 +5,8 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,22 +46,40 @@ def is_current(store: Store, pipeline: Pipeline) -> bool:
 def reconcile(store: Store, pipeline: Pipeline, profile: str) -> None:
     """Afterwards the stored rows are those that the pipeline gives. If it raises, the store is unchanged."""
     settings = pipeline.config.model_dump(mode="json", exclude={"zmq", "state_dir", "profile"})
+    facts = {"settings": settings, "fitted_by": version("bcid")}
     try:
         if store.has_learned():
             check_wiring(store, pipeline.config.stream)
+            _check_montage_file(store, pipeline)
         if not is_current(store, pipeline):
             with store.transaction(durable=True):
                 _fit_to(store, pipeline, profile)
-                store.set_facts(settings=settings)
+                store.set_facts(**facts)
     except ConfigError as error:
         raise ConfigError(
             f"profile {profile!r} cannot serve these settings: {str(error).rstrip('.')}. It is unchanged."
             " Put the earlier settings back (`bcid profile show` lists them), or name a new `profile`"
         ) from None
-    if store.fact("settings") != settings:
-        # They are only for the operator to read, so a full disk need not stop the session.
+    if any(store.fact(name) != value for name, value in facts.items()):
+        # No model depends on them, so a full disk need not stop the session.
         with suppress(StoreError), store.transaction():
-            store.set_facts(settings=settings)
+            store.set_facts(**facts)
+
+
+def window_place(trial: Record, path: SignalPath, config: Config) -> tuple[int, int] | None:
+    """The first sample in its segment and the length of the window that `config` asks for, if it has signal."""
+    if trial["segment"] is None or trial["reason"] or not (trial["has_signal"] or trial["label"] is not None):
+        return None
+    moved = config.trial.start - trial["window_start"]
+    moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
+    shift, margin, n_samples = round(moved * path.rate), trial["margin"], path.n_samples
+    first = trial["first"] + shift
+    if trial["ended_early"]:
+        later = round((config.trial.start - trial["window_start"]) * path.rate)
+        if (n_samples := min(n_samples, trial["stop"] - margin - trial["first"] - later)) < 2:
+            return None
+    # Two roundings can put a window that ends where the stored signal does one sample beyond it.
+    return first - (first + n_samples == trial["stop"] + 1 and shift > -margin), n_samples
 
 
 def stored_windows(store: Store, path: SignalPath, config: Config, session: int) -> Iterator[tuple[Record, Floats]]:
@@ -68,20 +88,10 @@ def stored_windows(store: Store, path: SignalPath, config: Config, session: int)
     One that was decided early ends where it did. Raises if a labelled trial never held that window.
     """
     for trial in list(store.trials(session)):
-        if trial["segment"] is None or trial["reason"] or not (trial["has_signal"] or trial["label"] is not None):
+        if (place := window_place(trial, path, config)) is None:
             continue
-        moved = config.trial.start - trial["window_start"]
-        moved += 0.0 if trial["delay"] is None else config.markers.delay - trial["delay"]
-        shift, margin = round(moved * path.rate), trial["margin"]
-        first = trial["first"] + shift
-        n_samples = path.n_samples
-        if trial["ended_early"]:
-            later = round((config.trial.start - trial["window_start"]) * path.rate)
-            if (n_samples := min(n_samples, trial["stop"] - margin - trial["first"] - later)) < 2:
-                continue
-        # Two roundings can put a window that ends where the stored signal does one sample beyond it.
-        first -= first + n_samples == trial["stop"] + 1 and shift > -margin
-        stop = first + n_samples
+        (first, n_samples), margin = place, trial["margin"]
+        shift, stop = first - trial["first"], first + n_samples
         excerpt = None
         if first >= 0:
             # A window that moves back past the margin takes its lead-in along. A slower filter takes what there is.
@@ -97,6 +107,16 @@ def stored_windows(store: Store, path: SignalPath, config: Config, session: int)
                 f"its trials hold the signal from {begins:.3g} to {ends:.3g} s after their markers, and markers.delay,"
                 " trial.start and trial.stop now ask for more"
             )
+
+
+def _check_montage_file(store: Store, pipeline: Pipeline) -> None:
+    """Another montage in the settings is a wish to rebuild. A file that changes under its name may be nobody's."""
+    montage, before = pipeline.montage, store.fact("settings", {}).get("stream", {}).get("montage")
+    if montage and before and Path(before).name == montage.name and store.fact("positions") != montage.digest:
+        raise ConfigError(
+            f"{montage.name} now has other positions than it learned with."
+            " If they are meant, save the file under a new name and set stream.montage to that"
+        )
 
 
 def _made_with(store: Store) -> str:
@@ -127,7 +147,11 @@ def _fit_to(store: Store, pipeline: Pipeline, profile: str) -> None:
     if not same_task:
         store.forget_trials()
     store.set_facts(
-        task=task, signature=pipeline.signature, delay=pipeline.config.markers.delay, classes=pipeline.classes
+        task=task,
+        positions=pipeline.montage and pipeline.montage.digest,
+        signature=pipeline.signature,
+        delay=pipeline.config.markers.delay,
+        classes=pipeline.classes,
     )
 
 
@@ -147,9 +171,9 @@ def _rebuild_or_reset(store: Store, pipeline: Pipeline, channel_layout: ChannelL
         if (alignment := _rebuild_session(store, extractor, windows, previous, session["key"])) is not None:
             store.set_checkpoint(session["key"], Checkpoint(alignment))
             previous = alignment
-    for version, signature in pipeline.earlier_signatures.items():
+    for earlier, signature in pipeline.earlier_signatures.items():
         for trial in store.kept_rows(_makes(pipeline, signature)):
-            store.set_row(trial["key"], extractor.upgrade(floats(trial["kept_row"]), version, previous or {}))
+            store.set_row(trial["key"], extractor.upgrade(floats(trial["kept_row"]), earlier, previous or {}))
 
 
 def _rebuild_session(

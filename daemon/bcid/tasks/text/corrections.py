@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-DELETED, REPLACEMENT, KEPT, MEANT_BACKSPACE = 0.2, 20.0, 5.0, 5.0
+DELETED, REPLACEMENT, KEPT, MEANT_BACKSPACE = 0.2, 50.0, 10.0, 5.0
 KEPT_AFTER = 2
 """A key counts as kept once so many later ones stand."""
 RETRIES = 3
