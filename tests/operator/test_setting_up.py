@@ -74,6 +74,14 @@ def test_init_never_guesses_the_classes(bcid, tmp_path):
     assert tomllib.loads(bcid("init", "ssvep", "--class", "a=1", "--class", "b=2").stdout)["ssvep"]["frequencies"] == {}
 
 
+@pytest.mark.parametrize("paradigm", ["motor_imagery", "p300", "ssvep", "cvep"])
+def test_init_for_a_task_needs_no_markers(bcid, tmp_path, paradigm):
+    write_recording(tmp_path / "a_raw.fif", labels_for(6), markers=[(2.0, "go")])
+    bcid("init", paradigm, "--task", "--from", tmp_path / "a_raw.fif", "--out", tmp_path / "c.toml")
+    assert not tomllib.loads((tmp_path / "c.toml").read_text(encoding="utf-8")).get("markers")
+    bcid("check", tmp_path / "c.toml")
+
+
 @needs_recordings
 def test_init_from_an_unknown_amplifiers_recording_can_evaluate_it(bcid, tmp_path):
     file = RECORDINGS / "files" / "openbci-motor.xdf"

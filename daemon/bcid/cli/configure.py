@@ -68,6 +68,7 @@ def streams(source: Source | None, scope: str | None, peers: tuple[str, ...], se
 @click.option("--class", "classes", multiple=True, callback=_classes, metavar="NAME=MARKER", help="Once a class.")
 @click.option("--stream", metavar="NAME", help="The EEG stream, if there are several.")
 @click.option("--markers", metavar="NAME", help="The marker stream, if there are several.")
+@click.option("--task", "for_task", is_flag=True, help="For `bcid task`: the usual classes, and no marker stream.")
 @click.option("--out", type=OUTPUT, metavar="FILE", help="Write it to this file, in place of printing it.")
 @click.option("--force", is_flag=True, help="Let --out replace a file.")
 @_reach_options
@@ -79,6 +80,7 @@ def init(
     classes: dict[str, list[str]],
     stream: str | None,
     markers: str | None,
+    for_task: bool,
     out: Path | None,
     force: bool,
     scope: str | None,
@@ -100,6 +102,8 @@ def init(
         raise click.UsageError("give --live or --from, not both")
     if ((stream or markers) and not (live or recording)) or ((scope or peers) and not live):
         raise click.UsageError("--stream and --markers go with --live or --from, and --scope and --peer with --live")
+    if for_task and markers:
+        raise click.UsageError("--task does not go with --markers, as bcid task announces its own trials")
     if force and not out:
         raise click.UsageError("--force goes with --out")
     check_output(out, (recording,) if recording else ())
@@ -111,7 +115,7 @@ def init(
     from bcid.cli import stream_info
     from bcid.offline.starter import Starter
 
-    starter, wanted = Starter(found, preset), {marker for group in classes.values() for marker in group}
+    starter, wanted = Starter(found, preset, for_task), {marker for group in classes.values() for marker in group}
     if recording:
         starter.fill(stream_info.in_recording(recording, stream, markers, wanted), classes)
     elif live:

@@ -43,6 +43,8 @@ class StreamInfo:
 class Starter:
     paradigm: type[Paradigm]
     preset: str
+    for_task: bool = False
+    """`bcid task` announces its trials itself, so no marker needs a meaning."""
     tables: dict[str, str] = field(init=False)
     """The preset's paragraphs, by the first word of each."""
     notes: list[str] = field(default_factory=list)
@@ -74,8 +76,11 @@ class Starter:
         self._set_stream(seen, table, found)
         wanted = {marker for group in classes.values() for marker in group}
         codes = self._set_triggers(recording, table, found.rate, wanted)
-        self._set_markers(seen.marker_streams, has_triggers=bool(table.triggers()))
-        self.set_classes(classes, seen.markers | codes)
+        if not self.for_task:
+            self._set_markers(seen.marker_streams, has_triggers=bool(table.triggers()))
+            self.set_classes(classes, seen.markers | codes)
+        elif classes:
+            self.set_classes(classes)
         if is_biosemi or is_floating:
             why = "BioSemi sends its signal without one" if is_biosemi else "the electrodes share a far larger signal"
             self._set_preprocessing("reference", "average", why)
