@@ -98,6 +98,21 @@ def test_a_completion_is_one_choice_that_a_backspace_takes_back_whole():
     assert (composer.text, composer.prior()) == ("W", prior)
 
 
+@pytest.mark.parametrize(
+    ("keys", "text", "expected"),
+    [("s t", "Die Straße", "straße"), ("λ π", "ΛΌΓΟΣ", "λόγος"), ("K I İ", "kapıyı kilitle. kilitle", "KİLİTLE")],  # noqa: RUF001
+)
+def test_a_completion_is_spelled_as_its_language_does(keys, text, expected):
+    counts, layout = Counts(), parse_layout(f"{keys} [word]")
+    counts.add(text)
+    for composer in (
+        Composer(layout, LanguageModel(counts)),
+        Composer(layout, LanguageModel(Counts()), earlier=[text]),
+    ):
+        composer.choose("1", keys[0])
+        assert composer.label(layout.keys[-1]) == expected
+
+
 def test_an_unlikely_letter_makes_backspace_likelier():
     def after(key):
         composer = Composer(default_layout(28), small_model())

@@ -11,7 +11,6 @@ A composer and its model belong to one person. Make new ones when the profile ch
 `composer.session`.
 """
 
-import unicodedata
 import uuid
 from collections import Counter
 from collections.abc import Iterable
@@ -20,6 +19,7 @@ from typing import Any, NamedTuple
 from bcid.protocol.commands import MAX_PART
 from bcid.tasks.text.corrections import Choice, revised_weights
 from bcid.tasks.text.counts import fold, is_in_words, pairs_in
+from bcid.tasks.text.key_chances import key_chances
 from bcid.tasks.text.language_model import END, Context, LanguageModel
 from bcid.tasks.text.layout import CLOSING, Key, Layout
 from bcid.tasks.text.route import plan_route
@@ -30,12 +30,6 @@ BACKSPACE_SHARES = 0.05, 0.4
 """The least and the most that backspace gets."""
 SURPRISE = 0.05
 """The share of choices that are taken to be misread, when the last one is judged by how well it fits the text."""
-SPACE_SHARE, AFTER_PUNCTUATION = 0.85, 0.7
-"""The share of words that a space ends, and the chance of a space after a punctuation mark."""
-TAKEN = 0.8
-"""How often a person takes the completion that they need, in place of spelling on."""
-WORD_KEY_SHARE = 0.5
-"""Words that have their own keys were put there because they are needed, whatever the model says."""
 
 
 class Command(NamedTuple):
@@ -73,8 +67,9 @@ class Composer:
         self._steps: list[_Step] = []
         letters = [key.text for page in range(len(layout.pages)) for key in layout.on_page(page)]
         self._is_upper = not any(character.islower() for character in "".join(letters))
-        for text in earlier if model else ():
-            model.learn(text)  # type: ignore[union-attr]
+        self._capitals = {ord("i"): "İ"} if "İ" in letters else {}
+        if model:
+            model.learn("\n".join(earlier))
         self._offer()
 
     def label(self, key: Key) -> str:
@@ -192,60 +187,37 @@ class Composer:
         word_before, counts = Context.of(before[:start]).before, Counter[tuple[str, str]]()
         counts.update(pairs_in(fold(self.text[start : _word_start(self.text)]), word_before))
         counts.subtract(pairs_in(fold(before[start : _word_start(before)]), word_before))
+        self._model.note_spellings(self.text[start : _word_start(self.text)])
         self._model.count({pair: count for pair, count in counts.items() if count})
 
     def _offer(self) -> None:
         """Fills the completions in, and weighs the keys of all pages."""
         pages, context = [self.layout.on_page(page) for page in range(len(self.layout.pages))], Context.of(self.text)
         n_slots = sum(key.kind == "completion" for page in pages for key in page)
-        words = iter(self._model.completions(context, n_slots) if self._model else ())
+        words = iter(map(self._model.written, self._model.completions(context, n_slots)) if self._model else ())
         self._pages = [
             [self._filled(key, next(words, "")) if key.kind == "completion" else key for key in page] for page in pages
         ]
         self._keys = {key.id: key for key in self._pages[self._page]}
         if self._model:
-            chances = iter(self._weigh(self._model, context, [key for page in self._pages for key in page]))
+            chances = iter(
+                key_chances(
+                    self._model, self.text, self._has_added_space, [key for page in self._pages for key in page]
+                )
+            )
             self._chances = [[next(chances) for _ in page] for page in self._pages]
 
     def _filled(self, slot: Key, word: str) -> Key:
         if not word:
             return slot
         typed = self.text[_word_start(self.text) :]
-        rest = word[len(Context.of(self.text).prefix) :]
-        word = unicodedata.normalize("NFC", typed + (rest.upper() if self._is_upper else rest))
+        quotes = typed[: len(typed) - len(typed.lstrip("'"))]
+        if self._is_upper:
+            word = word.translate(self._capitals).upper()
+        elif typed[len(quotes) :][:1].isupper():
+            word = word[0].translate(self._capitals).upper() + word[1:]
+        word = quotes + word
         return Key(slot.id, word, "completion", word + END)
-
-    def _weigh(self, model: LanguageModel, context: Context, keys: list[Key]) -> list[float]:
-        def continuation(key: Key) -> str:
-            text = "".join(each if is_in_words(each) else END for each in fold(key.text))
-            if key.kind == "completion":
-                return text.lstrip("'")[len(context.prefix) :]
-            return END + text if key.kind == "word" and context.prefix else text
-
-        texts = [continuation(key) for key in keys]
-        chances = [each * bool(text) for each, text in zip(model.probabilities(context, texts), texts, strict=True)]
-        n_marks, n_words = texts.count(END) - 1, sum(key.kind == "word" for key in keys)
-        follows_mark = not context.prefix and self.text[-1:].strip() != ""
-        for index, key in enumerate(keys):
-            if key.text == END:
-                chances[index] = (
-                    AFTER_PUNCTUATION / (1 - AFTER_PUNCTUATION) if follows_mark else chances[index] * SPACE_SHARE
-                )
-            elif texts[index] == END:
-                is_closing = self._has_added_space and key.text in CLOSING
-                chances[index] = (1 if is_closing else chances[index]) * (1 - SPACE_SHARE) / max(n_marks, 1)
-            elif key.kind == "completion":
-                chances[index] *= TAKEN
-        # What a longer key would type is not spelled with the shorter one.
-        longer = [(text, chance) for text, chance in zip(texts, chances, strict=True) if len(text) > 1]
-        copies = Counter(texts)
-        for index, (key, text) in enumerate(zip(keys, texts, strict=True)):
-            if key.kind == "letter" and text != END:
-                taken = sum(chance for other, chance in longer if other != text and other.startswith(text))
-                chances[index] = max(chances[index] - taken, (1 - TAKEN) * chances[index]) / copies[text]
-            elif key.kind == "word" and not context.prefix:
-                chances[index] += WORD_KEY_SHARE / n_words
-        return chances
 
     def _inferences(self) -> list[Command]:
         return [

@@ -36,7 +36,7 @@ def is_in_words(character: str) -> bool:
 
 
 def tokens(text: str) -> list[str]:
-    """Of a folded text: its words, and `START` for the end of each sentence."""
+    """Its words, and `START` for the end of each sentence."""
     table = {ord(each): " . " if each in SENTENCE_ENDS else " " for each in set(text) if not is_in_words(each)}
     words = (word.strip("'") for word in re.findall(rf"\S{{1,{MAX_WORD}}}", text.translate(table)))
     return [START if word == "." else word for word in words if word]
@@ -50,20 +50,30 @@ def pairs_in(text: str, before: str = START) -> Iterator[tuple[str, str]]:
         before = word
 
 
+def spellings_in(text: str) -> dict[str, str]:
+    """Each folded word's commonest spelling in small letters, where folding loses that, as with ß or a final sigma."""
+    written = Counter(tokens(text.replace("İ", "i").lower()))
+    commonest = {fold(word): word for word, _ in reversed(written.most_common())}
+    return {folded: word for folded, word in commonest.items() if folded != unicodedata.normalize("NFD", word)}
+
+
 class _File(BaseModel):
     format: Literal["bcid language model"]
     version: int
     credit: str = ""
     words: dict[Annotated[str, Field(pattern=r"^\S+$", max_length=MAX_WORD)], Annotated[int, Field(gt=0, lt=2**53)]]
     pairs: dict[str, dict[str, Annotated[int, Field(gt=0, lt=2**53)]]]
+    spellings: dict[str, Annotated[str, Field(pattern=r"^\S+$", max_length=MAX_WORD)]] = {}
 
 
 @dataclass
 class Counts:
     words: Counter[str] = field(default_factory=Counter)
     pairs: Counter[tuple[str, str]] = field(default_factory=Counter)
+    spellings: dict[str, str] = field(default_factory=dict)
 
     def add(self, text: str) -> None:
+        self.spellings |= spellings_in(text)
         # In a file, a single line break is mostly the middle of a sentence.
         pairs = Counter(pairs_in(re.sub(r"(?<=\S)[ \t]*\r?\n(?=[ \t]*\S)", " ", fold(text))))
         self.pairs.update(pairs)
@@ -76,7 +86,10 @@ class Counts:
         known = Counter({pair: count for pair, count in self.pairs.items() if pair[1] in words})
         for (before, word), count in known.most_common(max_pairs):
             pairs.setdefault(before, {})[word] = count
-        file = _File(format="bcid language model", version=VERSION, credit=credit, words=words, pairs=pairs)
+        spellings = {word: each for word, each in self.spellings.items() if word in words}
+        file = _File(
+            spellings=spellings, format="bcid language model", version=VERSION, credit=credit, words=words, pairs=pairs
+        )
         return file.model_dump_json() + "\n"
 
 
@@ -89,4 +102,4 @@ def read_counts(path: Path) -> Counts:
     except (ValueError, ValidationError, RecursionError):
         raise InputError(f"{path} is no language model; make one from a text with `bcid language train`") from None
     pairs = {(before, word): count for before, after in file.pairs.items() for word, count in after.items()}
-    return Counts(Counter(file.words), Counter(pairs))
+    return Counts(Counter(file.words), Counter(pairs), file.spellings)

@@ -14,7 +14,17 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from bcid.tasks.text.counts import MAX_WORD, START, Counts, fold, is_in_words, pairs_in, read_counts, tokens
+from bcid.tasks.text.counts import (
+    MAX_WORD,
+    START,
+    Counts,
+    fold,
+    is_in_words,
+    pairs_in,
+    read_counts,
+    spellings_in,
+    tokens,
+)
 
 ENGLISH = Path(__file__).with_name("english.json")
 END = " "
@@ -102,6 +112,7 @@ class LanguageModel:
     def __init__(self, source: Path | Counts | None = None) -> None:
         counts = source if isinstance(source, Counts) else read_counts(source or ENGLISH)
         self._general, self._own = Vocabulary(counts), Vocabulary(Counts())
+        self._written = dict(counts.spellings)
         length = counts.words.total() + 1
         self._smoothings = [each._replace(strength=each.strength * length) for each in (WORDS, PAIRS)]
         self._spelling: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -111,9 +122,17 @@ class LanguageModel:
     def learn(self, text: str) -> None:
         """Adapts to what the person has typed."""
         self.count(Counter(pairs_in(fold(text))))
+        self.note_spellings(text)
+
+    def note_spellings(self, text: str) -> None:
+        self._written |= spellings_in(text)
+
+    def written(self, word: str) -> str:
+        """A folded word as it is spelled, in small letters."""
+        return unicodedata.normalize("NFC", self._written.get(word, word))
 
     def count(self, pairs: Mapping[tuple[str, str], int]) -> None:
-        """The same for pairs of words. A negative count takes them back."""
+        """Adapts to pairs of folded words. A negative count takes them back."""
         for (before, word), count in pairs.items():
             was_known = word in self._own.words.counts
             self._own.words.add(word, count)
