@@ -31,6 +31,9 @@ def read_with_mne(path: Path, stream: StreamSettings) -> Recording:
         # MNE has scaled the codes to volts if the file gives them a voltage's unit.
         data[:, index] = np.rint(data[:, index] * (1 if (np.abs(data[:, index]) > 0.5).any() else 1e6))
     notes = raw.annotations
+    # For EGI's events, MNE makes up a channel of each name, with codes that mean nothing.
+    if path.suffix.lower() in (".mff", ".raw"):
+        data[:, [index for index in triggers if description.labels[index] in notes.description]] = 0
     onsets, texts = (notes.onset - raw.first_time).tolist(), map(str, notes.description)
     annotations = list(map(Annotation, onsets, notes.duration.tolist(), texts))
     return _recording(description, data, raw.times, annotations, factors != 1, stream)

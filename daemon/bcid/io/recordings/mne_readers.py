@@ -7,6 +7,7 @@ from typing import Any
 
 from bcid.errors import InputError
 from bcid.io.recordings.decoding import decoded
+from bcid.preprocessing.units import MICROVOLTS_PER
 
 EPOCHS = "holds epochs. Give the continuous recording that they were cut from, or use bcid.Decoder on the epochs"
 EXTRA_READERS = re.compile(r"\b(antio|curryreader|mffpy|pymef)\b")
@@ -35,7 +36,7 @@ def _open(path: Path, options: dict[str, Any]) -> Any:
         case ".cnt":
             with path.open("rb") as file:
                 is_ant = file.read(4) in (b"RIFF", b"RF64")
-            return (mne.io.read_raw_ant if is_ant else mne.io.read_raw_cnt)(path, **options)
+            return _ant(path) if is_ant else mne.io.read_raw_cnt(path, **options)
         case ".raw":
             return mne.io.read_raw_egi(path, **options)
         case ".dat":
@@ -53,6 +54,24 @@ def _open(path: Path, options: dict[str, Any]) -> Any:
                     raise
             raise InputError(EPOCHS if kind == "epochs" else f"is MNE's {kind} file, and holds no recording")
     return mne.io.read_raw(path, **options)
+
+
+def _ant(path: Path) -> Any:
+    """MNE's reader also asks for the patient's details, and crashes the process if the file has none."""
+    import mne
+    from antio import parser, read_cnt
+
+    cnt = read_cnt(path)
+    labels, units, *_ = parser.read_info(cnt, encoding="latin-1")
+    rate, data = cnt.get_sample_frequency(), parser.read_data(cnt)
+    data *= [[1e-6 * MICROVOLTS_PER.get(unit.lower(), 1.0)] for unit in units]
+    raw = mne.io.RawArray(data, mne.create_info(labels, rate, "eeg", verbose="error"), verbose="error")
+    onsets, durations, texts, _, disconnected = parser.read_triggers(cnt)
+    raw.annotations.append([onset / rate for onset in onsets], [length / rate for length in durations], texts)
+    for start in disconnected["start"]:
+        stop = min((stop for stop in disconnected["stop"] if stop >= start), default=raw.n_times)
+        raw.annotations.append(start / rate, (stop - start) / rate, "BAD_disconnection")
+    return raw
 
 
 def _fieldtrip(path: Path) -> Any:
