@@ -2,16 +2,19 @@
 
 import json
 import sys
+from datetime import UTC, datetime, timedelta
 
 import mne
 import numpy as np
 import pytest
 import tomli_w
+from antio.libeep import pyeep
 from bcid.errors import InputError
 from bcid.io.recordings import read_recording
 from bcid.offline.dataset import recordings_in
 from bcid.preprocessing.settings import StreamSettings
 from bcid.simulation.replay import _in_declared_units
+from mffpy.writer import BinWriter, Writer
 from support.commands import bcid
 from support.paths import LABELS, RATE, make_path, noise, play, verdict
 
@@ -151,6 +154,30 @@ def test_bci2000(tmp_path, kind, gain):
     np.testing.assert_allclose(recording.data[:, :8], COUNTS[:-1] / 10, atol=1e-3)
     assert {(1, "nontarget"), (2, "target")} < set(read(file, "target".__eq__).markers)
     assert read(file, trigger="StimulusType").markers == [(2, "1")]
+
+
+def test_egis_folders_give_each_event_once(tmp_path):
+    start, writer = datetime(2020, 1, 1, tzinfo=UTC), Writer(str(tmp_path / "a.mff"))
+    writer.addxml("fileInfo", recordTime=start)
+    writer.add_coordinates_and_sensor_layout("HydroCel GSN 32 1.0")
+    (samples := BinWriter(sampling_rate=RATE)).add_block(np.resize(COUNTS.T / 10, (33, len(COUNTS))).astype("f4"))
+    writer.addbin(samples)
+    events = [{"beginTime": start + timedelta(seconds=n), "duration": 1000, "code": f"DIN{3 - n}"} for n in (1, 2)]
+    writer.addxml("eventTrack", filename="Events_DIN.xml", name="DIN", trackType="STIM", events=events)
+    writer.write()
+    recording = read(*recordings_in(tmp_path))
+    assert recording.markers == [(1, "DIN2"), (2, "DIN1")]
+    np.testing.assert_allclose(recording.data[:, :8], COUNTS / 10, atol=1e-3)
+
+
+def test_an_ant_file_without_a_patient(tmp_path):
+    channels = pyeep.create_channel_info()
+    for label in LABELS:
+        pyeep.add_channel(channels, label, "CPz", "uV")
+    file = pyeep.write_cnt(str(tmp_path / "a.cnt"), RATE, channels, 0)
+    pyeep.add_samples(file, (COUNTS / 10).ravel().tolist(), len(LABELS))
+    pyeep.close(file)
+    np.testing.assert_allclose(read(tmp_path / "a.cnt").data, COUNTS / 10, atol=0.01)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import tomllib
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -10,6 +11,7 @@ from bcid.errors import InputError
 from bcid.io.recordings import is_recording, read_recording
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.settings import StreamSettings
+from support.commands import bcid, invoke
 from support.paths import LABELS, make_path, play, verdict
 
 N, UNIX = 600, 1.7e9
@@ -237,3 +239,12 @@ def test_band_powers_once_a_second_are_refused(tmp_path):
 def test_only_openbcis_text_files_count_as_a_folders_recordings(tmp_path):
     assert is_recording(write(tmp_path / "a.txt", openbci(4, 200)))
     assert not is_recording(write(tmp_path / "triggers.txt", [["A target 1.0"]]))
+
+
+def test_init_takes_the_settings_that_a_file_needs(tmp_path):
+    file = write(tmp_path / "a.csv", table(eeg(LABELS), same(["O1"]), codes("class")))
+    assert "stream.rate" in bcid("init", "p300", "--from", file, code=65)
+    given = ["stream.rate=100", "stream.trigger=class", "stream.channels=['Fz', 'Cz', 'Pz', 'O1']"]
+    result = invoke("init", "p300", "--from", file, *(word for each in given for word in ("--set", each)))
+    assert tomllib.loads(result.stdout)["stream"] == {"rate": 100, "trigger": ["class"], "channels": ["Fz", "Cz", "Pz"]}
+    assert '"1" x 2, "2" x 1' in result.stderr

@@ -68,6 +68,7 @@ def streams(source: Source | None, scope: str | None, peers: tuple[str, ...], se
 @click.option("--class", "classes", multiple=True, callback=_classes, metavar="NAME=MARKER", help="Once a class.")
 @click.option("--stream", metavar="NAME", help="The EEG stream, if there are several.")
 @click.option("--markers", metavar="NAME", help="The marker stream, if there are several.")
+@click.option("--set", "overrides", multiple=True, metavar="stream.KEY=VALUE", help="What --from's file does not say.")
 @click.option("--out", type=OUTPUT, metavar="FILE", help="Write it to this file, in place of printing it.")
 @click.option("--force", is_flag=True, help="Let --out replace a file.")
 @_reach_options
@@ -79,6 +80,7 @@ def init(
     classes: dict[str, list[str]],
     stream: str | None,
     markers: str | None,
+    overrides: tuple[str, ...],
     out: Path | None,
     force: bool,
     scope: str | None,
@@ -100,6 +102,8 @@ def init(
         raise click.UsageError("give --live or --from, not both")
     if ((stream or markers) and not (live or recording)) or ((scope or peers) and not live):
         raise click.UsageError("--stream and --markers go with --live or --from, and --scope and --peer with --live")
+    if overrides and not (recording and all(each.startswith("stream.") for each in overrides)):
+        raise click.UsageError("--set goes with --from, and takes only the settings of [stream]")
     if force and not out:
         raise click.UsageError("--force goes with --out")
     check_output(out, (recording,) if recording else ())
@@ -113,7 +117,7 @@ def init(
 
     starter, wanted = Starter(found, preset), {marker for group in classes.values() for marker in group}
     if recording:
-        starter.fill(stream_info.in_recording(recording, stream, markers, wanted), classes)
+        starter.fill(stream_info.in_recording(recording, stream, markers, wanted, overrides), classes)
     elif live:
         click.echo(f"Listening for {seconds:g} s...", err=True)
         starter.fill(stream_info.live(stream_info.reach(None, scope, peers), stream, markers, wanted, seconds), classes)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from rich.console import Console
 from rich.table import Table
 
+from bcid.config.loading import stream_settings
 from bcid.errors import BcidError
 from bcid.io.lsl import StreamReport, configure_lsl, list_streams
 from bcid.io.lsl.capture import capture
@@ -53,12 +54,16 @@ def live(
     )
 
 
-def in_recording(path: Path, name: str | None, markers: str | None, wanted: set[str]) -> StreamInfo:
-    recording = read_recording(path, StreamSettings(name=name), markers, wanted.__contains__ if wanted else None)
+def in_recording(
+    path: Path, name: str | None, markers: str | None, wanted: set[str], overrides: tuple[str, ...]
+) -> StreamInfo:
+    stream = stream_settings(name, overrides)
+    recording = read_recording(path, stream, markers, wanted.__contains__ if wanted else None)
     # Only a recording of LSL knows its stream's name, and it knows the host too.
-    name = name or (recording.description.name if recording.description.host else None)
+    if recording.description.host:
+        stream = stream.model_copy(update={"name": recording.description.name})
     seen = Counter(text for _, text in recording.markers)
-    return StreamInfo(recording, StreamSettings(name=name), [markers] if markers else [*recording.marker_streams], seen)
+    return StreamInfo(recording, stream, [markers] if markers else [*recording.marker_streams], seen)
 
 
 def print_streams(console: Console, settings: StreamSettings, seconds: float) -> None:

@@ -15,6 +15,7 @@ from bcid.config.schema import Config
 from bcid.config.unused import refuse_unused
 from bcid.errors import ConfigError, naming
 from bcid.paradigms import PARADIGMS
+from bcid.preprocessing.settings import StreamSettings
 
 MAX_FILE_BYTES = 1 << 20
 Table = dict[str, Any]
@@ -45,6 +46,15 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
         changes = merge(changes, parse_override(override))
     with naming(path):
         return make_config(merge(table, changes), path.resolve().parent, changes)
+
+
+def stream_settings(name: str | None, overrides: Iterable[str]) -> StreamSettings:
+    """From `--set stream.KEY=VALUE` alone."""
+    table: Table = {"stream": {"name": name}}
+    for override in overrides:
+        table = merge(table, parse_override(override))
+    checked: Any = _validated(create_model("Given", stream=(StreamSettings, ...)), table)
+    return checked.stream
 
 
 def make_config(table: Table, folder: Path, from_shell: Table | None = None) -> Config:

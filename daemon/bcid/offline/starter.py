@@ -132,6 +132,7 @@ class Starter:
             self.notes.append("No channel carries a signal, so all are kept. Try `bcid check --live` with the cap on.")
         elif dropped or is_unicorn:
             indices = [table.names.index(name) for name in kept]
+            lines = [line for line in lines if not line.startswith("channels =")]
             lines.append(_setting("channels", kept if all(description.labels[i] for i in indices) else indices))
         if kept and dropped:
             listing = ", ".join(f"{name} ({why})" for name, why in dropped.items())

@@ -45,6 +45,8 @@ def play(
         files = zip(paths, recordings, strict=True)
         for path, recording in itertools.cycle(files) if loop else files:
             say(f"Playing {path} ({recording.stamps.max():.0f} s)")
+            if recording.clock_problem:
+                say(recording.clock_problem)
             amplifier.start(recording)
             amplifier.wait()
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bcid.errors import InputError
+from bcid.io.recordings.decoding import decoded
 from bcid.io.recordings.recording import Annotation, Recording, Wanted
 from bcid.io.recordings.spans import annotated
 from bcid.preprocessing.electrodes import find, unique_names
@@ -72,7 +73,7 @@ def _sidecar(path: Path, suffix: str) -> Path | None:
 
 def _rows(path: Path, required: str) -> list[Row]:
     """A value that is not available is empty."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    lines = decoded(path.read_bytes()).splitlines()
     header, *rows = [row for row in csv.reader(lines, delimiter="\t") if any(row)] or [[required]]
     names = [name.strip() for name in header]
     if required not in names:

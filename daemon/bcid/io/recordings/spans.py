@@ -11,9 +11,10 @@ import numpy as np
 
 from bcid.io.recordings.recording import Annotation, Recording, Wanted
 
-_BREAK = re.compile(r"new segment/?.*|((bad|edge)[ _])?boundary", re.IGNORECASE)
+_BREAK = re.compile(r"(comment/)?new segment/?.*|(comment/)?((bad|edge)[ _])?boundary", re.IGNORECASE)
 """BrainVision's, EEGLAB's and MNE's names for a join between two stretches of signal."""
-_BAD = re.compile(r"(?i:bad)(?![a-z]).*", re.DOTALL)
+_BAD = re.compile(r"(Comment/)?(?i:bad)(?![a-z]).*", re.DOTALL)
+"""MNE exports an annotation to BrainVision as a comment."""
 FILLED_PAUSE = "BAD_ACQ_SKIP"
 """MNE fills a pause in the recording with made-up samples."""
 BREAK_SECONDS = 1.0
@@ -30,7 +31,7 @@ def annotated(recording: Recording, annotations: Sequence[Annotation]) -> Record
 
 
 def is_marked_bad(span: Annotation) -> bool:
-    return span.text != FILLED_PAUSE and not _BREAK.fullmatch(span.text)
+    return not span.text.endswith(FILLED_PAUSE) and not _BREAK.fullmatch(span.text)
 
 
 def with_gaps(recording: Recording, wanted: Wanted | None) -> Recording:
