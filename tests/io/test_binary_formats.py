@@ -57,9 +57,9 @@ def write_edf(path, unit="uV", others=(), notes=None, kind="C"):
 def test_pauses_and_notes_in_any_code_page(tmp_path, name):
     notes = [f"+{start}\x14\x14\0".encode() for start in (0.5, 1.5, 2.5, 20.5, 21.5, 22.5)]
     notes[0] += "+1\x14Öffnen – jetzt\x14\0".encode("cp1252")  # noqa: RUF001
-    notes[4] += "+21.75\x150\x14grün\x14\0".encode()
+    notes[4] += "+21.75\x150\x14grün →\x14\0".encode()
     recording = read(write_edf(tmp_path / name, notes=notes, kind="D"))
-    assert recording.markers == [(0.5, "Öffnen – jetzt"), (21.25, "grün")]  # noqa: RUF001
+    assert recording.markers == [(0.5, "Öffnen – jetzt"), (21.25, "grün →")]  # noqa: RUF001
     assert recording.stamps[4 * RATE] == 21 and verdicts(recording, [1, 2.8, 21.25]) == ["ok", "gap", "ok"]
     np.testing.assert_allclose(recording.data, COUNTS / 10, atol=1e-3)
 

@@ -231,6 +231,12 @@ def test_a_faulty_line_is_named(tmp_path, row, message):
         read(write(tmp_path / "a.csv", [*rows[:500], row, *rows[501:]]))
 
 
+def test_rows_in_reverse_are_refused(tmp_path):
+    header, *rows = EXPORTS["muse-lsl"][2]
+    with pytest.raises(InputError, match="run backwards"):
+        read(write(tmp_path / "a.csv", [header, *rows[::-1]]), rate=256)
+
+
 def test_band_powers_once_a_second_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"every 1 s.*Constant"):
         read(write(tmp_path / "a.csv", table(clock("TimeStamp", 1), eeg([f"RAW_{name}" for name in MUSE]))))

@@ -1,16 +1,13 @@
 """Text as programs and spreadsheets save it."""
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
-from bcid.errors import InputError
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+"""The first that fits is taken, unless a byte-order mark says otherwise. Latin-1 fits any bytes."""
 
 
 def encoding_of(content: bytes) -> str:
-    """UTF-8, UTF-16 with its mark, or Windows' Western code page."""
-    best = from_bytes(content, threshold=10, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if best is None:
-        raise InputError("its text is not in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return best.encoding
+    return UnicodeDammit(content, user_encodings=ENCODINGS).original_encoding or ENCODINGS[0]
 
 
 def decoded(content: bytes) -> str:

@@ -29,7 +29,8 @@ Channel = tuple[int, str, str]
 def read_export(path: Path, stream: StreamSettings, wanted: Wanted | None) -> Recording:
     table = read_table(path)
     layout = find_layout(table, path, stream)
-    time = next((column for pattern in layout.times for column in _matching(table, pattern)), None)
+    times = next(filter(None, (_matching(table, pattern) for pattern in layout.times)), [])
+    time = max(times, key=lambda column: table.cells[column].head(1000).nunique(), default=None)
     counter = next((column for column in _matching(table, layout.counter) if table.is_numeric(column)), None)
     marker_columns, channels = _columns(table, layout, stream)
     if time is not None or counter is not None:

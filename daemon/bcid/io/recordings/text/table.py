@@ -138,7 +138,7 @@ def _holds_samples(row: list[str], typical: int) -> bool:
 
 def _heading(rows: list[list[str]], width: int) -> list[str]:
     """Titles are narrower than the row of names. Rows of units or of groups repeat themselves."""
-    wide = [row for row in rows if 3 * sum(map(bool, row)) >= 2 * width and sum(":" in cell for cell in row) < 3]
+    wide = [row for row in rows if 2 * sum(map(bool, row)) >= width and sum(":" in cell for cell in row) < 3]
     names = max(reversed(wide), key=lambda row: len(set(row)), default=[])
     return [re.sub(r"^[%#]\s*|^Unnamed: \d+$", "", name) for name in names]
 

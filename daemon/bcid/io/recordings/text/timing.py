@@ -21,6 +21,8 @@ def seconds_per_unit(times: Floats, rate: float | None) -> float | None:
     step = _step(times) or (times[-1] - times[0]) / len(times)
     if step == 1 and (times == np.rint(times)).all():
         return None
+    if 0 < step < 1e-6:  # A spreadsheet counts in days.
+        return 24 * 3600
     if rate and step > 0:
         return 1000.0 ** -max(0, round(math.log(step * rate, 1000)))
     return next((unit for unit in (1e-3, 1e-6) if 1 / 5000 <= step * unit <= 1 / MIN_RATE), 1.0)
@@ -41,6 +43,8 @@ def counted(counter: Floats | None, n: int, rate: float | None) -> Floats:
 def timed(seconds: Floats, counter: Floats | None, stated: float | None, usual: float | None) -> tuple[float, Floats]:
     """The rate and the stamps. `stated` is the file's or the user's rate, and `usual` the device's."""
     steps = np.diff(seconds)
+    if _step(seconds) < 0:
+        raise InputError("its times run backwards. Sort its rows by time")
     tick = np.median(steps[steps > 0]).item() if (steps > 0).any() else math.inf
     if tick < COARSE_SECONDS or steps[steps > 0].min(initial=math.inf) < COARSE_SECONDS:
         return stated or _rate(_step(seconds), usual), seconds
