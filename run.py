@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -47,9 +48,13 @@ def test() -> None:
 def lint() -> None:
     run("ruff", "check", ".")
     run("ruff", "format", "--check", ".")
-    for system in ("linux", "win32", "darwin"):
-        run("mypy", "--platform", system, "--cache-dir", f".mypy_cache/{system}")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(check_types, ("linux", "win32", "darwin")))
     run("lint-imports")
+
+
+def check_types(system: str) -> None:
+    run("mypy", "--platform", system, "--cache-dir", f".mypy_cache/{system}")
 
 
 def docs() -> None:

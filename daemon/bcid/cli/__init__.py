@@ -21,7 +21,8 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except (BcidError, OSError) as error:
-            click.echo(f"bcid: {error}", err=True)
+            may_be_held = sys.platform == "win32" and isinstance(error, PermissionError)
+            click.echo(f"bcid: {error}" + ". Is it open in another program?" * may_be_held, err=True)
             sys.exit(getattr(error, "exit_code", 1))
 
 

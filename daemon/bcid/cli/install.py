@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -52,13 +51,14 @@ def keygen(name: Path) -> None:
 @click.option("--print", "only_print", is_flag=True, help="Print the unit, and change nothing.")
 def install_service(for_user: bool, account: str | None, share: tuple[Path, ...], only_print: bool) -> None:
     """Install the systemd unit bcid@.service for this Python environment."""
+    if sys.platform != "linux":
+        raise BcidError("systemd exists only on Linux; start the daemon with `bcid run CONFIG`")
     from platformdirs import user_config_path
 
+    from bcid.io.systemd import accounts
     from bcid.io.systemd.unit_file import folders_to_make_at_boot, system_unit, user_unit
     from bcid.storage import paths
 
-    if sys.platform != "linux":
-        raise BcidError("systemd exists only on Linux; start the daemon with `bcid run CONFIG`")
     if for_user:
         if account or share:
             raise click.UsageError("--account and --share are for the system service; a user's has your own rights")
@@ -66,7 +66,7 @@ def install_service(for_user: bool, account: str | None, share: tuple[Path, ...]
         text = user_unit(configs, state)
     else:
         units, configs, state = paths.SYSTEM_UNITS, paths.SYSTEM_CONFIGS, paths.SYSTEM_STATE
-        account = account or _default_account(state)
+        account = account or accounts.default_account(state)
         if not re.fullmatch(r"\w[\w.@-]*", account):
             raise click.UsageError(f"{account!r} is not an account's name")
         text = system_unit(configs, account, share)
@@ -74,7 +74,7 @@ def install_service(for_user: bool, account: str | None, share: tuple[Path, ...]
         click.echo(text, nl=False)
         return
     if account:
-        _prepare_system(account, configs, state)
+        accounts.prepare_system(account, configs, state)
         paths.SYSTEM_TMPFILES.unlink(missing_ok=True)
         if folders := folders_to_make_at_boot(share):
             paths.SYSTEM_TMPFILES.parent.mkdir(exist_ok=True)
@@ -94,31 +94,3 @@ def install_service(for_user: bool, account: str | None, share: tuple[Path, ...]
     )
     if account and any((earlier := Path(f"~{account}/.local/state/bcid").expanduser()).glob("profiles/*.sqlite")):
         click.echo(f"\nEarlier profiles stay in {earlier}. Bring one over: bcid profile import {earlier}/profiles/FILE")
-
-
-def _default_account(state: Path) -> str:
-    """Installing again, as after a move of the environment, leaves the profiles with their owner."""
-    assert sys.platform == "linux"
-    candidates = (state.owner() if state.is_dir() else None, os.environ.get("SUDO_USER"))
-    return next((name for name in candidates if name and name != "root"), "bcid")
-
-
-def _prepare_system(account: str, configs: Path, state: Path) -> None:
-    assert sys.platform == "linux"
-    import pwd
-
-    if os.geteuid():
-        command = shlex.join(["sudo", sys.executable, "-m", "bcid", "install-service"])
-        raise BcidError(f"the system service needs root: run `{command}`, or add --user")
-    if account == "bcid":
-        line = f'u bcid - "bcid daemon" {state}'
-        if subprocess.run(["systemd-sysusers", "--inline", line], check=False).returncode:
-            raise BcidError("the account `bcid` could not be made; name another with --account")
-    try:
-        owner = pwd.getpwnam(account)
-    except KeyError:
-        raise BcidError(f"there is no account {account!r}") from None
-    for folder, mode in ((configs, 0o755), (state, 0o700)):
-        folder.mkdir(mode, exist_ok=True)
-        for path in (folder, *folder.rglob("*")):
-            os.chown(path, owner.pw_uid, owner.pw_gid, follow_symlinks=False)

@@ -42,7 +42,7 @@ def _with_launch(command: Decorated) -> Decorated:
     @functools.wraps(command)
     def with_launch(source: Source, simulate: bool, display: int, windowed: bool, **others: Any) -> None:
         if find_spec("pygame") is None:
-            raise BcidError("the tasks need pygame-ce. In bcid's source folder, run: pip install '.[tasks]'")
+            raise BcidError('the tasks need pygame-ce. In bcid\'s source folder, run: pip install ".[tasks]"')
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         from bcid.tasks.display import DisplayOptions
         from bcid.tasks.launch import Launch

@@ -75,7 +75,7 @@ def sandbox(settings: dict[str, Any]) -> Iterator[Sandbox]:
 
 def _end(daemon: subprocess.Popen[bytes]) -> None:
     """On Windows this kills it. Its worker then ends a moment later, and until then the folder cannot be removed."""
-    workers = []
+    workers: list[psutil.Process] = []
     with suppress(psutil.NoSuchProcess):
         workers = psutil.Process(daemon.pid).children(recursive=True) if daemon.poll() is None else []
     daemon.terminate()

@@ -13,7 +13,9 @@ def uptime() -> float:
     """Seconds since the computer started, sleep included."""
     if sys.platform == "win32":
         return time.monotonic()
-    return time.clock_gettime(time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC)
+    if sys.platform == "linux":
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
 @cache

@@ -56,7 +56,8 @@ class LocalWorkers:
                     again.append(task)
             if not running:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            # With a timeout, because Ctrl-C does not end a wait on Windows.
+            for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
                 executor, task, is_retry = running.pop(future)
                 if not isinstance(future.exception(), BrokenProcessPool):
                     self._idle.append(executor)
@@ -93,7 +94,7 @@ class DaskWorkers:
         try:
             from distributed import Client
         except ImportError:
-            raise BcidError("--scheduler needs Dask. In bcid's source folder, run: pip install '.[cluster]'") from None
+            raise BcidError('--scheduler needs Dask. In bcid\'s folder, run: pip install ".[cluster]"') from None
         try:
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

@@ -2,14 +2,14 @@
 
 import json
 import re
+import secrets
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
@@ -141,10 +141,20 @@ def _add(source: Source, label: str, root: Path, key: Key, options: Options) -> 
             continue
         run[1] = part.n_samples
         key.save()
-        with TemporaryDirectory(prefix=".export-", dir=root) as scratch:
-            n_trials = _write_run(source, history, index, path.copy().update(root=Path(scratch) / "root"), options)
-            _move_in(Path(scratch) / "root", path, root, {"profile": header.profile} if options.keep_names else {})
+        with _scratch_in(root) as scratch:
+            n_trials = _write_run(source, history, index, path.copy().update(root=scratch / "root"), options)
+            _move_in(scratch / "root", path, root, {"profile": header.profile} if options.keep_names else {})
         yield f"Wrote {source.folder} as {path.basename}, with {n_trials} trials."
+
+
+@contextmanager
+def _scratch_in(root: Path) -> Iterator[Path]:
+    """Not a private temporary folder: on Windows, files moved out of one stay closed to the data set's other users."""
+    (scratch := root / f".export-{secrets.token_hex(4)}").mkdir()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch)
 
 
 def _write_run(source: Source, history: History, index: int, path: BIDSPath, options: Options) -> int:

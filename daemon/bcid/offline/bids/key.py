@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from bcid.errors import InputError
+from bcid.storage.files import create_private, replace
 
 FORMAT, VERSION = "bcid-bids-key", 1
 
@@ -53,9 +54,10 @@ class Key:
         subjects = {label: asdict(subject) for label, subject in self.subjects.items()}
         fields = {"format": FORMAT, "version": VERSION, "dataset": self.dataset, "subjects": subjects}
         partial = self.path.with_name(f".{self.path.name}.partial")
-        partial.touch(mode=0o600)
+        partial.unlink(missing_ok=True)
+        create_private(partial)
         partial.write_text(json.dumps(fields, indent=1), encoding="utf-8")
-        partial.replace(self.path)
+        replace(partial, self.path)
 
     def subject_of(self, name: str, first_session: str, chosen: str | None, taken: set[str]) -> str:
         """`chosen` is the user's word on who this is. `taken` are the labels in the data set."""
