@@ -30,6 +30,7 @@ INFO = mne.create_info(list(CHANNELS), RATE, "eeg")
 CODES = dict(zip("abcd", gold_codes(4), strict=True))
 CVEP = {"paradigm": "cvep", "classes": {key: key for key in CODES}, "cvep": {"codes": CODES}, "trial": {"stop": 1.0}}
 ERRP = {"paradigm": str(ROOT / "plugins/errp.py"), "classes": {"correct": "C", "target": "T"}}
+TAGS = {"left/even": 1, "right/even": 2, "left/odd": 3, "right/odd": 4}
 OTHER_PARTS = {**MOTOR, "features": {"extractor": str(ROOT / "plugins/band_power.py")}, "model": {"head": "lda"}}
 
 
@@ -177,15 +178,25 @@ def test_the_same_signal_in_another_form_gives_the_same(fitted):
     ]
     for decoder in from_others:
         np.testing.assert_allclose(decoder.predict_proba(EPOCHS), proba, atol=1e-6)
+    forms = EPOCHS[:12], X[:12], X[:12, :, 32:96]
+    cropped = [
+        Decoder("motor_imagery", info=INFO, window=(0.25, 0.75)).fit(each, Y[:12]).predict_proba(each) for each in forms
+    ]
+    np.testing.assert_allclose(cropped[1:], [cropped[0]] * 2, atol=1e-9)
 
 
 def test_numbers_take_their_meaning_from_the_events_or_from_classes(fitted):
     proba, right_first = fitted.predict_proba(EPOCHS)[:, ::-1], (Y[:40] == "left").astype(int)
     by_events = Decoder("motor_imagery").fit(EPOCHS[:40], right_first)
     by_classes = Decoder("motor_imagery", info=INFO, classes={0: "right", 1: "left"}).fit(X[:40], right_first)
-    for decoder in (by_events, by_classes):
+    tagged = mne.EpochsArray(
+        X, EPOCHS.info, EPOCHS.events + np.outer(np.arange(60) % 2, [0, 0, 2]), 0, TAGS, verbose=40
+    )
+    for decoder in (by_events, by_classes, clone(by_events).fit(tagged[:40], right_first)):
         assert decoder.roles_ == {0: "right_hand", 1: "left_hand"}
         np.testing.assert_allclose(decoder.predict_proba(X), proba, atol=1e-6)
+    encoded = Decoder("motor_imagery", info=INFO, classes=["left", "right"]).fit(X[:40], 1 - right_first)
+    assert encoded.class_names_ == {0: "left", 1: "right"}
     unknown = Decoder("motor_imagery", info=INFO).fit(X[:40], right_first)
     assert set(unknown.roles_.values()) == {"other"} and unknown.score(X[40:], Y[40:] == "left") > 0.9
     swapped = np.where(Y == "left", "right", "left")
@@ -257,6 +268,9 @@ def test_active_learning_takes_epochs():
         (lambda it: it.predict(X + 0.01), "not filtered"),
         (lambda it: it.predict(cut(RAW.copy().filter(1, 40, verbose="error"))), "from 1 to 40 Hz"),
         (lambda it: it.predict(X.transpose(0, 2, 1)), "129 channels"),
+        (lambda it: it.predict(EPOCHS.copy().set_eeg_reference(verbose="error")), "another reference"),
+        (lambda it: clone(it).fit(cut(RAW, -0.5)[:8]).predict(cut(RAW)), "needs -0.5 to"),
+        (lambda it: clone(it).fit(cut(RAW)[:8]).predict(EPOCHS), "were not filtered"),
         (lambda it: it.predict(X[0]), r"\(epochs, channels, samples\)"),
         (lambda it: it.predict(X * np.where(np.arange(60) == 9, np.nan, 1)[:, None, None]), "Epoch 9"),
         (lambda it: it.partial_fit(X[:2], ["left", "up"]), "'up'"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
 
@@ -21,7 +22,6 @@ from bcid.estimator.snapshot import DecoderSnapshot, Summaries
 from bcid.estimator.task import Task
 from bcid.estimator.windows import WindowReader
 from bcid.offline.stored_profile import copy_profile
-from bcid.preprocessing.measurement_info import is_preprocessed
 from bcid.worker.rebuild import reconcile
 
 File = str | PathLike[str]
@@ -51,7 +51,7 @@ class Decoder(ClassifierMixin, BaseEstimator):
     window : Its start and stop in seconds. By default, the epochs from the stimulus on.
     band : Its edges in Hz. The epochs are then filtered to it, unless `filtered` is true.
     filtered : Whether the epochs are filtered already. By default, their `info` and their spectrum tell.
-    info, tmin : An array's `mne.Info`, and the time of its first sample: by default the window's start, or else 0.
+    info, tmin : An array's `mne.Info`, and the time of its first sample: by default 0, unless it is just the window.
 
     Attributes
     ----------
@@ -181,8 +181,11 @@ class Decoder(ClassifierMixin, BaseEstimator):
     @_as_value_errors()
     def _start(self, X: Any, y: ArrayLike | None, classes: Any, info: Any, has_labels: bool) -> Self:
         task, info = Task(self.get_params()), self.info if info is None else info
-        tmin = task.array_start(info is not None and is_preprocessed(info)) if self.tmin is None else self.tmin
-        batches = read_batches(X, info, tmin)
+        batches = read_batches(X, info, self.tmin)
+        if (first := batches[0]).tmin is None:
+            batches = [replace(first, tmin=task.array_start(first))]
+        elif self.tmin is not None and abs(first.tmin - self.tmin) * first.info["sfreq"] > 1:
+            raise ValueError(f"tmin is for arrays. These Epochs begin at {first.tmin:g} s; to crop them, set window.")
         events, n_epochs = event_names(batches), sum(len(batch.data) for batch in batches)
         labels = read_labels(y, events, n_epochs) if has_labels else [None] * n_epochs
         pipeline, names = task.for_epochs(batches[0], labels, events, classes)

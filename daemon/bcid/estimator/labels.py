@@ -43,10 +43,15 @@ def name_labels(
     """
     if isinstance(classes, Mapping):
         return {label: str(name) for label, name in classes.items()}
-    pairs = {(label, event) for label, event in zip(labels, events or (), strict=False) if event and label is not None}
-    is_one_to_one = len(pairs) == len(dict(pairs)) == len({event for _, event in pairs})
-    event_of, names = dict(pairs) if is_one_to_one else {}, {}
-    for label in sorted(set(labels) - {None}) if classes is None else np.asarray(classes).tolist():
+    event_of, names = _events_of(labels, events or ()), {}
+    listed, given = [] if classes is None else np.asarray(classes).tolist(), set(labels) - {None}
+    if listed and isinstance(listed[0], str) and given and not any(isinstance(label, str) for label in given):
+        # As scikit-learn and MOABB encode names. An unsorted list could mean either order.
+        if set(event_of.values()) == set(listed):
+            return event_of
+        if given == set(range(len(listed))) and listed == sorted(listed):
+            return dict(enumerate(listed))
+    for label in listed or sorted(given):
         own = label if isinstance(label, str) else marker_key(int(label))
         spellings = [own] if isinstance(label, str) else [event_of.get(label, own), own]
         known = (markers.get(each) or markers.get(marker_key(each)) for each in spellings)
@@ -85,6 +90,16 @@ def learning_order(names: Sequence[str | None]) -> Ints:
     for index, count in enumerate(counts):
         place[y == index] = (np.arange(count) + 0.5) / count
     return np.argsort(place, kind="stable")
+
+
+def _events_of(labels: Sequence[Any], events: Sequence[str]) -> dict[Any, str]:
+    """If each event has one label: the tags that a label's events share, as `left/a` and `left/b` share `left`."""
+    pairs = {(event, label) for label, event in zip(labels, events, strict=False) if event and label is not None}
+    tags: dict[Any, list[str]] = {}
+    for event, label in sorted(pairs):
+        tags[label] = [tag for tag in tags.get(label, event.split("/")) if tag in event.split("/")]
+    names = {label: "/".join(shared) for label, shared in tags.items()}
+    return names if len(dict(pairs)) == len(pairs) and len(set(names.values()) - {""}) == len(names) else {}
 
 
 def _is_whole(label: Any) -> bool:

@@ -78,20 +78,21 @@ class Task:
                 pipeline = self._load(changes | {"roles": roles})
         return pipeline, names
 
-    def array_start(self, info_is_preprocessed: bool) -> float:
-        """When an array begins, unless `tmin` says: with the window if one is set, and otherwise at the stimulus."""
-        delay = 0.0 if info_is_preprocessed else self._delay
-        if not (self._has_window or info_is_preprocessed):
-            return delay
-        return self.table.get("trial", {}).get("start", self._preset_start()) + delay
+    def array_start(self, batch: Batch) -> float:
+        """When an array begins, unless `tmin` says: with the window if it is just that long, else at the stimulus."""
+        trial = self._preset_window() | self.table.get("trial", {})
+        n_spare = batch.data.shape[2] - (trial["stop"] - trial["start"]) * batch.info["sfreq"]
+        if batch.is_preprocessed:
+            return trial["start"]
+        return self._delay + (trial["start"] if self._has_window and abs(n_spare) < 1.6 else 0.0)
 
     @property
     def _delay(self) -> float:
         return float(self.table.get("markers", {}).get("delay", 0.0))
 
-    def _preset_start(self) -> float:
+    def _preset_window(self) -> Table:
         paradigm = self._paradigm
-        return paradigm.defaults(paradigm.Settings(**self.table.get(paradigm.name, {})))["trial"]["start"]
+        return paradigm.defaults(paradigm.Settings(**self.table.get(paradigm.name, {})))["trial"]
 
     def _window_of(self, batch: Batch) -> Table:
         """From the stimulus, or the first sample if that is later, to the end."""
@@ -100,7 +101,7 @@ class Task:
         start = batch.tmin - (0.0 if batch.is_preprocessed else self._delay)
         if not batch.is_preprocessed and 0 < (n_before := round(-start * rate)) < n_samples - 1:
             start, n_samples = start + n_before / rate, n_samples - n_before
-        if abs(start - (usual := self._preset_start())) * rate < 0.501:
+        if abs(start - (usual := self._preset_window()["start"])) * rate < 0.501:
             start = usual
         return {"start": start, "stop": start + n_samples / rate}
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import mne
@@ -51,6 +51,8 @@ class WindowReader:
     microvolts: float | None = None
     amplitude: float = 0.0
     """With `microvolts`, in the first epochs' own unit."""
+    lead_in: int = 0
+    """The samples before the window that its own filter settles on."""
 
     @classmethod
     def of_epochs(cls, batch: Batch, pipeline: Pipeline, filtered: bool | None) -> Self:
@@ -70,7 +72,8 @@ class WindowReader:
         assert batch.tmin is not None
         layout = ChannelLayout(electrodes, channels, rate)
         found = batch.band, batch.has_baseline, leakage, _microvolts(probes, rate), _amplitude(probes)
-        return cls(layout, not filtered, batch.info.copy(), batch.tmin, batch.data.shape[2], *found)
+        reader = cls(layout, not filtered, batch.info.copy(), batch.tmin, batch.data.shape[2], *found)
+        return reader if filtered else replace(reader, lead_in=max(reader._first_sample(batch, config), 0))
 
     @classmethod
     def of_profile(cls, layout: ChannelLayout, config: Config) -> Self:
@@ -81,12 +84,15 @@ class WindowReader:
     def windows(self, batch: Batch, pipeline: Pipeline, may_end_early: bool) -> Iterator[Floats]:
         config = pipeline.config
         picks = self._picks(batch, config)
-        first, stop = self._span(batch, config, may_end_early)
+        lead_in = (
+            min(self.lead_in, max(self._first_sample(batch, config), 0)) if batch.is_preprocessed else self.lead_in
+        )
+        first, stop = self._span(batch, config, may_end_early, lead_in)
         self._check_treatment(batch, config, probes := _probes(batch, picks))
         clean, microvolts = _Cleaner(self, batch, pipeline, picks, self.must_filter), self._unit_of(probes)
         for index, epoch in enumerate(batch.data):
             end = first + _length(epoch[picks, first:stop]) if may_end_early else stop
-            window = clean(epoch[picks, :end] * microvolts, first)
+            window = clean(epoch[picks, first - lead_in : end] * microvolts, lead_in)
             if not np.isfinite(window).all() or window.shape[1] < 2 or not np.ptp(window, axis=1).any():
                 raise ValueError(
                     f"Epoch {index} is flat, or holds NaN or infinity. Drop it, or name its channel in info['bads']."
@@ -118,18 +124,21 @@ class WindowReader:
             raise ValueError(f"The epochs lack the decoder's {', '.join(missing)}. They have {', '.join(names)}.")
         return [index for index in found if index is not None]
 
-    def _span(self, batch: Batch, config: Config, may_end_early: bool) -> tuple[int, int]:
+    def _first_sample(self, batch: Batch, config: Config) -> int:
         assert batch.tmin is not None
-        rate, trial, n_times = self.layout.rate, config.trial, batch.data.shape[2]
-        tmin = batch.tmin - (0.0 if batch.is_preprocessed else config.markers.delay)
-        exact = (trial.start - tmin) * rate
+        delay = 0.0 if batch.is_preprocessed else config.markers.delay
+        exact = (config.trial.start + delay - batch.tmin) * self.layout.rate
         # MNE puts `tmin` on a sample, which can be half a sample from `trial.start`.
-        first = 0 if abs(exact) < 0.501 else round(exact)
-        stop = first + round(trial.duration * rate)
-        if first < 0 or n_times < (first + 2 if may_end_early else stop):
+        return 0 if abs(exact) < 0.501 else round(exact)
+
+    def _span(self, batch: Batch, config: Config, may_end_early: bool, lead_in: int) -> tuple[int, int]:
+        rate, trial, n_times = self.layout.rate, config.trial, batch.data.shape[2]
+        first = self._first_sample(batch, config)
+        stop, tmin = first + round(trial.duration * rate), trial.start - first / rate
+        if first < lead_in or n_times < (first + 2 if may_end_early else stop):
             raise ValueError(
-                f"The epochs run from {tmin:.4g} to {tmin + n_times / rate:.4g} s after the stimulus, and the decoder"
-                f" needs {trial.start:.4g} to {trial.stop:.4g} s."
+                f"The epochs run from {round(tmin, 3):g} to {tmin + n_times / rate:.4g} s after the stimulus, and the"
+                f" decoder needs {round(trial.start - lead_in / rate, 3):g} to {trial.stop:.4g} s."
             )
         return first, min(stop, n_times)
 
@@ -137,12 +146,17 @@ class WindowReader:
         band, advice = config.preprocessing.band, "Treat them alike, or cut them from decoder.preprocess(raw)."
         if batch.is_preprocessed and self.must_filter:
             return
-        if self.band and batch.band and not np.allclose(self.band, batch.band, rtol=1e-3):
-            raise ValueError(
-                "The epochs are filtered from {:g} to {:g} Hz, and the decoder learned from {:g} to {:g} Hz. {}".format(
-                    *batch.band, *self.band, advice
-                )
+        is_epochs = batch.events is not None and self.has_baseline is not None
+        differs = self.band and batch.band and not np.allclose(self.band, batch.band, rtol=1e-3)
+        if differs or (is_epochs and self.must_filter and bool(self.band) != bool(batch.band)):
+            theirs, ours = (
+                "filtered from {:g} to {:g} Hz".format(*each) if each else "not filtered"
+                for each in (batch.band, self.band)
             )
+            raise ValueError(f"The epochs are {theirs}, and the decoder's were {ours}. {advice}")
+        has_reference = [bool(info["custom_ref_applied"]) for info in (batch.info, self.info)]
+        if is_epochs and config.preprocessing.reference == "none" and has_reference[0] != has_reference[1]:
+            raise ValueError(f"Either these epochs or the decoder's have been given another reference. {advice}")
         if not self.must_filter and not (self.band and batch.band and batch.events is not None):
             # Epochs whose `info` tells of no filter are more suspect than an array. One epoch alone can hold a drift.
             least = UNFILTERED if self.band and batch.events is not None else 1.0
