@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bcid.preprocessing.electrodes import make_info
+from bcid.preprocessing.electrodes import Directions, make_info
 from bcid.preprocessing.filters import HIGHEST_EDGE
 from bcid.preprocessing.settings import PreprocessingSettings
 
@@ -11,9 +11,15 @@ UNLABELLED_CODE = 999
 """The event code of an exported trial that has no label."""
 
 
-def preprocessed_info(channels: tuple[str, ...], rate: float, settings: PreprocessingSettings, delay: float) -> Any:
+def preprocessed_info(
+    channels: tuple[str, ...],
+    rate: float,
+    settings: PreprocessingSettings,
+    delay: float,
+    directions: Directions | None = None,
+) -> Any:
     """`delay` is how long after the markers its times count from."""
-    info, (low, high) = make_info(channels, rate), settings.band
+    info, (low, high) = make_info(channels, rate, directions), settings.band
     steps = [f"causal Butterworth band-pass of order 4 from {low:g} to {high:g} Hz"]
     steps += [f"notch at {notch:g} Hz" for notch in settings.notch]
     steps += [name for name, is_used in (("ICA", settings.ica), ("projectors", settings.projectors)) if is_used]

@@ -62,7 +62,7 @@ class PhaseCodedSsvep(Extractor):
     """A row holds the number of samples, then the window, which is zero after an early decision."""
 
     learns_from = frozenset({"labels"})
-    memory = 256
+    memory, label_memory = 256, MAX_LABELS
     revises_early_rows = False
     recentres = False
     decides_early = True
@@ -74,7 +74,7 @@ class PhaseCodedSsvep(Extractor):
         self._phases = np.radians([layout.settings.phases[name] for name in keys])
         check_stimuli(self._frequencies, layout)
         self._key_of_class = np.array([keys.index(name) if name in keys else len(keys) for name in layout.classes])
-        self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_SIGNALS)
+        self._reduction = scalp.reduction(layout.channels, SITES.split(), MAX_SIGNALS, layout.directions)
         self._stride = max(int(layout.rate / max(ENOUGH_RATE, 6 * self._frequencies.max())), 1)
         self._rate = layout.rate / self._stride
         self._order = round(WHITENER_SECONDS * self._rate)
