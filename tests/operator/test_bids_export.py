@@ -165,4 +165,7 @@ def test_a_released_recording_gives_a_valid_data_set(bcid, tmp_path):
     events = root / RUN.format("motorimagery", "events.tsv")
     assert list(table_of(events)) == ["onset", "duration", *json.loads(events.with_suffix(".json").read_text())]
     header = root / RUN.format("motorimagery", "eeg.vhdr")
-    assert_same_trials(*(evaluated(bcid, folder / "config.toml", each) for each in (header, folder)))
+    rows = evaluated(bcid, folder / "config.toml", folder)
+    assert_same_trials(evaluated(bcid, folder / "config.toml", header), rows)
+    bcid("study", folder / "config.toml", root, "--out", tmp_path / "study", "--labels", "all", "--jobs", "1")
+    assert pd.read_csv(tmp_path / "study/results.csv").n_trials.tolist() == [len(rows)]

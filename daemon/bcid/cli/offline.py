@@ -113,7 +113,9 @@ def report(
     if epochs:
         if (chosen := found.unfiltered if unfiltered else found.epochs) is None:
             why = "so long a baseline" if found.epochs is not None else "its signal"
-            raise BcidError(f"{epochs} was not written: no trial has {why} stored")
+            raise BcidError(
+                f"{epochs} was not written: no trial has {why} stored. Cut such epochs from a recording in MNE"
+            )
         write_epochs(chosen, epochs)
         n_labelled, n_dropped = chosen.metadata["label"].count(), len(chosen.drop_log) - len(chosen)
         others = f" and {len(chosen) - n_labelled} unlabelled ones" * (len(chosen) > int(n_labelled))
