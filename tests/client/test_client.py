@@ -1,5 +1,4 @@
 import ast
-import signal
 import subprocess
 import sys
 import time
@@ -12,6 +11,7 @@ from bcid import client as client_module
 from bcid.client import BcidError, Client
 from bcid.protocol.codec import MAX_COMMAND_BYTES
 from support import ROOT
+from support.live import KILL
 from support.puppet import Puppet
 
 
@@ -41,7 +41,7 @@ def test_any_clock_is_mapped_within_a_millisecond_and_commands_outlast_a_restart
         next_event(client, "prediction", trial_id="0")
         client.pending()
 
-        it.stop(signal.SIGKILL)
+        it.stop(KILL)
         sent = [client.label(0, "left"), client.undo(0), client.label(0, "right")]
         assert not any(future.done() for future in sent)
         it.launch()
