@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from bcid.cli import configure, daemon, export, install, offline, profiles, simulate, study, task
+from bcid.cli import configure, daemon, export, install, language, offline, profiles, simulate, study, task
 from bcid.errors import BcidError
 
 
@@ -21,7 +21,8 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except (BcidError, OSError) as error:
-            click.echo(f"bcid: {error}", err=True)
+            may_be_held = sys.platform == "win32" and isinstance(error, PermissionError)
+            click.echo(f"bcid: {error}" + ". Is it open in another program?" * may_be_held, err=True)
             sys.exit(getattr(error, "exit_code", 1))
 
 
@@ -37,6 +38,7 @@ def main() -> None:
 
 main.add_command(profiles.profile)
 main.add_command(task.task)
+main.add_command(language.language)
 for module in (configure, install, offline, export, daemon, simulate, study):
     for command in vars(module).values():
         if isinstance(command, click.Command):
