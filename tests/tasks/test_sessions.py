@@ -145,7 +145,10 @@ def test_a_keyboard_follows_new_settings_and_warns_the_next_person(user, room, m
         yield from user.presses(pygame.K_y, upon="Warning: flashing light")
         yield from user.until(lambda: "a " in user.texts)
         it.ask("session", profile="bob")
-        yield from user.presses(pygame.K_n, upon="Who is in the chair?")
+        yield from user.answers("Who is in the chair?", pygame.K_r)
+        yield from user.until(lambda: "a " in user.texts and it.ask("status")["profile"] == "ann")
+        it.ask("session", profile="bob")
+        yield from user.answers("Who is in the chair?", pygame.K_n)
         yield from user.presses(pygame.K_ESCAPE, upon="Warning: flashing light")
 
     user.script = script()

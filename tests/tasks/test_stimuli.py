@@ -120,6 +120,9 @@ def test_bits_are_the_mutual_information_and_no_choice_is_not_right():
     for choice in ("a", None, "a", None):
         score.add("a", choice, 15)
     assert [figure.value for figure in score.figures("keys")] == ["50%", "4.0"]
+    assert "luck" in score.figures("keys")[1].note, "1 in 16"
+    score.add("a", "a", 15)
+    assert "luck" not in score.figures("keys")[1].note, "1 in 64"
 
 
 def test_english_is_offered_only_with_its_own_letters():

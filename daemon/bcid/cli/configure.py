@@ -69,6 +69,7 @@ def streams(source: Source | None, scope: str | None, peers: tuple[str, ...], se
 @click.option("--stream", metavar="NAME", help="The EEG stream, if there are several.")
 @click.option("--markers", metavar="NAME", help="The marker stream, if there are several.")
 @click.option("--task", "for_task", is_flag=True, help="For `bcid task`: the usual classes, and no marker stream.")
+@click.option("--set", "overrides", multiple=True, metavar="stream.KEY=VALUE", help="What --from's file does not say.")
 @click.option("--out", type=OUTPUT, metavar="FILE", help="Write it to this file, in place of printing it.")
 @click.option("--force", is_flag=True, help="Let --out replace a file.")
 @_reach_options
@@ -81,6 +82,7 @@ def init(
     stream: str | None,
     markers: str | None,
     for_task: bool,
+    overrides: tuple[str, ...],
     out: Path | None,
     force: bool,
     scope: str | None,
@@ -104,6 +106,8 @@ def init(
         raise click.UsageError("--stream and --markers go with --live or --from, and --scope and --peer with --live")
     if for_task and markers:
         raise click.UsageError("--task does not go with --markers, as bcid task announces its own trials")
+    if overrides and not (recording and all(each.startswith("stream.") for each in overrides)):
+        raise click.UsageError("--set goes with --from, and takes only the settings of [stream]")
     if force and not out:
         raise click.UsageError("--force goes with --out")
     check_output(out, (recording,) if recording else ())
@@ -117,7 +121,7 @@ def init(
 
     starter, wanted = Starter(found, preset, for_task), {marker for group in classes.values() for marker in group}
     if recording:
-        starter.fill(stream_info.in_recording(recording, stream, markers, wanted), classes)
+        starter.fill(stream_info.in_recording(recording, stream, markers, wanted, overrides), classes)
     elif live:
         click.echo(f"Listening for {seconds:g} s...", err=True)
         starter.fill(stream_info.live(stream_info.reach(None, scope, peers), stream, markers, wanted, seconds), classes)

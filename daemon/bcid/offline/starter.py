@@ -52,7 +52,7 @@ class Starter:
 
     def __post_init__(self) -> None:
         self._preset = tomllib.loads(self.preset)
-        self.tables = {paragraph.split()[0]: paragraph for paragraph in self.preset.strip().split("\n\n")}
+        self.tables = {each.lstrip("# ").split()[0]: each for each in self.preset.strip().split("\n\n")}
 
     def text(self) -> str:
         return "\n\n".join(self.tables.values()) + "\n"
@@ -137,6 +137,7 @@ class Starter:
             self.notes.append("No channel carries a signal, so all are kept. Try `bcid check --live` with the cap on.")
         elif dropped or is_unicorn:
             indices = [table.names.index(name) for name in kept]
+            lines = [line for line in lines if not line.startswith("channels =")]
             lines.append(_setting("channels", kept if all(description.labels[i] for i in indices) else indices))
         if kept and dropped:
             listing = ", ".join(f"{name} ({why})" for name, why in dropped.items())
