@@ -12,7 +12,7 @@ from bcid.io.lsl import local_clock
 from bcid.paradigms.cvep.codes import gold_codes
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.eeg import SimulatedEeg
-from bcid.tasks import delay, display, keyboard, simulated
+from bcid.tasks import delay, display, simulated
 from bcid.tasks.link import Link
 from click.testing import CliRunner
 from support import ROOT
@@ -27,8 +27,8 @@ CVEP = {
 }
 PHASES = {
     "paradigm": "ssvep",
-    "classes": {"a": "a", "b": "b"},
-    "ssvep": {"frequencies": {"a": 15, "b": 15}, "phases": {"a": 0, "b": 180}},
+    "classes": {"yes": "yes", "no": "no"},
+    "ssvep": {"frequencies": {"yes": 15, "no": 15}, "phases": {"yes": 0, "no": 180}},
     "trial": {"stop": 1.0},
     "selection": {"max_trials": 1},
 }
@@ -132,9 +132,11 @@ def test_a_keyboard_learns_nothing_that_was_cut_short_and_outlives_its_daemon(us
     assert it.ask("texts", session=it.ask("status")["session"])["texts"] == ["help "]
 
 
-def test_a_keyboard_follows_new_settings_and_warns_the_next_person(user, room, monkeypatch):
-    monkeypatch.setattr(keyboard, "PHASE_CUES", 4)
+def test_a_keyboard_follows_new_settings_and_warns_the_next_person(user, room):
     it = room(CVEP, profile="ann")
+
+    def has_typed():
+        return any(text.startswith("no ") for text in user.texts)
 
     def script():
         yield from user.reads("Selections: 0")
@@ -143,20 +145,20 @@ def test_a_keyboard_follows_new_settings_and_warns_the_next_person(user, room, m
         it.write_config(**PHASES)
         it.launch()
         yield from user.presses(pygame.K_y, upon="Warning: flashing light")
-        yield from user.until(lambda: "a " in user.texts)
+        yield from user.until(lambda: has_typed())
         it.ask("session", profile="bob")
         yield from user.answers("Who is in the chair?", pygame.K_r)
-        yield from user.until(lambda: "a " in user.texts and it.ask("status")["profile"] == "ann")
+        yield from user.until(lambda: has_typed() and it.ask("status")["profile"] == "ann")
         it.ask("session", profile="bob")
         yield from user.answers("Who is in the chair?", pygame.K_n)
         yield from user.presses(pygame.K_ESCAPE, upon="Warning: flashing light")
 
     user.script = script()
-    options = ["--pause", 0.1, "--accept-flicker"]
+    options = ["--pause", 0.1, "--accept-flicker", "--simulated-text", "no " * 20]
     done = bcid_task("keyboard", it.config, "--simulate", *options)
     assert done.exit_code == 0 and user.is_done and "New settings" in user.history, done.output
     _, phase_coded, next_person = done.output.split("Flicker keyboard, ")[1:]
-    assert "of 4 cued keys" in phase_coded and "Typed: a" in phase_coded
+    assert "of 10 cued keys" in phase_coded and "Typed: no" in phase_coded
     assert next_person.startswith("profile bob") and "Typed" not in next_person
     assert it.ask("status")["n_trials"] == 0
 
