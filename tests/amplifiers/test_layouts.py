@@ -9,8 +9,9 @@ import tomli_w
 from bcid.config.loading import merge
 from bcid.errors import ConfigError
 from bcid.io.lsl.connection import describe
-from bcid.io.recordings import Recording
+from bcid.io.recordings import Recording, read_recording
 from bcid.offline.signal_check import WINDOW_SECONDS, SignalCheck
+from bcid.preprocessing.settings import StreamSettings
 from scipy.signal import resample_poly
 from support import amplifiers
 from support.amplifiers import CODES, FIRST_CUE, LAYOUTS, RATE, SITES, TIME, Layout, cap, port, sensor
@@ -162,6 +163,18 @@ def test_a_profile_keeps_the_electrodes_that_numbers_gave_it(lab):
     for it in (new, old):
         before = electrodes_of(it)
         it.teach(["left", "right"])
+        if it is old:  # That release stored only its settings.
+            with (store := it.sessions.handler.store).transaction():
+                store.set_facts(wiring=None, settings={"stream": {"rename": rename}})
         it.restart(stream={"rename": rename}, preprocessing={"band": [9, 28]})
         assert electrodes_of(it) == before and it.trial("left")["type"] == "prediction" and it.n_labels == 2
     assert (electrodes_of(new), electrodes_of(old)) == (("C3", "Cz", "3", "4"), ("1", "C3", "Cz", "4"))
+
+
+@pytest.mark.parametrize(
+    ("cues", "n_markers"), [([(at + 0.1, "1") for at in (4, 10, 14)], 6), ([(4, "1"), (7, "1")], 7)]
+)
+def test_a_marker_stream_hides_only_the_trigger_events_that_it_copies(tmp_path, monkeypatch, cues, n_markers):
+    monkeypatch.setattr(Layout, "markers", cues)
+    file = amplifiers.liveamp().write_xdf(tmp_path / "a.xdf")
+    assert len(read_recording(file, StreamSettings(), wanted={"1", "2"}.__contains__).markers) == n_markers

@@ -84,7 +84,7 @@ class Layout:
         samples["size"], samples["stamp"], samples["values"] = 8, TIME, self.data
         cues = b"".join(struct.pack("<BdBB", 8, at, 1, len(text)) + text.encode() for at, text in self.markers)
         streams = [(self.info(name), len(TIME), samples.tobytes())]
-        streams += [(pylsl.StreamInfo("cues", "Markers", 1, 0, "string", "cues"), len(CODES), cues)] * bool(cues)
+        streams += [(pylsl.StreamInfo("cues", "Markers", 1, 0, "string", "cues"), len(self.markers), cues)] * bool(cues)
         header = b"<info><version>1.0</version></info>"
         parts = [b"XDF:", struct.pack("<BIH", 4, len(header) + 2, 1), header]
         for number, (info, count, body) in enumerate(streams):

@@ -33,7 +33,7 @@ class LineLevels:
         self.is_smeared = False
         """Once it is, the levels end: a filter's slopes and ringing pass through other codes."""
         self._last: Floats = np.empty(0)
-        self._marks_changes = True
+        self._may_mark_changes, self._marks_changes = True, False
         self._held, self._holds = 0.0, False
 
     @property
@@ -45,11 +45,12 @@ class LineLevels:
         values = column.astype(np.float64)
         values[~np.isfinite(values)] = 0
         if not len(self._last):
-            self._marks_changes = values[0] >= NO_CHANGE  # Else the port's top bit is on, and -1 is one of its codes.
+            self._may_mark_changes = values[0] >= NO_CHANGE  # Else the port's top bit is on, and -1 is a code.
         recent = np.concatenate((self._last, values))
         if self._may_smear and (smeared := self._smeared(recent)).any():
             self.is_smeared, values = True, values[: max(0, smeared.argmax() - len(self._last))]
         self._last = recent[-2:]
+        self._marks_changes |= self._may_mark_changes and NO_CHANGE in values
         if self._marks_changes and len(values):
             values = self._filled(values)
         if self._inverts:
@@ -58,11 +59,11 @@ class LineLevels:
 
     def _smeared(self, values: Floats) -> np.ndarray:
         """The samples that show it: a second change in a row, to or from a fraction; or a dip below BioSemi's idle."""
-        found, steps = np.zeros(len(values), np.bool_), np.diff(values)
-        fraction = np.abs(values - np.rint(values)) > WHOLE
-        moves_on = (steps[1:] != 0) & (steps[:-1] != 0) & (values[2:] != values[:-2])
-        found[2:] = moves_on & (fraction[1:-1] | fraction[2:])
-        if self.may_slope:
+        found, steps = np.zeros(len(values), np.bool_), values[1:] - values[:-1]
+        if (fraction := np.abs(values - np.rint(values)) > WHOLE).any():
+            moves_on = (steps[1:] != 0) & (steps[:-1] != 0) & (values[2:] != values[:-2])
+            found[2:] = moves_on & (fraction[1:-1] | fraction[2:])
+        if self.may_slope and (steps < 0).any():
             found[1:] |= (steps < 0) & (steps > -256) & (np.diff(values // (BIOSEMI_MASK + 1)) < 0)
         return found
 

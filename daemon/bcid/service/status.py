@@ -60,7 +60,7 @@ def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None)
         return LAG
     if engine.pipeline.config.trial.every and is_lagging(engine, eeg, MAX_COMMAND_AGE):
         return "lag", "The EEG arrives too late to give commands. Check the sender's load and link."
-    if advice := _trigger_advice(engine):
+    if advice := _trigger_advice(engine, has_markers=markers is not None):
         return "trigger", advice
     if engine.storage_fault:
         return "storage", f"Labels cannot be stored: {engine.storage_fault}"
@@ -71,10 +71,12 @@ def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None)
     return None, eeg.message
 
 
-def _trigger_advice(engine: Engine) -> str | None:
+def _trigger_advice(engine: Engine, has_markers: bool) -> str | None:
     if not (triggers := engine.stream.path.triggers if engine.stream else None):
         return None
-    return triggers.problem or mask_advice(triggers.codes_above_idle, engine.pipeline.config.marker_classes)
+    if not has_markers and (problem := triggers.problem):
+        return problem
+    return mask_advice(triggers.codes_above_idle, engine.pipeline.config.marker_classes)
 
 
 def status_of(engine: Engine, eeg: EegSource, markers: MarkerSource | None, latencies: Sequence[float]) -> Status:

@@ -75,6 +75,7 @@ def _wiring_of(store: Store) -> Wiring:
     inputs: list[tuple[int | None, str | None, str]] = []
     for electrode in channel_layout.electrodes if channel_layout else ():
         source = sources.get(electrode, electrode)
-        inputs.append((int(source), None, electrode) if source.isdecimal() else (None, source, electrode))
+        is_index = electrode in sources and source.isdecimal()
+        inputs.append((int(source), None, electrode) if is_index else (None, source, electrode))
     microvolts = MICROVOLTS_PER.get(before.units or "", 1.0)
     return Wiring(before.name, None, inputs, before.units, microvolts, 1.0)

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from bcid.engine.markers import ECHO_SECONDS
 from bcid.errors import BcidError, ConfigError, InputError
 from bcid.io.recordings.bci2000 import read_bci2000
 from bcid.io.recordings.bids import for_signal, is_bids, with_sidecars
 from bcid.io.recordings.formats import format_of, main_file
 from bcid.io.recordings.mne_formats import read_edf, read_with_mne
-from bcid.io.recordings.recording import Recording, Wanted
+from bcid.io.recordings.recording import Markers, Recording, Wanted
 from bcid.io.recordings.session import read_session
 from bcid.io.recordings.spans import with_gaps
 from bcid.preprocessing.channels import SPENT_TRIGGER, ChannelTable
@@ -16,6 +19,9 @@ from bcid.preprocessing.markers import marker_key
 from bcid.preprocessing.path import stream_rate
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.trigger_channels import Triggers
+
+COPY_SECONDS = 0.5
+"""How far a program's marker may lie from the trigger that it sent with it."""
 
 
 def read_recording(
@@ -77,8 +83,21 @@ def _with_trigger_events(recording: Recording, stream: StreamSettings, wanted: W
     events = reader.markers(reader.read_all(recording.data, recording.stamps))
     if reader.problem and wanted and not any(wanted(text) for _, text in recording.markers):
         raise ConfigError(f"stream.trigger: {reader.problem}")
-    # Many files hold each event twice: in the channel, and as an annotation or in a marker stream.
-    known = {text for _, text in recording.markers}
-    markers = recording.markers + [(onset, code) for onset, code in events if code not in known]
+    markers = recording.markers + _without_copies(events, recording.markers)
     types = tuple(SPENT_TRIGGER if index in triggers else kind for index, kind in enumerate(description.types))
     return replace(recording, description=replace(description, types=types), markers=markers)
+
+
+def _without_copies(events: Markers, markers: Markers) -> Markers:
+    """Many files hold each event twice: in the channel, and as an annotation or in a marker stream.
+
+    Where most of a code's events have no such marker, they are other events, and both count as they do live.
+    """
+    shared = {code for _, code in events} & {text for _, text in markers}
+    kept = [event for event in events if event[1] not in shared]
+    for code in sorted(shared):
+        ours, theirs = (np.sort([onset for onset, text in each if text == code]) for each in (events, markers))
+        nearest = theirs[np.searchsorted((theirs[1:] + theirs[:-1]) / 2, ours)]
+        if np.median(distances := np.abs(ours - nearest)) > COPY_SECONDS:
+            kept += [(onset, code) for onset in ours[distances > ECHO_SECONDS].tolist()]
+    return kept
