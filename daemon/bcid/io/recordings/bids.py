@@ -125,7 +125,8 @@ def _with_channels(recording: Recording, rows: list[Row]) -> Recording:
         if index is None:
             continue
         if kind := row.get("type", "").lower():
-            types[index] = "stim" if kind == "trig" else kind
+            # One that was read as a voltage no longer holds its codes. `stream.trigger` can name it.
+            types[index] = kind if kind != "trig" else "misc" if description.units[index] else "stim"
         if status := row.get("status", "").lower():
             bads = bads | {index} if status == "bad" else bads - {index}
     description = replace(description, labels=tuple(labels), types=tuple(types), bads=tuple(sorted(bads)))
