@@ -2,16 +2,19 @@
 
 import json
 import sys
+from datetime import UTC, datetime, timedelta
 
 import mne
 import numpy as np
 import pytest
 import tomli_w
+from antio.libeep import pyeep
 from bcid.errors import InputError
 from bcid.io.recordings import read_recording
 from bcid.offline.dataset import recordings_in
 from bcid.preprocessing.settings import StreamSettings
 from bcid.simulation.replay import _in_declared_units
+from mffpy.writer import BinWriter, Writer
 from support.commands import bcid
 from support.paths import LABELS, RATE, make_path, noise, play, verdict
 
@@ -54,9 +57,9 @@ def write_edf(path, unit="uV", others=(), notes=None, kind="C"):
 def test_pauses_and_notes_in_any_code_page(tmp_path, name):
     notes = [f"+{start}\x14\x14\0".encode() for start in (0.5, 1.5, 2.5, 20.5, 21.5, 22.5)]
     notes[0] += "+1\x14Öffnen – jetzt\x14\0".encode("cp1252")  # noqa: RUF001
-    notes[4] += "+21.75\x150\x14grün\x14\0".encode()
+    notes[4] += "+21.75\x150\x14grün →\x14\0".encode()
     recording = read(write_edf(tmp_path / name, notes=notes, kind="D"))
-    assert recording.markers == [(0.5, "Öffnen – jetzt"), (21.25, "grün")]  # noqa: RUF001
+    assert recording.markers == [(0.5, "Öffnen – jetzt"), (21.25, "grün →")]  # noqa: RUF001
     assert recording.stamps[4 * RATE] == 21 and verdicts(recording, [1, 2.8, 21.25]) == ["ok", "gap", "ok"]
     np.testing.assert_allclose(recording.data, COUNTS / 10, atol=1e-3)
 
@@ -151,6 +154,30 @@ def test_bci2000(tmp_path, kind, gain):
     np.testing.assert_allclose(recording.data[:, :8], COUNTS[:-1] / 10, atol=1e-3)
     assert {(1, "nontarget"), (2, "target")} < set(read(file, "target".__eq__).markers)
     assert read(file, trigger="StimulusType").markers == [(2, "1")]
+
+
+def test_egis_folders_give_each_event_once(tmp_path):
+    start, writer = datetime(2020, 1, 1, tzinfo=UTC), Writer(str(tmp_path / "a.mff"))
+    writer.addxml("fileInfo", recordTime=start)
+    writer.add_coordinates_and_sensor_layout("HydroCel GSN 32 1.0")
+    (samples := BinWriter(sampling_rate=RATE)).add_block(np.resize(COUNTS.T / 10, (33, len(COUNTS))).astype("f4"))
+    writer.addbin(samples)
+    events = [{"beginTime": start + timedelta(seconds=n), "duration": 1000, "code": f"DIN{3 - n}"} for n in (1, 2)]
+    writer.addxml("eventTrack", filename="Events_DIN.xml", name="DIN", trackType="STIM", events=events)
+    writer.write()
+    recording = read(*recordings_in(tmp_path))
+    assert recording.markers == [(1, "DIN2"), (2, "DIN1")]
+    np.testing.assert_allclose(recording.data[:, :8], COUNTS / 10, atol=1e-3)
+
+
+def test_an_ant_file_without_a_patient(tmp_path):
+    channels = pyeep.create_channel_info()
+    for label in LABELS:
+        pyeep.add_channel(channels, label, "CPz", "uV")
+    file = pyeep.write_cnt(str(tmp_path / "a.cnt"), RATE, channels, 0)
+    pyeep.add_samples(file, (COUNTS / 10).ravel().tolist(), len(LABELS))
+    pyeep.close(file)
+    np.testing.assert_allclose(read(tmp_path / "a.cnt").data, COUNTS / 10, atol=0.01)
 
 
 @pytest.fixture

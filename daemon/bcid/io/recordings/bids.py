@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bcid.errors import InputError
+from bcid.io.recordings.decoding import decoded
 from bcid.io.recordings.recording import Annotation, Recording, Wanted
 from bcid.io.recordings.spans import annotated
 from bcid.preprocessing.electrodes import find, unique_names
@@ -72,7 +73,7 @@ def _sidecar(path: Path, suffix: str) -> Path | None:
 
 def _rows(path: Path, required: str) -> list[Row]:
     """A value that is not available is empty."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    lines = decoded(path.read_bytes()).splitlines()
     header, *rows = [row for row in csv.reader(lines, delimiter="\t") if any(row)] or [[required]]
     names = [name.strip() for name in header]
     if required not in names:
@@ -124,7 +125,8 @@ def _with_channels(recording: Recording, rows: list[Row]) -> Recording:
         if index is None:
             continue
         if kind := row.get("type", "").lower():
-            types[index] = "stim" if kind == "trig" else kind
+            # One that was read as a voltage no longer holds its codes. `stream.trigger` can name it.
+            types[index] = kind if kind != "trig" else "misc" if description.units[index] else "stim"
         if status := row.get("status", "").lower():
             bads = bads | {index} if status == "bad" else bads - {index}
     description = replace(description, labels=tuple(labels), types=tuple(types), bads=tuple(sorted(bads)))
