@@ -2,11 +2,13 @@ import json
 import re
 from dataclasses import fields
 
+import pydantic
 import pytest
 from bcid.protocol.events import EVENTS, Envelope
 from bcid.protocol.replies import REPLIES
 from bcid.protocol.schema import COMMANDS, protocol_schema
 from jsonschema import Draft202012Validator
+from packaging.version import Version
 from support import ROOT, wait_for
 
 SCHEMA = json.loads((ROOT / "docs/protocol.schema.json").read_text())
@@ -17,6 +19,7 @@ def validator(name):
     return Draft202012Validator({"$defs": SCHEMA["$defs"], "$ref": f"#/$defs/{name}", "unevaluatedProperties": False})
 
 
+@pytest.mark.skipif(Version(pydantic.VERSION) < Version("2.13"), reason="an older pydantic words it otherwise")
 def test_the_committed_schema_is_current():
     Draft202012Validator.check_schema(SCHEMA)
     assert protocol_schema() == SCHEMA, "run `make docs`"
