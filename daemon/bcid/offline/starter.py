@@ -43,6 +43,8 @@ class StreamInfo:
 class Starter:
     paradigm: type[Paradigm]
     preset: str
+    for_task: bool = False
+    """`bcid task` announces its trials itself, so no marker needs a meaning."""
     tables: dict[str, str] = field(init=False)
     """The preset's paragraphs, by the first word of each."""
     notes: list[str] = field(default_factory=list)
@@ -50,7 +52,7 @@ class Starter:
 
     def __post_init__(self) -> None:
         self._preset = tomllib.loads(self.preset)
-        self.tables = {paragraph.split()[0]: paragraph for paragraph in self.preset.strip().split("\n\n")}
+        self.tables = {each.lstrip("# ").split()[0]: each for each in self.preset.strip().split("\n\n")}
 
     def text(self) -> str:
         return "\n\n".join(self.tables.values()) + "\n"
@@ -74,8 +76,11 @@ class Starter:
         self._set_stream(seen, table, found)
         wanted = {marker for group in classes.values() for marker in group}
         codes = self._set_triggers(recording, table, found.rate, wanted)
-        self._set_markers(seen.marker_streams, has_triggers=bool(table.triggers()))
-        self.set_classes(classes, seen.markers | codes)
+        if not self.for_task:
+            self._set_markers(seen.marker_streams, has_triggers=bool(table.triggers()))
+            self.set_classes(classes, seen.markers | codes)
+        elif classes:
+            self.set_classes(classes)
         if is_biosemi or is_floating:
             why = "BioSemi sends its signal without one" if is_biosemi else "the electrodes share a far larger signal"
             self._set_preprocessing("reference", "average", why)
@@ -132,6 +137,7 @@ class Starter:
             self.notes.append("No channel carries a signal, so all are kept. Try `bcid check --live` with the cap on.")
         elif dropped or is_unicorn:
             indices = [table.names.index(name) for name in kept]
+            lines = [line for line in lines if not line.startswith("channels =")]
             lines.append(_setting("channels", kept if all(description.labels[i] for i in indices) else indices))
         if kept and dropped:
             listing = ", ".join(f"{name} ({why})" for name, why in dropped.items())
