@@ -169,3 +169,57 @@ def test_a_released_recording_gives_a_valid_data_set(bcid, tmp_path):
     assert_same_trials(evaluated(bcid, folder / "config.toml", header), rows)
     bcid("study", folder / "config.toml", root, "--out", tmp_path / "study", "--labels", "all", "--jobs", "1")
     assert pd.read_csv(tmp_path / "study/results.csv").n_trials.tolist() == [len(rows)]
+
+
+def events_in(root, subject="01", session="01"):
+    return [table_of(path) for path in sorted(root.glob(f"sub-{subject}/ses-{session}/eeg/*events.tsv"))]
+
+
+def test_labels_that_changed_after_the_recording_are_followed_and_erasing_reaches_the_key(recorded, bcid, tmp_path):
+    it = recorded()
+    ids = [it.trial("left", **fields)["trial_id"] for fields in ({}, {"label": "right"}, {"label": "left"})]
+    earlier = it.engine.session.name
+    it.ok("session", profile="bert")
+    it.trial("left")
+    it.ok("label", trial_id=ids[0], session=earlier, label="left")
+    it.ok("undo", trial_id=ids[1], session=earlier)
+    it.ok("discard", trial_id=ids[2], session=earlier)
+    it.ok("session", profile="annabel")
+    it.trial("left")
+    it.close()
+    bcid("export-bids", it.folder / "recorded", "--out", root := tmp_path / "set")
+    assert events_in(root)[0].trial_type.tolist() == ["left", "unlabelled", "discarded"]
+
+    elsewhere = shutil.copytree(it.folder / "recorded/annabel", tmp_path / "copy")
+    assert "sub-01 in" in bcid("profile", "erase", "annabel", "--yes", "--state-dir", it.folder / "state").output
+    key = (tmp_path / "set.key.json").read_text()
+    assert "annabel" not in key and earlier not in key and "bert" in key
+    assert "not at hand" in bcid("export-bids", elsewhere, "--out", root).output
+    assert events_in(root, "03")[0].equals(events_in(root)[0])
+
+
+def test_a_stream_that_the_profile_refused_is_left_out_and_its_trials_still_count(recorded, bcid, tmp_path):
+    it = recorded()
+    it.trial("left", label="left")
+    for rate, label in ((2 * RATE, "left"), (RATE, "right")):
+        it.connect(rate)
+        it.ok("trial", onset=it.now + 1, label=label)
+        it.play(label, 3)
+    assert "Left out" in bcid("export-bids", it.finish(), "--out", tmp_path / "set").output
+    runs = events_in(tmp_path / "set")
+    assert len(runs) == 2 and sum(len(run) for run in runs) == len(it.of("prediction", "trial_rejected")) == 3
+    assert runs[1][runs[1].rejected == "n/a"][["onset", "class"]].values.tolist() == [["1", "right"]]
+
+
+def test_continuous_control_has_every_window_and_reads_back_the_labelled_ones(recorded, bcid, tmp_path):
+    it = recorded(trial={"every": 0.25})
+    start = it.now
+    for label in ("left", "right"):
+        it.play(label, 3)
+        it.ok("label", start=it.now - 3, stop=it.now, label=label)
+    bcid("export-bids", it.finish(), "--out", root := tmp_path / "set")
+    (written,), live = events_in(root), it.of("prediction")
+    assert written.onset.astype(float).tolist() == pytest.approx([each["onset"] - start for each in live], abs=1e-3)
+    assert written.asked.tolist() == [str(int(each["should_query"])) for each in live]
+    dataset = read_dataset(load_config(it.folder / "c.toml"), list(root.rglob("*.vhdr")))
+    assert len(dataset.trials) == it.n_labels == sum(written.trial_type != "window") < len(live)

@@ -219,6 +219,7 @@ def delete(directory: "Directory", name: str, yes: bool) -> None:
 def erase(directory: "Directory", name: str, recorded_in: tuple[Path, ...], yes: bool) -> None:
     """Erase a person: their profile, their recordings, and their name in bcid's other files."""
     from bcid.io import erasure
+    from bcid.offline.bids.key import forget_in_keys
 
     recordings = erasure.recordings_of(directory, name, recorded_in)
     if not (recordings or directory.has_lock(name)):
@@ -228,4 +229,6 @@ def erase(directory: "Directory", name: str, recorded_in: tuple[Path, ...], yes:
         click.confirm(f"Erase {name}, with all of these, for good?", abort=True)
     for removed in erasure.erase(directory, name, recordings):
         click.echo(f"Removed {removed}")
-    click.echo(f"Erased {name}. Exports, reports, priors and the system's log are not known to bcid, and stay.")
+    for line in dict.fromkeys(forget_in_keys(directory, name)):
+        click.echo(line)
+    click.echo(f"Erased {name}. Exports, reports, priors and the system's log stay.")

@@ -25,7 +25,7 @@ from bcid.storage.store import Store
 SUFFIX = ".sqlite"
 CHECKED_ROWS = 10_000
 """No built-in model learns from more."""
-RECORDING_FOLDERS = "recording-folders.json"
+RECORDING_FOLDERS, EXPORTS = "recording-folders.json", "exports.json"
 
 log = structlog.get_logger()
 
@@ -144,6 +144,18 @@ class Directory:
         with self._lock(".recording-folders", 3.0, f"{self.root} is busy"), explained(self.root):
             folders = sorted(map(str, {*self.recording_folders(), folder}))
             write_whole(self.root / RECORDING_FOLDERS, json.dumps({"version": 1, "folders": folders}).encode())
+
+    def exports(self) -> list[dict[str, str]]:
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            return list(json.loads((self.root / EXPORTS).read_bytes())["exports"])
+        return []
+
+    def add_export(self, dataset: Path, key: Path, first_session: str) -> None:
+        """So that a name can be erased from the key. The first session tells a profile from its namesakes."""
+        export = {"dataset": str(dataset), "key": str(key), "first_session": first_session}
+        with self._lock(".exports", 3.0, f"{self.root} is busy"), explained(self.root):
+            if export not in (exports := self.exports()):
+                write_whole(self.root / EXPORTS, json.dumps({"version": 1, "exports": [*exports, export]}).encode())
 
     @contextmanager
     def _lock(self, name: str, patience: float, busy: str) -> Iterator[None]:

@@ -17,10 +17,10 @@ from bcid.protocol.names import DISCARDED
 Row = dict[str, Any]
 COLUMNS = {
     "trial_type": "The trial's stated class. Otherwise unlabelled, practice, discarded, selection (its start), finish,"
-    " cancel, or EDGE boundary where samples were lost.",
+    " cancel, window (of continuous control, without a label), or EDGE boundary where samples were lost.",
     "class": "The class that was cued or stated, or the option that a selection was meant to be. Never a prediction.",
     "prediction": "What the decoder chose at the time, before it learned this label.",
-    "probability": "The decoder's probability for its prediction.",
+    "probability": "The decoder's probability for its prediction. In continuous control it is smoothed.",
     "asked": "1 if the decoder asked for this label, and otherwise 0.",
     "rejected": "Why the trial got no prediction, or was discarded. One that had no signal has no onset.",
     "trial_id": "The trial's number in this recording, or its own id if names were kept.",
@@ -88,6 +88,7 @@ def _place(
 def _trial_row(trial: Trial, name: str, selection_id: str | None, config: Config) -> Row:
     outcome, proba = trial.outcome, trial.outcome.proba
     kind = DISCARDED if trial.reason == DISCARDED else "practice" if outcome.practice else "unlabelled"
+    kind = "window" if trial.is_window and kind == "unlabelled" else kind
     while kind in config.classes:
         kind += "_"
     fields = {"selection_id": selection_id, "lit": trial.lit} if selection_id else {"label": trial.label}

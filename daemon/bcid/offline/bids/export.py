@@ -5,14 +5,13 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from mne_bids import BIDSPath, write_raw_bids
 
 from bcid.config.loading import load_config
@@ -24,9 +23,11 @@ from bcid.io.recordings.session import read_part
 from bcid.offline.bids import tables
 from bcid.offline.bids.events import COLUMNS, event_rows
 from bcid.offline.bids.history import History
-from bcid.offline.bids.key import Key, next_label
-from bcid.offline.bids.signal import stage_signal
-from bcid.storage.database import open_read_only
+from bcid.offline.bids.key import Key, lock_of, next_label
+from bcid.offline.bids.signal import stage_signal, was_decoded
+from bcid.storage.database import StoreError, open_read_only
+from bcid.storage.directory import Directory
+from bcid.storage.inspection import peek
 from bcid.storage.store import Store
 
 DESCRIPTION = "dataset_description.json"
@@ -49,6 +50,10 @@ class Source:
     config: Config
     first_session: str
 
+    @property
+    def person(self) -> tuple[str, str]:
+        return self.header.profile, self.first_session
+
 
 def export(folders: Sequence[Path], root: Path, options: Options) -> Iterator[str]:
     """Gives lines on what it does."""
@@ -62,16 +67,23 @@ def export(folders: Sequence[Path], root: Path, options: Options) -> Iterator[st
     if root.exists() and any(root.glob("[!.]*")) and not (root / DESCRIPTION).exists():
         raise InputError(f"{root}: it has files, and is no BIDS data set. Name a new or an empty folder")
     root.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(key_path.with_name(f".{key_path.name}.lock")):
+    with lock_of(key_path):
         key, taken = Key.read(key_path, _export_number(root)), _labels_in(root, "sub")
         # Everybody is known before anything is written.
-        labels = [key.subject_of(each.header.profile, each.first_session, options.subject, taken) for each in sources]
+        labels = [key.subject_of(*each.person, options.subject, taken) for each in sources]
         key.save()
         root.mkdir(mode=0o700, exist_ok=True)
         _describe(root, key)
+        latest = {source.person: source for source in sources}
+        for source in latest.values():
+            if not _note_export(source, root, key_path):
+                yield (
+                    f"The profile {source.header.profile} is not at hand. So labels that came after its last recording"
+                    " are missing, and `bcid profile erase` will not know of the key."
+                )
         for source, label in zip(sources, labels, strict=True):
             try:
-                yield from _add(source, label, root, key, options)
+                yield from _add(source, _history(source, latest[source.person]), label, root, key, options)
             except BcidError as error:
                 raise InputError(f"{source.folder}: {error}") from None
     yield f"{key_path} says who is which subject. Keep it for the next export, and do not share it."
@@ -91,6 +103,27 @@ def _source(folder: Path, root: Path) -> Source:
             return Source(folder, header, load_config(folder / journal.CONFIG), store.sessions()[0]["name"])
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
+
+
+def _note_export(source: Source, root: Path, key: Path) -> bool:
+    with suppress(StoreError, OSError):
+        directory = Directory(source.config.state_dir)
+        with peek(directory.existing(source.header.profile)) as store:
+            if store.session_key(source.first_session) is None:
+                return False
+        directory.add_export(root, key, source.first_session)
+        return True
+    return False
+
+
+def _history(source: Source, latest: Source) -> History:
+    """With the labels that the profile has now or, failing that, had as the person's latest recording began."""
+    paths = [Directory(source.config.state_dir).path(source.header.profile)]
+    for path in paths if latest is source else [*paths, latest.folder / journal.STATE]:
+        with suppress(StoreError, OSError), peek(path) as store:
+            if store.session_key(source.header.session) is not None:
+                return History(source.folder, source.config, store)
+    return History(source.folder, source.config)
 
 
 def _labels_in(folder: Path, entity: str) -> set[str]:
@@ -118,8 +151,19 @@ def _describe(root: Path, key: Key) -> None:
         _write_json(root / DESCRIPTION, description | {"GeneratedBy": [*description.get("GeneratedBy", ()), made_by]})
 
 
-def _add(source: Source, label: str, root: Path, key: Key, options: Options) -> Iterator[str]:
-    header, subject, history = source.header, key.subjects[label], History(source.folder, source.config)
+def _add(source: Source, history: History, label: str, root: Path, key: Key, options: Options) -> Iterator[str]:
+    header, subject, parts = source.header, key.subjects[label], history.annotations.parts
+    usable = [
+        index
+        for index, part in enumerate(parts)
+        if part.n_samples > 1 and was_decoded(journal.part_path(source.folder, index, ".vhdr"))
+    ]
+    for index in (index for index in range(len(parts)) if index not in usable):
+        history.leave_out(index, max((each for each in usable if each < index), default=min(usable, default=0)))
+        if parts[index].n_samples > 1:
+            yield f"Left out {journal.part_path(source.folder, index, '.vhdr')}, a stream that the daemon did not use."
+    if not usable:
+        return
     if header.session not in subject.sessions:
         if any(name > header.session for name in subject.sessions):
             yield f"{source.folder} is older than a session of sub-{label} in the data set, yet is numbered after it."
@@ -127,9 +171,7 @@ def _add(source: Source, label: str, root: Path, key: Key, options: Options) -> 
             {*subject.sessions.values(), *_labels_in(root / f"sub-{label}", "ses")}
         )
     task, session = re.sub("[^a-zA-Z0-9]", "", source.config.task().name) or "task", subject.sessions[header.session]
-    for index, part in enumerate(history.annotations.parts):
-        if part.n_samples < 2:
-            continue
+    for index, part in ((index, parts[index]) for index in usable):
         n_runs = sum(name.startswith(f"{header.session} ") for name in subject.runs)
         run = subject.runs.setdefault(f"{header.session} {header.run} {index}", [n_runs + 1, 0])
         path = BIDSPath(
@@ -145,6 +187,9 @@ def _add(source: Source, label: str, root: Path, key: Key, options: Options) -> 
             n_trials = _write_run(source, history, index, path.copy().update(root=scratch / "root"), options)
             _move_in(scratch / "root", path, root, {"profile": header.profile} if options.keep_names else {})
         yield f"Wrote {source.folder} as {path.basename}, with {n_trials} trials."
+        if history.n_revised:
+            yield f"{history.n_revised} of its trials were labelled, undone or discarded later, and are written so."
+            history.n_revised = 0
 
 
 @contextmanager
@@ -178,7 +223,7 @@ def _write_run(source: Source, history: History, index: int, path: BIDSPath, opt
         _write_json(sidecar("channels", ".json"), meaning)
     said = json.loads(sidecar("eeg", ".json").read_bytes()) | {"Manufacturer": "n/a", "BcidTask": _task_of(config)}
     _write_json(sidecar("eeg", ".json"), said)
-    return sum("trial_id" in row for row in rows)
+    return sum(trial.part == index and not trial.is_window for trial in history.trials)
 
 
 def _task_of(config: Config) -> dict[str, Any]:

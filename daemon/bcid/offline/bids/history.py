@@ -14,6 +14,7 @@ from bcid.io.recorder.journal import Outcome
 from bcid.protocol.codec import parse_command
 from bcid.protocol.commands import AnnounceTrial, Command, EndSelection, Label, OpenSelection
 from bcid.protocol.names import DISCARDED
+from bcid.storage.store import Store
 
 
 @dataclass
@@ -29,9 +30,14 @@ class Trial:
     lit: tuple[str, ...] | None = None
 
     @property
+    def is_window(self) -> bool:
+        """Of continuous control. One that has a label is a trial."""
+        return not self.outcome.announced and self.label is None
+
+    @property
     def counts(self) -> bool:
         """Whether it is a trial for whoever reads the recording."""
-        return self.sample is not None and not self.outcome.practice and self.reason != DISCARDED
+        return self.sample is not None and not (self.is_window or self.outcome.practice) and self.reason != DISCARDED
 
 
 @dataclass
@@ -49,13 +55,14 @@ class Selection:
 
 
 class History:
-    def __init__(self, folder: Path, config: Config) -> None:
+    def __init__(self, folder: Path, config: Config, later: Store | None = None) -> None:
+        """`later` is the profile at some time after the recording ended."""
         self.annotations = Annotations()
         self.selections: dict[str, Selection] = {}
         self._announced: dict[str | float, list[AnnounceTrial]] = defaultdict(list)
         """A selection's trials that have no outcome yet, by id or else by onset."""
         trials: dict[str, Trial] = {}
-        meanings = config.marker_classes
+        meanings, learned = config.marker_classes, set[str]()
         for entry in journal.read_entries(folder):
             self.annotations.note(entry)
             match entry:
@@ -70,15 +77,38 @@ class History:
                     # A refused repeat of an id does not replace the trial that has it.
                     if trial.sample is not None or trial.outcome.trial_id not in trials:
                         trials[trial.outcome.trial_id] = trial
+                case ("labels", changes):
+                    learned |= changes.keys()
                 case ("choice", name, choice, probability, asked) if name in self.selections:
                     selection = self.selections[name]
                     selection.choice, selection.probability, selection.asked = choice, probability, asked
         for name, placed in self.annotations.trials.items():
             trials[name].sample, trials[name].label, trials[name].reason = placed.sample, placed.label, placed.reason
-        self.trials = [
-            each for name, each in trials.items() if each.outcome.announced or name in self.annotations.trials
-        ]
+        self.trials, self.n_revised = list(trials.values()), 0
+        if later and (session := later.session_key(journal.read_header(folder).session)) is not None:
+            self._revise(trials, learned, later, session)
         self._label_selections(config)
+
+    def leave_out(self, part: int, heir: int) -> None:
+        """Its trials are then listed with those of another part, as ones that had no signal."""
+        for trial in self.trials:
+            if trial.part == part:
+                trial.part, trial.sample = heir, None
+
+    def _revise(self, trials: dict[str, Trial], learned: set[str], store: Store, session: int) -> None:
+        """A label can be given or taken back after a restart, or once the next person is in the chair."""
+        for stored in store.trials(session):
+            if trial := trials.get(stored["id"]):
+                before = trial.label, trial.reason
+                if stored["reason"] == DISCARDED:
+                    trial.label, trial.reason = None, DISCARDED
+                # The profile does not keep every cue, such as a rejected trial's.
+                elif stored["label"] is not None or stored["id"] in learned:
+                    trial.label = stored["label"]
+                self.n_revised += (trial.label, trial.reason) != before
+        for name, selection in self.selections.items():
+            if (kept := store.selection(session, name)) and kept["label"]:
+                selection.stated.append(kept["label"])
 
     def _note(self, command: Command | None, time: float) -> None:
         match command:
@@ -93,8 +123,9 @@ class History:
                 self.selections[name].ending = self.selections[name].ending or (time, command.type)
 
     def _trial_of(self, outcome: Outcome) -> Trial:
-        part, sample = max(len(self.annotations.parts) - 1, 0), None if outcome.samples_ago is None else 0
-        trial = Trial(outcome, part, sample, outcome.cue, outcome.reason)
+        parts, ago = self.annotations.parts, outcome.samples_ago
+        sample = None if ago is None else parts[-1].n_samples - ago
+        trial = Trial(outcome, max(len(parts) - 1, 0), sample, outcome.cue, outcome.reason)
         if commands := self._announced.get(outcome.trial_id) or self._announced.get(outcome.onset):
             command = commands.pop(0)
             trial.selection_id, trial.lit = command.selection_id, command.lit

@@ -2,11 +2,15 @@
 
 import json
 import secrets
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
+from filelock import FileLock
+
 from bcid.errors import InputError
+from bcid.storage.directory import Directory
 from bcid.storage.files import create_private, replace
 
 FORMAT, VERSION = "bcid-bids-key", 1
@@ -76,6 +80,27 @@ class Key:
             )
         self.subjects.setdefault(chosen or free, Subject()).profiles.append(profile)
         return chosen or free
+
+
+def lock_of(path: Path) -> FileLock:
+    return FileLock(path.with_name(f".{path.name}.lock"))
+
+
+def forget_in_keys(directory: Directory, name: str) -> Iterator[str]:
+    """Takes a profile out of the keys of its exports, and says so. Its subject's label is never given out again."""
+    for export in directory.exports():
+        path, profile = Path(export["key"]), [name, export["first_session"]]
+        if not path.exists():
+            yield f"The key {path} is no longer there. If it has been moved, it may still hold the name."
+            continue
+        with lock_of(path):
+            key = Key.read(path, None)
+            for label, subject in key.subjects.items():
+                if profile in subject.profiles:
+                    subject.profiles.remove(profile)
+                    key.subjects[label] = subject if subject.profiles else Subject()
+                    key.save()
+                    yield f"Removed the name from {path}. Their signal stays, as sub-{label} in {export['dataset']}."
 
 
 def next_label(taken: set[str]) -> str:

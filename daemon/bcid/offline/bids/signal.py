@@ -20,6 +20,11 @@ _CLOCK = re.compile(r"time|stamp|clock|date|utc|unix", re.IGNORECASE)
 _BODY = re.compile(r"eog|ecg|ekg|emg", re.IGNORECASE)
 
 
+def was_decoded(header: Path) -> bool:
+    """Of a stream that the profile refused, the recording does not tell the electrodes or their unit."""
+    return header.exists() and "eeg" in mne.io.read_raw_brainvision(header, eog=(), verbose="error").get_channel_types()
+
+
 def stage_signal(header: Path, description: StreamDescription, data: np.ndarray, config: Config, folder: Path) -> Any:
     """Gives the copy as a `Raw`. Its triggers are zero, as they may hold labels that were taken back. So are clocks."""
     recorded = mne.io.read_raw_brainvision(header, eog=(), verbose="error")
