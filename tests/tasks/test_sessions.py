@@ -147,7 +147,7 @@ def test_a_keyboard_follows_new_settings_and_warns_the_next_person(user, room):
         yield from user.presses(pygame.K_y, upon="Warning: flashing light")
         yield from user.until(lambda: has_typed())
         it.ask("session", profile="bob")
-        yield from user.answers("Who is in the chair?", pygame.K_r)
+        yield from user.presses(pygame.K_r, upon="Who is in the chair?")
         yield from user.until(lambda: has_typed() and it.ask("status")["profile"] == "ann")
         it.ask("session", profile="bob")
         yield from user.answers("Who is in the chair?", pygame.K_n)

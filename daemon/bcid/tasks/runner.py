@@ -2,13 +2,14 @@
 
 import gc
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Protocol
 
 from bcid.errors import BcidError
 from bcid.tasks import screens
 from bcid.tasks.canvas import WARNING
-from bcid.tasks.link import Link
+from bcid.tasks.link import Link, Message
 from bcid.tasks.presenter import Interrupted, Presenter, Quit, Spoiled
 from bcid.tasks.results import Figure
 from bcid.tasks.timing import Refresh
@@ -46,6 +47,7 @@ class Runner:
     ) -> None:
         self._presenter, self._link, self._make_task, self._say = presenter, link, make_task, say
         self._n_spoiled = 0
+        self._returning: Future[Message] | None = None
 
     def run(self, flicker_accepted: bool = False) -> None:
         while True:
@@ -157,8 +159,9 @@ class Runner:
         self._presenter.show(screens.page("Who is in the chair?", texts, "Press N or R", WARNING), "Esc: quit")
         if "n" in self._presenter.inputs:
             raise StartOver
-        if "r" in self._presenter.inputs:
-            link.client.send("session", profile=link.profile)
+        # One at a time, or a late second one would take the session from whoever comes next.
+        if "r" in self._presenter.inputs and (self._returning is None or self._returning.done()):
+            self._returning = link.client.send("session", profile=link.profile)
 
     def _await_storage(self) -> None:
         texts = ["The daemon has not yet stored the last results. If it has stopped, start it again."]

@@ -23,6 +23,8 @@ from bcid.tasks.flicker import GAMMA
 from bcid.tasks.link import Link
 
 STRENGTH = 2.0
+RESONANCE = 3.0
+"""A steady flicker evokes more than the sum of its changes. This brings it near `SimulatedEeg.gaze`."""
 PHOTODIODE_DELAY = 0.035
 FLASH_STEP = 0.3
 """A rise of light by this share of white is a flash."""
@@ -72,7 +74,7 @@ class SimulatedPerson:
             light = light_in(canvas, canvas.rect(gaze))
             step, self._light = (light - self._light) * (gaze == self._gaze), light
             if settings.stimuli and step:
-                self._eeg.see_change(step, onset)
+                self._eeg.see_change(step * (RESONANCE if "frequencies" in settings.stimuli else 1), onset)
             elif step > FLASH_STEP:
                 self._eeg.notice(onset)
         self._gaze = gaze
