@@ -2,6 +2,7 @@
 
 import copy
 import pkgutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -46,7 +47,7 @@ class FrozenEncoder(TransformerMixin, BaseEstimator):
 
     def encode(self, X: Any) -> Floats:
         """Embeddings of shape (trials, embedding_dim)."""
-        name = f"the output of the encoder {self.model_id!r}"
+        name, X = f"the output of the encoder {self.model_id!r}", _rejoined(X)
         rows = as_rows(np.array(self.function(X), np.float64), name)  # A runtime may fill the same buffer again.
         if len(rows) != len(X) or self.embedding_dim not in (None, rows.shape[1]):
             wanted = f"({len(X)}, {self.embedding_dim or rows.shape[1]})"
@@ -54,6 +55,14 @@ class FrozenEncoder(TransformerMixin, BaseEstimator):
         return rows
 
     __call__ = encode
+
+
+def _rejoined(X: Any) -> Any:
+    """Cross-validation turns MNE Epochs into a list that has one for each epoch."""
+    mne = sys.modules.get("mne")
+    if mne and isinstance(X, list) and X and all(isinstance(each, mne.BaseEpochs) and len(each) == 1 for each in X):
+        return mne.concatenate_epochs(X, verbose="error")
+    return X
 
 
 @validated
@@ -144,6 +153,10 @@ class Personalizer(ClassifierMixin, BaseEstimator):
         order = None if self.classes is None else (np.sort if self._is_clone else np.array)(self.classes)
         if order is not None and not 2 <= len(np.unique(order)) == len(order):
             raise ValueError(f"classes must be two or more different labels; got {self.classes!r}.")
+        if self._is_clone and order is not None:
+            labels, codes = set(np.ravel(y).tolist()), np.arange(len(order))
+            if not labels <= set(order.tolist()) and labels == set(codes.tolist()):
+                order = codes  # `cross_val_predict` numbers the classes before it fits.
         return self._fit(self._new_head(), {}, order, X, y)
 
     def partial_fit(self, X: Any, y: ArrayLike, classes: ArrayLike | None = None) -> Self:

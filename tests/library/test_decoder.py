@@ -297,3 +297,44 @@ def test_what_does_not_fit_is_refused_and_changes_nothing(fitted, call, message)
 def test_it_must_be_fitted():
     with pytest.raises(NotFittedError):
         Decoder("p300").predict(EPOCHS)
+
+
+def test_settings_are_not_ignored_on_epochs_that_were_preprocessed():
+    epochs = cut(Decoder("motor_imagery", band=(8, 30)).preprocess(RAW))[:8]
+    summaries = [Decoder("p300", band=band).fit(epochs).summarize(epochs) for band in ((8, 30), (8, 13))]
+    assert summaries[1].std() < 0.9 * summaries[0].std()
+    with pytest.raises(ValueError, match="without the decoder's reference average"):
+        Decoder("motor_imagery", settings={"preprocessing": {"reference": "average"}}).fit(epochs)
+    with pytest.raises(ValueError, match="leaves nothing"):
+        Decoder("motor_imagery", band=(35, 45)).fit(epochs)
+
+
+def test_a_reference_is_told_from_another_however_it_was_set():
+    def against(reference, **options):
+        return EPOCHS[:10].set_eeg_reference(reference, verbose="error", **options).apply_proj(verbose="error")
+
+    decoder = Decoder("motor_imagery").fit(average := against("average"))
+    projected = against("average", projection=True)
+    np.testing.assert_allclose(decoder.predict_proba(projected), decoder.predict_proba(average), atol=1e-6)
+    for fitted in (decoder, Decoder("motor_imagery").fit(against(["Cz"]))):
+        with pytest.raises(ValueError, match="another reference"):
+            fitted.predict(against(["Pz"]))
+
+
+def test_the_step_between_concatenated_runs_does_not_ring():
+    runs = [RAW.copy().crop(0, 4) for _ in range(2)]
+    runs[1].apply_function(lambda signal: signal + 0.01)
+    first, second = np.hsplit(Decoder("p300").preprocess(mne.concatenate_raws(runs)).get_data(), 2)
+    np.testing.assert_allclose(second, first, atol=1e-9)
+
+
+def test_the_unfiltered_export_is_not_delayed_twice(tmp_path):
+    path = tmp_path / "run_raw.fif"
+    raw_of(["left", "right"] * 3).save(path, verbose="error")
+    task = {**MOTOR, "classes": {"left": "left", "right": "right"}, "markers": {"delay": 0.25}}
+    (config := tmp_path / "c.toml").write_text(tomli_w.dumps(task))
+    pipeline = load_pipeline(make_config(task, tmp_path), tmp_path)
+    evaluation = evaluate(pipeline, read_dataset(pipeline.config, [path]), ["all"], 0, False)
+    unfiltered, seen = (epochs_of_evaluation(pipeline, evaluation, baseline) for baseline in (0.5, None))
+    decoder = Decoder(config=config).fit(unfiltered)
+    np.testing.assert_allclose(decoder.predict_proba(unfiltered), decoder.predict_proba(seen), atol=0.01)

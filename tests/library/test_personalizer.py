@@ -1,10 +1,11 @@
+import mne
 import numpy as np
 import pytest
 from bcid import BayesianLDA, BayesianSoftmax, Personalizer, wrap
 from bcid.active_learning import CalibrationSession, should_query
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from support.rows import blobs
 
@@ -89,3 +90,11 @@ def test_a_clone_has_its_settings_and_none_of_its_labels():
     grid = {"head__prior_variance": [1e-9, 1.0]}
     search = GridSearchCV(Personalizer(ENCODER, BayesianSoftmax()), grid, cv=2, scoring="neg_log_loss").fit(X, Y)
     assert search.best_estimator_.head.prior_variance == 1.0
+
+
+def test_cross_validation_gives_the_encoder_epochs_and_sorted_columns():
+    epochs = mne.EpochsArray(X[:20], mne.create_info(2, 100, "eeg"), verbose="error")
+    model = Personalizer(lambda epochs: epochs.get_data().reshape(-1, 6), classes=["right", "left"])
+    proba = cross_val_predict(model, epochs, Y[:20], cv=2, method="predict_proba")
+    expected = cross_val_predict(BayesianLDA(), ROWS[:20], Y[:20], cv=2, method="predict_proba")
+    np.testing.assert_allclose(proba, expected, atol=1e-8)

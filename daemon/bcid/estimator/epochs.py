@@ -8,7 +8,8 @@ import mne
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.preprocessing.measurement_info import UNLABELLED_CODE, is_preprocessed
+from bcid.estimator.reference import is_rereferenced
+from bcid.preprocessing.measurement_info import UNLABELLED_CODE, has_moved_markers, is_preprocessed
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Batch:
     @property
     def is_preprocessed(self) -> bool:
         return is_preprocessed(self.info)
+
+    def delay(self, configured: float) -> float:
+        """How long after its events the stimuli came."""
+        return 0.0 if has_moved_markers(self.info) else configured
 
     @property
     def band(self) -> tuple[float, float] | None:
@@ -49,7 +54,7 @@ def read_batches(X: Any, info: Any, tmin: float | None) -> list[Batch]:
         return [_of_epochs(run) for run in runs]
     if isinstance(X, mne.io.BaseRaw | mne.Evoked):
         raise TypeError(f"X must be MNE Epochs or an array; got {type(X).__name__}. Cut it with mne.Epochs.")
-    data = np.asarray(X, dtype=np.float64)
+    data = _real(np.asarray(X))
     if data.ndim != 3 or not data.size:
         raise ValueError(f"X must have shape (epochs, channels, samples) and not be empty; its shape is {data.shape}.")
     if not isinstance(info, mne.Info):
@@ -68,9 +73,15 @@ def event_names(batches: Sequence[Batch]) -> list[str] | None:
     return [name for batch in batches for name in batch.events or ()]
 
 
+def _real(data: np.ndarray) -> Floats:
+    if np.iscomplexobj(data):
+        raise ValueError("X is complex, as after a Hilbert transform. The decoder takes the signal itself.")
+    return data.astype(np.float64, copy=False)
+
+
 def _kind_of(epochs: Any) -> tuple[Any, ...]:
     described = (epochs.info[key] for key in ("ch_names", "bads", "sfreq", "highpass", "lowpass", "description"))
-    return *described, epochs.tmin, len(epochs.times), epochs.baseline
+    return *described, is_rereferenced(epochs.info), epochs.tmin, len(epochs.times), epochs.baseline
 
 
 def _of_epochs(run: list[Any]) -> Batch:
@@ -83,4 +94,4 @@ def _of_epochs(run: list[Any]) -> Batch:
     if not events:
         raise ValueError("X holds no epoch. If MNE has dropped them all, its drop_log says why.")
     data, first = np.concatenate(arrays) if arrays[1:] else arrays[0], run[0]
-    return Batch(data, first.info, float(first.tmin), events, first.baseline is not None)
+    return Batch(_real(data), first.info, float(first.tmin), events, first.baseline is not None)

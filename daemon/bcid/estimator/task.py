@@ -84,7 +84,7 @@ class Task:
         n_spare = batch.data.shape[2] - (trial["stop"] - trial["start"]) * batch.info["sfreq"]
         if batch.is_preprocessed:
             return trial["start"]
-        return self._delay + (trial["start"] if self._has_window and abs(n_spare) < 1.6 else 0.0)
+        return batch.delay(self._delay) + (trial["start"] if self._has_window and abs(n_spare) < 1.6 else 0.0)
 
     @property
     def _delay(self) -> float:
@@ -98,7 +98,7 @@ class Task:
         """From the stimulus, or the first sample if that is later, to the end."""
         assert batch.tmin is not None
         rate, n_samples = batch.info["sfreq"], batch.data.shape[2]
-        start = batch.tmin - (0.0 if batch.is_preprocessed else self._delay)
+        start = batch.tmin - batch.delay(self._delay)
         if not batch.is_preprocessed and 0 < (n_before := round(-start * rate)) < n_samples - 1:
             start, n_samples = start + n_before / rate, n_samples - n_before
         if abs(start - (usual := self._preset_window()["start"])) * rate < 0.501:

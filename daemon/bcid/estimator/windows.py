@@ -12,11 +12,12 @@ from bcid.arrays import Floats
 from bcid.config.schema import Config
 from bcid.engine.pipeline import ChannelLayout, Pipeline, check_rate
 from bcid.estimator.epochs import Batch
+from bcid.estimator.reference import Reference, is_rereferenced
 from bcid.preprocessing import filters
 from bcid.preprocessing.channels import ChannelTable
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.electrodes import find
-from bcid.preprocessing.measurement_info import preprocessed_info
+from bcid.preprocessing.measurement_info import filter_steps, preprocessed_info, spatial_steps, steps_missing
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.spatial import SpatialFilter, reference_names
 from bcid.preprocessing.units import Scale
@@ -51,6 +52,7 @@ class WindowReader:
     microvolts: float | None = None
     amplitude: float = 0.0
     """With `microvolts`, in the first epochs' own unit."""
+    reference: Reference | None = None
     lead_in: int = 0
     """The samples before the window that its own filter settles on."""
 
@@ -66,6 +68,12 @@ class WindowReader:
         if not batch.is_preprocessed:
             directions = pipeline.directions(electrodes, reference_names(settings))
             channels = SpatialFilter(electrodes, settings, pipeline.cleaning, directions).channels
+        low, high = settings.band
+        if batch.band and (batch.band[0] >= high or batch.band[1] <= low):
+            raise ValueError(
+                f"The epochs are filtered from {batch.band[0]:g} to {batch.band[1]:g} Hz, which leaves nothing of the"
+                f" decoder's band, {low:g} to {high:g} Hz. Filter them less, or set band."
+            )
         probes = _probes(batch, picks)
         leakage = _leakage(probes, rate, config.preprocessing.band)
         if filtered is None:
@@ -73,7 +81,8 @@ class WindowReader:
         assert batch.tmin is not None
         layout = ChannelLayout(electrodes, channels, rate)
         found = batch.band, batch.has_baseline, leakage, _microvolts(probes, rate), _amplitude(probes)
-        reader = cls(layout, not filtered, batch.info.copy(), batch.tmin, batch.data.shape[2], *found)
+        reference = _reference(batch, picks, probes)
+        reader = cls(layout, not filtered, batch.info.copy(), batch.tmin, batch.data.shape[2], *found, reference)
         return reader if filtered else replace(reader, lead_in=max(reader._first_sample(batch, config), 0))
 
     @classmethod
@@ -89,7 +98,7 @@ class WindowReader:
             min(self.lead_in, max(self._first_sample(batch, config), 0)) if batch.is_preprocessed else self.lead_in
         )
         first, stop = self._span(batch, config, may_end_early, lead_in)
-        self._check_treatment(batch, config, probes := _probes(batch, picks))
+        self._check_treatment(batch, config, picks, probes := _probes(batch, picks))
         clean, microvolts = _Cleaner(self, batch, pipeline, picks, self.must_filter), self._unit_of(probes)
         for index, epoch in enumerate(batch.data):
             end = first + _length(epoch[picks, first:stop]) if may_end_early else stop
@@ -111,7 +120,8 @@ class WindowReader:
             channels, rate, config.preprocessing, config.markers.delay, pipeline.directions(channels)
         )
         # The signal moves by the delay, so that the same events fall on the stimuli.
-        data = _Cleaner(self, batch, pipeline, picks, True)(signal, 0) * 1e-6
+        clean = _Cleaner(self, batch, pipeline, picks, True)
+        data = np.hstack([clean(run, 0) for run in np.hsplit(signal, _joins(raw))]) * 1e-6
         data = np.roll(data, -round(config.markers.delay * rate), axis=1)
         cleaned = mne.io.RawArray(data, info, raw.first_samp, verbose="error").set_meas_date(raw.info["meas_date"])
         notes = raw.annotations
@@ -130,8 +140,7 @@ class WindowReader:
 
     def _first_sample(self, batch: Batch, config: Config) -> int:
         assert batch.tmin is not None
-        delay = 0.0 if batch.is_preprocessed else config.markers.delay
-        exact = (config.trial.start + delay - batch.tmin) * self.layout.rate
+        exact = (config.trial.start + batch.delay(config.markers.delay) - batch.tmin) * self.layout.rate
         # MNE puts `tmin` on a sample, which can be half a sample from `trial.start`.
         return 0 if abs(exact) < 0.501 else round(exact)
 
@@ -146,8 +155,13 @@ class WindowReader:
             )
         return first, min(stop, n_times)
 
-    def _check_treatment(self, batch: Batch, config: Config, probes: Floats) -> None:
+    def _check_treatment(self, batch: Batch, config: Config, picks: list[int], probes: Floats) -> None:
         band, advice = config.preprocessing.band, "Treat them alike, or cut them from decoder.preprocess(raw)."
+        if batch.is_preprocessed and (missing := steps_missing(batch.info, spatial_steps(config.preprocessing))):
+            raise ValueError(
+                f"The epochs were preprocessed without the decoder's {', '.join(missing)}. Give it unprocessed epochs,"
+                " or cut them from its own preprocess(raw)."
+            )
         if batch.is_preprocessed and self.must_filter:
             return
         is_epochs = batch.events is not None and self.has_baseline is not None
@@ -158,8 +172,10 @@ class WindowReader:
                 for each in (batch.band, self.band)
             )
             raise ValueError(f"The epochs are {theirs}, and the decoder's were {ours}. {advice}")
-        has_reference = [bool(info["custom_ref_applied"]) for info in (batch.info, self.info)]
-        if is_epochs and config.preprocessing.reference == "none" and has_reference[0] != has_reference[1]:
+        if config.preprocessing.reference == "none" and (
+            (is_epochs and is_rereferenced(batch.info) != is_rereferenced(self.info))
+            or (self.reference and self.reference.differs_from(_reference(batch, picks, probes)))
+        ):
             raise ValueError(f"Either these epochs or the decoder's have been given another reference. {advice}")
         if not self.must_filter and not (self.band and batch.band and batch.events is not None):
             # Epochs whose `info` tells of no filter are more suspect than an array. One epoch alone can hold a drift.
@@ -192,7 +208,7 @@ class _Cleaner:
         layout, cleaning = reader.layout, pipeline.cleaning
         names, self._filter = layout.electrodes, None
         if batch.is_preprocessed:
-            must_filter = must_filter and not np.isclose(batch.info["highpass"], settings.band[0])
+            must_filter = must_filter and bool(steps_missing(batch.info, filter_steps(settings)))
             names, cleaning = layout.channels, None
             settings = settings.model_copy(update={"reference": "none", "bads": ()})
         if must_filter:
@@ -221,6 +237,17 @@ def _channel_table(batch: Batch, stream: StreamSettings) -> ChannelTable:
     )
     description = StreamDescription("epochs", info["sfreq"], labels, types, ("",) * len(labels))
     return ChannelTable(description, StreamSettings(channels=channels, rename=rename))
+
+
+def _joins(raw: Any) -> list[int]:
+    """The first sample of each further run that MNE has concatenated. The filter starts afresh there."""
+    notes = raw.annotations
+    onsets = notes.onset[[text.lower().startswith("edge") for text in notes.description]] - raw.first_time
+    return sorted({sample for onset in onsets if 0 < (sample := round(onset * raw.info["sfreq"])) < raw.n_times})
+
+
+def _reference(batch: Batch, picks: list[int], probes: Floats) -> Reference:
+    return Reference.of(probes, [batch.info["ch_names"][pick] in batch.info["bads"] for pick in picks], batch.info)
 
 
 def _length(window: Floats) -> int:

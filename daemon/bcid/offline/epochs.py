@@ -15,7 +15,7 @@ from bcid.engine.pipeline import Pipeline
 from bcid.offline.evaluate import Evaluation
 from bcid.offline.playback import run_pass
 from bcid.preprocessing.electrodes import make_info
-from bcid.preprocessing.measurement_info import UNLABELLED_CODE, preprocessed_info
+from bcid.preprocessing.measurement_info import UNFILTERED_EXPORT, UNLABELLED_CODE, preprocessed_info
 from bcid.preprocessing.path import SignalPath
 from bcid.storage.store import Record, Store, floats
 from bcid.worker.rebuild import stored_windows, window_place
@@ -103,7 +103,7 @@ def _epochs(store: Store, pipeline: Pipeline, placed: list[Placed], baseline: fl
     else:
         info = make_info(path.electrodes, path.rate, path.directions)
         n_before = max(round((tmin + baseline) * path.rate), 0)
-        info["description"] = f"Unfiltered and unrepaired, with the markers moved by {config.markers.delay:g} s"
+        info["description"] = f"{UNFILTERED_EXPORT}, with the markers moved by {config.markers.delay:g} s"
         signals = dict(_unfiltered(store, path, pipeline, placed, n_before))
     if not (selection := [index for index, each in enumerate(placed) if each.trial["key"] in signals]):
         return None
