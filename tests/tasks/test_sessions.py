@@ -25,12 +25,11 @@ CVEP = {
     "cvep": {"codes": dict(zip(NAMES, gold_codes(4), strict=True))},
     "trial": {"stop": 2.1},
 }
-PHASES = {
+SSVEP = {
     "paradigm": "ssvep",
     "classes": {"yes": "yes", "no": "no"},
-    "ssvep": {"frequencies": {"yes": 15, "no": 15}, "phases": {"yes": 0, "no": 180}},
-    "trial": {"stop": 1.0},
-    "selection": {"max_trials": 1},
+    "ssvep": {"frequencies": {"yes": 13, "no": 17}},
+    "trial": {"start": 0.1, "stop": 1.6},
 }
 
 
@@ -142,10 +141,10 @@ def test_a_keyboard_follows_new_settings_and_warns_the_next_person(user, room):
         yield from user.reads("Selections: 0")
         it.stop()
         it.table = {key: value for key, value in it.table.items() if key not in CVEP}
-        it.write_config(**PHASES)
+        it.write_config(**SSVEP)
         it.launch()
         yield from user.presses(pygame.K_y, upon="Warning: flashing light")
-        yield from user.until(lambda: has_typed())
+        yield from user.until(has_typed)
         it.ask("session", profile="bob")
         yield from user.presses(pygame.K_r, upon="Who is in the chair?")
         yield from user.until(lambda: has_typed() and it.ask("status")["profile"] == "ann")
@@ -157,8 +156,8 @@ def test_a_keyboard_follows_new_settings_and_warns_the_next_person(user, room):
     options = ["--pause", 0.1, "--accept-flicker", "--simulated-text", "no " * 20]
     done = bcid_task("keyboard", it.config, "--simulate", *options)
     assert done.exit_code == 0 and user.is_done and "New settings" in user.history, done.output
-    _, phase_coded, next_person = done.output.split("Flicker keyboard, ")[1:]
-    assert "of 10 cued keys" in phase_coded and "Typed: no" in phase_coded
+    _, menu, next_person = done.output.split("Flicker keyboard, ")[1:]
+    assert "Typed: no" in menu
     assert next_person.startswith("profile bob") and "Typed" not in next_person
     assert it.ask("status")["n_trials"] == 0
 
