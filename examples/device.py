@@ -85,7 +85,7 @@ def open_serial(name: str, baud: int) -> Iterator[Callable[[bytes], object]]:
     try:
         import serial
     except ImportError:
-        raise ValueError("--serial needs pyserial: pip install 'bcid[examples]'") from None
+        raise ValueError("--serial needs pyserial: pip install pyserial") from None
 
     def write(line: bytes) -> None:
         try:

@@ -43,7 +43,7 @@ def test_only_fresh_and_sure_decisions_pass(events, now, expected):
 
 
 def test_a_serial_port_gets_the_lines():
-    pytest.importorskip("serial", reason="needs the examples extra")
+    pytest.importorskip("serial", reason="needs the serial extra")
     ours, theirs = os.openpty()
     with device["open_serial"](os.ttyname(theirs), 115200) as write:
         write(b"command left\n")
