@@ -14,7 +14,7 @@ from bcid.config.loading import make_config
 from bcid.engine.session import Session
 from bcid.io.pipelines import load_pipeline
 from bcid.offline.dataset import read_dataset
-from bcid.offline.epochs import epochs_of_evaluation
+from bcid.offline.epochs import epochs_of_evaluation, epochs_of_store
 from bcid.offline.evaluate import evaluate
 from bcid.paradigms.cvep.codes import gold_codes
 from sklearn.base import clone
@@ -338,3 +338,17 @@ def test_the_unfiltered_export_is_not_delayed_twice(tmp_path):
     unfiltered, seen = (epochs_of_evaluation(pipeline, evaluation, baseline) for baseline in (0.5, None))
     decoder = Decoder(config=config).fit(unfiltered)
     np.testing.assert_allclose(decoder.predict_proba(unfiltered), decoder.predict_proba(seen), atol=0.01)
+
+
+def test_a_late_window_is_exported_with_its_baseline_or_with_what_a_profile_holds(lab, tmp_path):
+    task = {**MOTOR, "classes": {"left": "left", "right": "right"}, "trial": {"start": 1.0, "stop": 1.5}}
+    (raw := raw_of(["left", "right"] * 2)).save(path := tmp_path / "run_raw.fif", verbose="error")
+    pipeline = load_pipeline(make_config(task, tmp_path), tmp_path)
+    evaluation = evaluate(pipeline, read_dataset(pipeline.config, [path]), ["all"], 0, False)
+    epochs = epochs_of_evaluation(pipeline, evaluation, 0.25)
+    np.testing.assert_allclose(epochs.get_data(), cut(raw, -0.25, epochs.tmax).get_data(), atol=1e-10)
+
+    it = lab(task=task)
+    it.ok("trial", onset=it.now + 3, label="left")
+    it.play("left", 6)
+    assert -0.1 < epochs_of_store(it.sessions.handler.store, it.pipeline, 0.2).tmin < 1

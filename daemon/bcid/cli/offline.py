@@ -96,7 +96,7 @@ def report(
         raise click.UsageError("the name after --out must end in .html, and that after --epochs in -epo.fif")
     if (unfiltered and not epochs) or (baseline is not None and not (unfiltered and baseline >= 0)):
         raise click.UsageError("--unfiltered goes only with --epochs, and --baseline SECONDS only with --unfiltered")
-    baseline = 0.2 if unfiltered and baseline is None else baseline
+    is_demanded, baseline = baseline is not None, 0.2 if unfiltered and baseline is None else baseline
     for path in (out, epochs):
         check_output(path, (source.path, *files))
     pipeline = source.pipeline()
@@ -112,10 +112,12 @@ def report(
     click.echo(f"Wrote {out}.")
     if epochs:
         if (chosen := found.unfiltered if unfiltered else found.epochs) is None:
-            why = "so long a baseline" if found.epochs is not None else "its signal"
-            raise BcidError(
-                f"{epochs} was not written: no trial has {why} stored. Cut such epochs from a recording in MNE"
-            )
+            raise BcidError(f"{epochs} was not written: no trial has its signal stored")
+        if baseline is not None and chosen.tmin > 1 / chosen.info["sfreq"] - baseline:
+            why = f"signal is stored only from {chosen.tmin:+.2f} s of each trial. For more, report on a recording"
+            if is_demanded:
+                raise BcidError(f"{epochs} was not written: {why}")
+            click.echo(f"The {why}.")
         write_epochs(chosen, epochs)
         n_labelled, n_dropped = chosen.metadata["label"].count(), len(chosen.drop_log) - len(chosen)
         others = f" and {len(chosen) - n_labelled} unlabelled ones" * (len(chosen) > int(n_labelled))

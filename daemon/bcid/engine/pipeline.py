@@ -103,6 +103,8 @@ class Pipeline:
     """Changes whenever the same signal would give other feature rows."""
     earlier_signatures: dict[int, str]
     """What it was for the same settings under each version that the extractor upgrades from."""
+    baseline: float = 0.0
+    """Seconds before each window that an export needs stored."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -121,7 +123,9 @@ class Pipeline:
         cleaning, montage = self.cleaning, self.montage
         if montage:
             montage.check_cap(ChannelTable(description, stream).names)
-        return SignalPath(description, stream, config.preprocessing, duration, cleaning, electrodes, codes, montage)
+        return SignalPath(
+            description, stream, config.preprocessing, duration, cleaning, electrodes, codes, montage, self.baseline
+        )
 
     def stored_signal_path(self, channel_layout: ChannelLayout) -> SignalPath:
         """A path for stored signal, which is already chosen, named and scaled."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import mne
@@ -35,7 +36,10 @@ class Placed:
 
 
 def epochs_of_store(store: Store, pipeline: Pipeline, baseline: float | None = None) -> mne.EpochsArray | None:
-    """As the decoder saw them or, given the seconds of `baseline` before the onset, unfiltered."""
+    """As the decoder saw them or, given the seconds of `baseline` before the onset, unfiltered.
+
+    If no trial has that much stored, they begin where most trials' signal does.
+    """
     placed: list[Placed] = []
     for session in store.sessions():
         trials = sorted(store.trials(session["key"]), key=lambda trial: trial["onset"])
@@ -64,7 +68,8 @@ def epochs_of_evaluation(
         found.append(_epochs(store, pipeline, sorted(placed, key=lambda each: each.position), baseline))
 
     review = pipeline.config.review.model_copy(update={"pool": 2**31})
-    keeping = replace(pipeline, config=pipeline.config.model_copy(update={"review": review}))
+    before = 0.0 if baseline is None else pipeline.config.trial.start + baseline
+    keeping = replace(pipeline, config=pipeline.config.model_copy(update={"review": review}), baseline=before)
     run_pass(keeping, dataset, evaluation.holdout, evaluation.passes[0]["gate"].budget, read_store=read)
     return found[0]
 
@@ -104,7 +109,11 @@ def _epochs(store: Store, pipeline: Pipeline, placed: list[Placed], baseline: fl
         info = make_info(path.electrodes, path.rate, path.directions)
         n_before = max(round((tmin + baseline) * path.rate), 0)
         info["description"] = f"{UNFILTERED_EXPORT}, with the markers moved by {config.markers.delay:g} s"
-        signals = dict(_unfiltered(store, path, pipeline, placed, n_before))
+        if not (signals := dict(_unfiltered(store, path, pipeline, placed, n_before))):
+            places = ((each.trial, window_place(each.trial, path, config)) for each in placed)
+            stored = [place[0] - trial["lead_in"] for trial, place in places if place]
+            n_before = max(min(n_before, median_low(stored or [0])), 0)
+            signals = dict(_unfiltered(store, path, pipeline, placed, n_before))
     if not (selection := [index for index, each in enumerate(placed) if each.trial["key"] in signals]):
         return None
     drop_log = tuple(() if each.trial["key"] in signals else (each.trial["reason"] or "NO_DATA",) for each in placed)

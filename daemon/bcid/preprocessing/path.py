@@ -53,8 +53,12 @@ class SignalPath:
         electrodes: tuple[str, ...] | None = None,
         trial_codes: Collection[str] = (),
         montage: Montage | None = None,
+        baseline: float = 0.0,
     ) -> None:
-        """`electrodes` are a stored profile's, which the stream must then supply."""
+        """`electrodes` are a stored profile's, which the stream must then supply.
+
+        At least `baseline` seconds before each window are stored with it.
+        """
         self.rate = rate = stream_rate(description, stream)
         self.n_samples = round(duration * rate)
         if self.n_samples < 2:
@@ -81,11 +85,12 @@ class SignalPath:
         self._excerpt_filter = filters.CausalFilter(self._sections)
         self.margin = round(MARGIN_SECONDS * rate)
         self.lead_in = filters.lead_in(self._sections, rate)
+        self._n_before = max(self.lead_in + self.margin, math.ceil(baseline * rate))
         self._block = round(rate)
         late = round(min(max(LATE_VALUES / (len(picks) * rate), LATE_SECONDS[0]), LATE_SECONDS[1]))
         self._too_old = Rejection("too_old", f"The window ended over {late} s ago. Announce trials sooner.")
         self._reach = self.n_samples + round((late + SPARE_SECONDS) * rate)
-        self._raw = Ring(self._reach + self.lead_in + self.margin, len(picks), dtype=np.float32)
+        self._raw = Ring(self._reach + self._n_before, len(picks), dtype=np.float32)
         self._filtered = Ring(self._reach, len(picks), dtype=np.float32, order="F")
         self._n_filtered = 0
         self._clock = SampleClock(rate, self._reach, stream.rate_tolerance)
@@ -197,7 +202,7 @@ class SignalPath:
 
     def span(self, window: Window) -> tuple[int, int]:
         """The samples of its segment that `refilter` needs to make the window again, or one within the margin."""
-        return max(0, window.first - self.lead_in - self.margin), window.first + window.data.shape[1] + self.margin
+        return max(0, window.first - self._n_before), window.first + window.data.shape[1] + self.margin
 
     def extent(self, segment: int) -> tuple[int, bool]:
         """How many samples a segment has so far, and whether it has ended."""
