@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from bcid.errors import ConfigError
 from bcid.storage.store import stack
+from support import HAS_MODES
 from support.commands import bcid
 from support.signals import P300, RATE, SSVEP, labels_for
 
@@ -66,7 +67,7 @@ def test_files_are_private(lab):
     it = lab()
     it.teach(["left"])
     state = it.folder / "state"
-    assert {stat.S_IMODE(path.stat().st_mode) for path in (state, *state.rglob("*"))} == {0o600, 0o700}
+    assert not HAS_MODES or {stat.S_IMODE(path.stat().st_mode) for path in (state, *state.rglob("*"))} == {0o600, 0o700}
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from bcid.io.recorder import writer
 from bcid.io.recordings.session import read_session
 from bcid.offline.verify import Diverged, verify
 from bcid.protocol.commands import AnnounceTrial, StartSession
-from support import wait_for
+from support import HAS_MODES, wait_for
 from support.live import KILL
 from support.recorded import RecordedLab
 from support.signals import CHANNELS, MOTOR, P300, RATE, labels_for, stretch
@@ -120,9 +120,9 @@ def test_mne_reads_the_signal_with_each_trials_final_label(recorded, bcid):
     start = round((cued["onset"] - 1000) * RATE)
     assert start in mne.events_from_annotations(raw, regexp="Trial/left", verbose="error")[0][:, 0]
     np.testing.assert_allclose(1e6 * raw.get_data(start=start, stop=start + RATE).T, stretch("left", 1, 3), rtol=1e-6)
-    assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in [*folder.iterdir(), *folder.parents[:2], folder]} == {
-        0
-    }
+    assert not HAS_MODES or {
+        stat.S_IMODE(path.stat().st_mode) & 0o77 for path in [*folder.iterdir(), *folder.parents[:2], folder]
+    } == {0}
 
     for name in (folder, folder / "eeg-1.vhdr"):
         bcid("evaluate", folder / "config.toml", name, "--labels", 0, "--trials", lab.folder / "rows.jsonl")

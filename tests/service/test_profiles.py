@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import tomli_w
 from bcid.config.loading import make_config
+from support import HAS_MODES
 from support.commands import bcid
 from support.signals import labels_for
 
@@ -38,7 +39,7 @@ def test_list_names_its_store_and_survives_a_damaged_profile(anna, state, tmp_pa
     heading, _, sound, broken = bcid("profile", "list").splitlines()
     assert str(state) in heading and sound.split()[:4] == ["anna", "motor_imagery", "4", "4"] and "damaged" in broken
     (config := tmp_path / "c.toml").write_text(tomli_w.dumps({**anna.table, "state_dir": "elsewhere"}))
-    assert bcid("profile", "list", "--config", config) == f"# Store: {tmp_path}/elsewhere\nThere are no profiles.\n"
+    assert bcid("profile", "list", "--config", config) == f"# Store: {tmp_path / 'elsewhere'}\nThere are no profiles.\n"
 
 
 def test_show_prints_a_configuration_that_the_profile_serves(anna, tmp_path):
@@ -53,7 +54,7 @@ def test_show_prints_a_configuration_that_the_profile_serves(anna, tmp_path):
 def test_a_profile_exported_in_use_and_imported_predicts_the_same(anna, lab, state, tmp_path):
     file = tmp_path / "a?b#c%20.bcid"
     assert "4 labels" in bcid("profile", "export", "anna", file)
-    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert not HAS_MODES or stat.S_IMODE(file.stat().st_mode) == 0o600
     assert "give a NAME" in bcid("profile", "import", file, code=2)
     bcid("profile", "import", file, "copy")
     assert "'copy'" in bcid("profile", "import", file, "Copy", code=78)
@@ -73,7 +74,7 @@ def test_nothing_is_overwritten(anna, tmp_path):
         assert "never overwritten" in bcid(*command, code=1)
     assert before == {path: path.read_bytes() for path in before}
     assert "# Labels: 5 (" in bcid("profile", "show", "anna")
-    assert stat.S_IMODE((tmp_path / "key.key_secret").stat().st_mode) == 0o600
+    assert not HAS_MODES or stat.S_IMODE((tmp_path / "key.key_secret").stat().st_mode) == 0o600
 
 
 @pytest.mark.parametrize(

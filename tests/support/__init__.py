@@ -1,11 +1,13 @@
 """What several test modules share."""
 
+import os
 import time
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+HAS_MODES = os.name == "posix"
 RECORDINGS = ROOT.parent / "shared" / "eeg"
 needs_recordings = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the public recordings are not in ../shared/eeg")
 
