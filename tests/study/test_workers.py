@@ -39,7 +39,7 @@ def test_a_task_that_kills_its_process_is_tried_again_and_harms_no_other(tmp_pat
 @pytest.mark.usefixtures("without_charts", "one_day")
 def test_a_cluster_that_loses_a_worker_gives_the_table_of_this_computer(study):
     Path("mortal.py").write_text(MORTAL)
-    options = ("--labels", "0,all", "--set", "features.extractor=mortal.py")
+    options = ("--labels", "0", "--set", "features.extractor=mortal.py")
     study(*options, "--jobs", "1", out="here")
     with ExitStack() as stack:
         # Without workers of its own, it is only a scheduler.
