@@ -13,6 +13,7 @@ from bcid.paradigms.cvep.codes import gold_codes
 from bcid.simulation.amplifier import Amplifier
 from bcid.simulation.eeg import SimulatedEeg
 from bcid.tasks import delay, display, simulated
+from bcid.tasks.cues import CUE_BOX
 from bcid.tasks.link import Link
 from click.testing import CliRunner
 from support import ROOT
@@ -90,11 +91,21 @@ def test_the_speller_types_with_no_calibration_and_only_after_the_warning(user, 
 def test_cues_end_when_the_daemon_is_satisfied_and_requests_become_cued_trials(user, room):
     stopping = {"rule": "posterior_stability", "settings": {"threshold": 0.5}, "trickle": 1.0}
     it = room(MOTOR, stopping=stopping, gate={"budget": 1.0}, trial={"start": 0.1, "stop": 0.7})
+    arrows = {}
+
+    def script():
+        """The decoder would learn arrows that all point the wrong way."""
+        while len(arrows) < 2:
+            yield from user.sees_an_onset()
+            arrows[user.texts[1]] = simulated.arrow_in(user.presenter.canvas, CUE_BOX)
+
+    user.script = script()
     done = bcid_task("cues", it.config, "--simulate", "--trials", 60, "--break-every", 8, "--control", 2)
     n_right, n_cued = map(int, re.search(r"\((\d+) of (\d+) cued", done.output).groups())
     n_calibration = int(re.search(r"Calibration trials: (\d+)", done.output)[1])
     assert any(event["is_sufficient"] for event in events(it, "calibration")) and n_calibration < 60
     assert n_right >= 0.7 * n_cued and {"Take a break", "Your choice"} <= user.history
+    assert arrows == {"Left hand": (-1, 0), "Right hand": (1, 0)}
     assert n_cued > n_calibration and events(it, "label_request")
     tally = it.ask("status")["sitting"]
     assert (tally["n_right"], tally["n_labels"]) == (
@@ -202,3 +213,14 @@ def test_the_delay_of_a_simulated_photodiode_is_measured(user, monkeypatch):
     done = bcid_task("delay", ROOT / "configs/p300.toml", *options)
     measured = float(re.search(r"delay = ([\d.]+)", done.output)[1])
     assert measured == pytest.approx(simulated.PHOTODIODE_DELAY, abs=0.001)
+
+
+@pytest.mark.filterwarnings("ignore:no fast renderer")
+def test_a_display_that_waits_for_its_refresh_is_timed(user, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(pygame.display, "flip", lambda: now.append(now[-1] + 1 / 119.88))
+    monkeypatch.setattr(pygame.display, "get_current_refresh_rate", lambda: 120)
+    with display.Display(display.DisplayOptions(), lambda: now[-1]) as it:
+        it.measure(it.flip)
+        assert it.refresh.problem is None and it.refresh.rate == pytest.approx(119.88)
+        assert it.flip() == now[-1]
