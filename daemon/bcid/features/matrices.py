@@ -17,6 +17,19 @@ def eigen(symmetric: Floats) -> tuple[Floats, Floats]:
     return values, vectors
 
 
+def inverse_root(positive_definite: Floats) -> Floats:
+    """The inverse of the lower Cholesky factor, which whitens."""
+    factor, failed = lapack.dpotrf(positive_definite, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+def inverse(positive_definite: Floats) -> Floats:
+    root = inverse_root(positive_definite)
+    return root.T @ root
+
+
 def power(symmetric: Floats, exponent: float) -> Floats:
     values, vectors = eigen(symmetric)
     return (vectors * values**exponent) @ vectors.T

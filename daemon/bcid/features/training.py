@@ -44,6 +44,8 @@ class TrainingSet(NamedTuple):
     labelled_sessions: Ints
     inferred: Floats | None = None
     """(rows, classes): the log factors of each trial's selection, where its options are classes."""
+    serves_selections: bool = True
+    """For an extractor that learns from choices, False until the session's first selection, which fits again."""
 
     def inferred_where_unlabelled(self, n_classes: int) -> Floats:
         inferred = np.zeros((len(self.rows), n_classes)) if self.inferred is None else self.inferred

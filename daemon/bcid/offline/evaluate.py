@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from bcid.arrays import Floats, Ints
 from bcid.engine.pipeline import Pipeline
@@ -14,6 +13,7 @@ from bcid.offline.prior import is_in_prior
 from bcid.offline.prior_sources import refuse_own_prior
 from bcid.offline.repeats import Indexed, index_files, refuse_repeats
 from bcid.offline.scoring import tabulate
+from bcid.offline.shared_windows import SharedWindows
 
 CONTROLS: tuple[Chooser, ...] = ("random", "first")
 CHOOSER_NAMES: dict[Chooser, str] = {"gate": "gate", "random": "random", "first": "first N"}
@@ -87,7 +87,12 @@ def run_passes(
     controlled = [budget for budget in budgets if controls and budget not in ("all", 0)]
     n_passes = len(budgets) + len(CONTROLS) * len(controlled)
     share = 1 / (n_passes * len(dataset.trials))
-    run = partial(run_pass, pipeline, dataset, holdout, on_trial=lambda: advance(share))
+    windows = SharedWindows()
+
+    def run(budget: Budget, chooser: Chooser) -> Pass:
+        own = windows.for_pass(pipeline) if n_passes > 1 else pipeline
+        return run_pass(own, dataset, holdout, budget, chooser, on_trial=lambda: advance(share))
+
     passes = []
     for budget in budgets:
         group: dict[Chooser, Pass] = {"gate": run(budget, "gate")}

@@ -128,6 +128,7 @@ def run_pass(
 
     pipeline = pipeline if budget == "gate" else replace(pipeline, stopping_rule=None)
     with closing(OfflineRunner(pipeline, plan=plan, lasting=read_store is not None)) as runner:
+        runner.handler.trainer.defer_updates()
         for event, labelled in play_and_label(runner, dataset, pick):
             if isinstance(event, SelectionEnded):
                 choices[event.selection_id].ended = event

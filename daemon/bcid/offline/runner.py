@@ -93,6 +93,8 @@ class OfflineRunner:
         while True:
             while self._events:
                 yield self._events.popleft()
+            self.handler.trainer.catch_up()
+            self._apply_results()
             if not self.engine.step(self.now):
                 return
             self._settle()
@@ -135,8 +137,11 @@ class OfflineRunner:
             self.handler.handle(job)
             if self.handler.writes.fault:
                 raise BcidError(self.handler.writes.fault)
-            while self._results:
-                self.engine.apply(self._results.popleft(), self.now)
+            self._apply_results()
+
+    def _apply_results(self) -> None:
+        while self._results:
+            self.engine.apply(self._results.popleft(), self.now)
 
 
 def quiet_runner(

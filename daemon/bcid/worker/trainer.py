@@ -55,6 +55,7 @@ class Trainer:
         self.model = Model(UniformSnapshot(self._classes))
         self._watched = self.model.snapshot
         self._watch: CalibrationWatch | None = None
+        self._deferred: list[bool] | None = None
         self._failures: dict[str, str] = {}
         self._has_selections = bool(store.selections(self._session, 1))
         self._n_inferred = store.inferences.count(self._session)
@@ -96,6 +97,22 @@ class Trainer:
 
     def update(self, refreshed: bool = False, row: Floats | None = None) -> None:
         """Call it after each commit. `row` is that of a new trial which the model may learn from without a label."""
+        if self._deferred is None:
+            self._update(refreshed, row)
+        else:
+            self._deferred.append(refreshed)
+
+    def defer_updates(self) -> None:
+        """Until each `catch_up`, so that a model that will predict nothing is not fitted. The watch needs them all."""
+        if self._pipeline.stopping_rule is None:
+            self._deferred = []
+
+    def catch_up(self) -> None:
+        if deferred := self._deferred:
+            self._deferred = []
+            self._update(any(deferred), None)
+
+    def _update(self, refreshed: bool, row: Floats | None) -> None:
         if self.extractor is None:
             return
         verdict = None
@@ -151,7 +168,11 @@ class Trainer:
         """What selections need can cost more than a label, so it is left out until the session has one."""
         is_first, self._has_selections = not self._has_selections, True
         if is_first and self.extractor:
-            self._take_snapshot()
+            if "choices" in self.extractor.learns_from:
+                self._fit_features(self.extractor)
+                self._fit_head()
+            else:
+                self._take_snapshot()
             self._emit(self.progress())
 
     def note_self_taught(self) -> None:
@@ -209,7 +230,8 @@ class Trainer:
         elif fresh is None or n_forgotten(len(self._learned()), extractor.label_memory) != self._n_forgotten:
             self._fit_head()
         elif self.frozen_at is None:
-            self._learn_each(fresh)
+            if len(fresh) and not self._learn(fresh) and len(fresh) > 1:
+                self._fit_head()
             self._take_snapshot()
 
     def _inputs_of_features(self, extractor: Extractor) -> tuple[int, int, int]:
@@ -223,6 +245,8 @@ class Trainer:
         self._features_inputs = _, n_labels, _ = self._inputs_of_features(extractor)
         labels = self._remembered(self._learned()[:n_labels])
         training, self.needed_from = read_training_set(self._store, extractor, labels, self._width, is_new)
+        if "choices" in extractor.learns_from:
+            training = training._replace(serves_selections=self._has_selections)
         self._failures.pop("extractor", None)
         with self._reporting("extractor"):
             # With copies, no fit can change a later one, or one that is still on its way to the main process.
@@ -243,7 +267,8 @@ class Trainer:
         size = LABELS_AT_ONCE if isinstance(self._head, AutomaticHead) else max(len(labels), 1)
         if not all(self._learn(labels[first : first + size]) for first in range(0, len(labels), size)):
             self._start_head()
-            self._learn_each(labels)
+            for index in range(len(labels)):
+                self._learn(labels[index : index + 1])
         self._take_snapshot()
 
     def _start_head(self) -> None:
@@ -252,10 +277,6 @@ class Trainer:
         self._features: list[Floats] = []
         self._keys: list[int] = []
         self._y = np.empty(0, np.intp)
-
-    def _learn_each(self, labels: LabelIndex) -> None:
-        for index in range(len(labels)):
-            self._learn(labels[index : index + 1])
 
     def _learn(self, labels: LabelIndex) -> bool:
         keys, y = labels["key"].tolist(), labels["y"].astype(np.intp)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.features.matrices import power, shrunk
+from bcid.features.matrices import inverse_root, power, shrunk
 
 SHRINKAGE = 0.01
 TOEPLITZ_SHARE, TOEPLITZ_TRIALS = 0.6, 50
@@ -18,6 +18,7 @@ class Background(NamedTuple):
     """The covariance between signals."""
     covariance: Floats
     """Of a whole row."""
+    whitener: Floats
 
     @classmethod
     def of(cls, trials: Floats) -> Self:
@@ -30,7 +31,8 @@ class Background(NamedTuple):
         centred = trials - centre
         space, time = _separable(centred)
         share = TOEPLITZ_SHARE * n_trials / (n_trials + TOEPLITZ_TRIALS)
-        return cls(centre.ravel(), space, share * _block_toeplitz(centred) + (1 - share) * np.kron(space, time))
+        covariance = share * _block_toeplitz(centred) + np.kron((1 - share) * space, time)
+        return cls(centre.ravel(), space, covariance, inverse_root(covariance))
 
 
 def _separable(centred: Floats) -> tuple[Floats, Floats]:

@@ -102,15 +102,17 @@ class P300(Extractor):
     def fit(self, training: TrainingSet) -> Fit:
         rows = _background_rows(training)
         background = Background.of(rows.reshape(-1, *self._shape[1:]))
-        speller = ResponseSpace(background, self._times, SPELLER_WAVES, self._guess)
-        oddball = ResponseSpace(background, self._times, ODDBALL_WAVES)
-        learned = learn_response(speller, training, self._targets)
-        for_head = learned if training.selections else learn_response(oddball, training, self._targets)
-        return Fit(self._head_prior(rows, background, oddball.prior, for_head), for_selections=learned.response)
+        oddball, learned = ResponseSpace(background, self._times, ODDBALL_WAVES), None
+        if training.selections or training.serves_selections:
+            speller = ResponseSpace(background, self._times, SPELLER_WAVES, self._guess)
+            learned = learn_response(speller, training, self._targets)
+        for_head = learned if learned and training.selections else learn_response(oddball, training, self._targets)
+        belief = self._head_prior(rows, background, oddball.prior, for_head)
+        return Fit(belief, for_selections=learned.response if learned else None)
 
     def _head_prior(self, rows: Floats, background: Background, oddball: Response, learned: Learned) -> HeadPrior:
         axes, response = _scaled_axes(oddball), learned.without_labels
-        likeness = learned.response.scores(rows) @ learned.response.mean
+        likeness = (rows - learned.response.centre) @ (learned.response.axes @ learned.response.mean)
         found = np.outer(self._targets, axes @ rare_direction((rows - background.centre) @ axes, likeness))
         shared, mixture = np.zeros_like(found), list(COMPONENTS)
         if self._others is not None:

@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from bcid.arrays import Floats
-from bcid.features.matrices import TINY, eigen, power
+from bcid.features.matrices import TINY, eigen, inverse, power
 from bcid.paradigms.p300.background import Background
 
 ELSEWHERE = 0.05
@@ -84,12 +83,10 @@ class Recovery:
 
     def sizes(self, lit: Floats) -> Floats:
         """For the next flashes, one a line, the size of the response if each option were the attended one."""
-        sizes = np.empty_like(lit)
-        for index, line in enumerate(lit):
-            self._since += 1
-            sizes[index] = line * -np.expm1(-self._since / RECOVERY)
-            self._since[line > 0] = 0
-        return sizes
+        flashes = np.arange(len(lit) + 1.0)[:, None]
+        latest = np.maximum.accumulate(np.vstack([-self._since, np.where(lit > 0, flashes[1:], -np.inf)]))
+        self._since = len(lit) - latest[-1]
+        return lit * -np.expm1((latest[:-1] - flashes[1:]) / RECOVERY)
 
 
 def has_complements(lit: Floats) -> bool:
@@ -214,9 +211,9 @@ class ResponseSpace:
         """`guess` is a row with the shape of the response that is expected."""
         courses = timing.courses(times)
         patterns = np.kron(power(background.space, 0.5), courses)
-        filters = cho_solve(cho_factor(background.covariance), patterns)
-        variances, directions = eigen(patterns.T @ filters)
-        axes = filters @ directions / np.sqrt(variances)
+        whitened = background.whitener @ patterns
+        variances, directions = eigen(whitened.T @ whitened)
+        axes = background.whitener.T @ (whitened @ directions / np.sqrt(variances))
         variances *= SIZE / variances.sum()
         # Whitening magnifies the parts of a guess that no likely response has, so the prior weighs them.
         mean = np.zeros(len(variances)) if guess is None else guess @ axes * np.sqrt(variances)
@@ -237,13 +234,13 @@ class ResponseSpace:
         sums = loadings @ (contrast.sums - contrast.weight * self.prior.mean)
         space, time = np.eye(n_signals), np.eye(n_courses)
         for _ in range(EM_STEPS):
-            over_time = np.linalg.inv(time)
-            covariance = np.linalg.inv(information + np.kron(np.linalg.inv(space), over_time))
+            over_time = inverse(time)
+            covariance = inverse(information + np.kron(inverse(space), over_time))
             mean = covariance @ sums
             moments = (covariance + np.outer(mean, mean)).reshape(*self._shape, *self._shape)
             space = np.einsum("aibj,ij->ab", moments, over_time) + SPACE_WEIGHT * np.eye(n_signals)
             space /= n_courses + SPACE_WEIGHT
-            time = np.einsum("aibj,ab->ij", moments, np.linalg.inv(space)) + TIME_WEIGHT * np.eye(n_courses)
+            time = np.einsum("aibj,ab->ij", moments, inverse(space)) + TIME_WEIGHT * np.eye(n_courses)
             time /= n_signals + TIME_WEIGHT
         variances, rotation = eigen(loadings.T @ np.kron(space, time) @ loadings)
         # Flashes that nobody attended must not teach that there is no response to find.

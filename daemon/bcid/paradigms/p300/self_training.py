@@ -67,7 +67,7 @@ def lit_matrix(options: Sequence[str], lit: Iterable[Sequence[str]]) -> Floats:
 def learn_response(space: ResponseSpace, training: TrainingSet, targets: Floats) -> Learned:
     """`targets` is 1 for each class that is attended."""
     prior = space.prior
-    scores, label_scores = prior.scores(training.rows), prior.scores(training.labelled_rows[-MAX_LABELS:])
+    label_scores = prior.scores(training.labelled_rows[-MAX_LABELS:])
     labelled = nothing = Contrast(np.zeros(len(prior.mean)), np.zeros(()))
     attended, sessions = targets[training.y[-MAX_LABELS:], None], training.labelled_sessions[-MAX_LABELS:]
     spelled_in = {training.sessions[each.trials[0]] for each in training.selections if each.label is not None}
@@ -78,6 +78,7 @@ def learn_response(space: ResponseSpace, training: TrainingSet, targets: Floats)
         sums = FlashSums(1, len(prior.mean)).add(label_scores[sessions == session], sizes)
         labelled = labelled.plus(sums.contrast().expected(np.ones(1)))
     past = [each for each in training.selections if each.label is None][-MAX_SELECTIONS:]
+    scores = prior.scores(training.rows if past else training.rows[:0])
     selections = [_unlabelled(each, scores, training.labels == UNLABELLED) for each in past]
     if not selections and not labelled.weight:
         return Learned(_with_readings(prior, nothing, nothing)[0], _for_head(prior, nothing))
