@@ -8,11 +8,13 @@ from bcid.heads.gaussian_weights import (
     GaussianWeights,
     contrasts,
     drift,
+    drifting_steps,
     filter_step,
     filter_steps,
     laplace,
     leave_one_out_logits,
 )
+from bcid.heads.low_rank_weights import LowRankSnapshot, LowRankWeights
 from bcid.heads.softmax_snapshot import Design, SoftmaxSnapshot
 from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
@@ -109,7 +111,8 @@ def test_a_fit_within_the_span_equals_one_in_all_features():
     precision = np.tile([*[1 / 2] * 30, 1 / subspace.INTERCEPT_VARIANCE], (2, 1))
     expected, _ = laplace(snapshot.design(X), y, np.zeros((2, 31)), precision)
     np.testing.assert_allclose(snapshot.weights.mean, expected.mean, atol=1e-6)
-    np.testing.assert_allclose(snapshot.weights.covariance, expected.covariance, atol=1e-4)
+    _, variances, root = snapshot.weights
+    np.testing.assert_allclose(np.diag(variances.ravel()) - root.T @ root, expected.covariance, atol=1e-4)
 
 
 @pytest.mark.parametrize("head", [BayesianSoftmax, BayesianSTS])
@@ -153,3 +156,27 @@ def test_steps_in_blocks_equal_single_steps(n_classes):
         assert evidence[index] == pytest.approx(log_proba, abs=1e-10)
         assert together.mean[index] == pytest.approx(alone.mean, abs=1e-12)
         assert together.covariance[index] == pytest.approx(alone.covariance, abs=1e-12)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_drifting_in_blocks_or_in_low_rank_equals_single_steps(n_classes):
+    rng, classes = np.random.default_rng(n_classes), np.arange(n_classes)
+    rows, y, rates = rng.normal(size=(60, 6)), rng.integers(n_classes, size=60), np.array([0.01, 0.2])
+    variances, zero = rng.uniform(0.5, 3, (2, n_classes - 1, 6)), np.zeros((n_classes - 1, 6))
+    for index, prior_mean in enumerate([rng.normal(size=zero.shape), zero]):
+        together, forecasts = drifting_steps(prior_mean, variances, rates, rows, y)
+        dense = GaussianWeights(prior_mean, np.diag(variances[index].ravel()))
+        low_rank = LowRankWeights(zero, variances[index], np.zeros((1, zero.size)))
+        for row, label, forecast in zip(rows, y, forecasts[:, index], strict=True):
+            dense, proba = filter_step(dense, row, label)
+            dense = drift(dense, variances[index], rates[index], prior_mean)
+            low_rank = low_rank.step(row, label).drift(rates[index])
+            assert forecast == pytest.approx(proba, abs=1e-10)
+        assert together.mean[index] == pytest.approx(dense.mean, abs=1e-10)
+        assert together.covariance[index] == pytest.approx(dense.covariance, abs=1e-10)
+    ours, theirs, X = LowRankSnapshot(classes, low_rank), SoftmaxSnapshot(classes, dense), rows[:, :-1]
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-10)
+    for probes in (X[:3], X[:8]):
+        draws = [each.sample_logits(probes, 20_000, rng) for each in (ours, theirs)]
+        spreads = [np.cov((each[..., 1] - each[..., 0]).T) for each in draws]
+        assert spreads[0] == pytest.approx(spreads[1], abs=0.05 * spreads[1].max())

@@ -4,6 +4,7 @@ With k classes there are k - 1 weight vectors, and logits = X @ mean.T @ contras
 of the first class are sqrt(2) * X @ mean[0]. There is no intercept: give X a column of ones. y holds class indices.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -124,7 +125,7 @@ def filter_step(posterior: GaussianWeights, x: Floats, y: int) -> tuple[Gaussian
     n_contrasts, n_features = posterior.mean.shape
     gain = (posterior.covariance.reshape(-1, n_features) @ x).reshape(-1, n_contrasts)
     latent = x @ gain.reshape(n_contrasts, n_features, n_contrasts)
-    slope, bend, proba = _derivatives(posterior.mean @ x, latent, y)
+    slope, bend, proba = label_derivatives(posterior.mean @ x, latent, y)
     covariance = np.dot(gain @ bend, gain.T)
     covariance += posterior.covariance
     return GaussianWeights(posterior.mean + (gain @ slope).reshape(posterior.mean.shape), covariance), proba
@@ -136,38 +137,90 @@ def filter_steps(posteriors: GaussianWeights, X: Floats, y: Ints) -> Floats:
     The steps of a block of rows are taken on those rows' scores alone, and then carried over to the weights at once.
     """
     mean, covariance = posteriors
-    n_posteriors, k, n_features = mean.shape
-    evidence, n_at_once = np.zeros(n_posteriors), max(SCORES_AT_ONCE // k, 1)
-    for start in range(0, len(X), n_at_once):
-        rows, labels = X[start : start + n_at_once], y[start : start + n_at_once]
-        size = len(rows) * k
-        gains = (rows @ covariance.reshape(n_posteriors, k, n_features, -1)).swapaxes(1, 2)
-        gains = gains.reshape(n_posteriors, size, k, n_features)
-        # A line holds a score's covariance with every score, and then with the weights, in multiples of `gains`.
-        lines = np.empty((n_posteriors, size, 2 * size))
-        between = (gains.reshape(-1, n_features) @ rows.T).reshape(n_posteriors, size, k, -1)
-        lines[..., :size] = between.mT.reshape(n_posteriors, size, size)
-        lines[..., size:] = np.eye(size)
-        means = np.zeros((n_posteriors, 1, 2 * size))
-        means[..., :size] = (rows @ mean.mT).reshape(n_posteriors, 1, size)
-        bent, proba = np.empty_like(lines), np.empty((len(rows), n_posteriors))
-        for index, label in enumerate(labels.tolist()):
-            done = index * k
-            line = lines[:, (own := slice(done, done + k))]
-            line += bent[:, :done, own].mT @ lines[:, :done]
-            slope, bend, forecast = _derivatives(means[:, 0, own], line[..., own], label)
-            means += slope[:, None] @ line
-            bent[:, own], proba[index] = bend @ line, forecast[:, label]
-        gains = gains.reshape(n_posteriors, size, -1)
-        mean += (means[..., size:] @ gains).reshape(mean.shape)
-        changes = lines[..., size:].mT @ bent[..., size:] @ gains
-        for own_covariance, gain, change in zip(covariance, gains, changes, strict=True):
-            blas.dgemm(1.0, gain.T, change.T, 1.0, own_covariance.T, trans_b=True, overwrite_c=True)
-        evidence += np.log(np.maximum(proba, 1e-300)).sum(0)
+    evidence = np.zeros(len(mean))
+    for rows, labels in _blocks(X, y, mean.shape[1]):
+        gains = _gains(covariance, rows)
+        shift, bend, forecasts = _filter_scores(rows @ mean.mT, _between(gains, rows), labels)
+        _carry_over(posteriors, gains, shift, bend)
+        evidence += np.log(np.maximum(forecasts[np.arange(len(labels)), :, labels], 1e-300)).sum(0)
     return evidence
 
 
-def _derivatives(scores: Floats, latent: Floats, y: int) -> tuple[Floats, Floats, Floats]:
+def drifting_steps(
+    prior_mean: Floats, variances: Floats, rates: Floats, X: Floats, y: Ints
+) -> tuple[GaussianWeights, Floats]:
+    """From the prior, `filter_step` and `drift` for each row, with a rate and variances for each of several posteriors.
+
+    Gives those along a leading axis, and the forecasts of shape (rows, posteriors, classes). With r = sqrt(1 - rate),
+    the weights at steps s and t of a block have the covariance r^|s - t| prior + r^(s + t) (start - prior).
+    """
+    k, diagonal = len(prior_mean), np.arange(prior_mean.size)
+    # Until the end, the mean and the covariance are those less the prior's.
+    moved = GaussianWeights(np.zeros_like(variances), np.zeros((len(rates), prior_mean.size, prior_mean.size)))
+    kept, forecasts = np.sqrt(1 - rates)[:, None, None], []
+    for rows, labels in _blocks(X, y, k):
+        steps = np.repeat(np.arange(len(rows)), k)[:, None]
+        of_prior = rows[:, None, None] * np.eye(k)[..., None] * variances[:, None, None]
+        of_prior = of_prior.reshape(len(rates), len(steps), -1)
+        of_start = kept**steps * _gains(moved.covariance, rows)
+        between = kept ** abs(steps - steps.T) * _between(of_prior, rows) + kept**steps.T * _between(of_start, rows)
+        scores = rows @ prior_mean.T + kept ** steps[::k] * (rows @ moved.mean.mT)
+        shift, bend, forecast = _filter_scores(scores, between, labels)
+        at_end = kept ** len(rows)
+        moved.mean[:] *= at_end
+        moved.covariance[:] *= at_end**2
+        _carry_over(moved, kept ** (len(rows) - steps) * of_prior + at_end * of_start, shift, bend)
+        forecasts.append(forecast)
+    moved.mean[:] += prior_mean
+    moved.covariance[:, diagonal, diagonal] += variances.reshape(len(rates), -1)
+    return moved, np.concatenate(forecasts)
+
+
+def _blocks(X: Floats, y: Ints, n_contrasts: int) -> Iterator[tuple[Floats, Ints]]:
+    size = max(SCORES_AT_ONCE // n_contrasts, 1)
+    return ((X[start : start + size], y[start : start + size]) for start in range(0, len(X), size))
+
+
+def _gains(covariance: Floats, rows: Floats) -> Floats:
+    """The covariance of each row's scores with the weights: (posteriors, rows * contrasts, weights)."""
+    n_posteriors, n_weights, _ = covariance.shape
+    gains = rows @ covariance.reshape(n_posteriors, -1, rows.shape[1], n_weights)
+    return gains.swapaxes(1, 2).reshape(n_posteriors, -1, n_weights)
+
+
+def _between(gains: Floats, rows: Floats) -> Floats:
+    """The covariance of the scores with each other."""
+    n_posteriors, size, _ = gains.shape
+    between = (gains.reshape(-1, rows.shape[1]) @ rows.T).reshape(n_posteriors, size, -1, len(rows))
+    return between.mT.reshape(n_posteriors, size, size)
+
+
+def _filter_scores(scores: Floats, between: Floats, y: Ints) -> tuple[Floats, Floats, Floats]:
+    """What the labels add to a mean and to a covariance, as multiples of the gains, and the forecasts."""
+    (n_posteriors, _, k), size = scores.shape, between.shape[1]
+    # A line holds a score's covariance with every score, and then its multiples of the gains.
+    lines = np.empty((n_posteriors, size, 2 * size))
+    lines[..., :size], lines[..., size:] = between, np.eye(size)
+    means = np.zeros((n_posteriors, 1, 2 * size))
+    means[..., :size] = scores.reshape(n_posteriors, 1, size)
+    bent, forecasts = np.empty_like(lines), np.empty((len(y), n_posteriors, k + 1))
+    for index, label in enumerate(y.tolist()):
+        done = index * k
+        line = lines[:, (own := slice(done, done + k))]
+        line += bent[:, :done, own].mT @ lines[:, :done]
+        slope, bend, forecasts[index] = label_derivatives(means[:, 0, own], line[..., own], label)
+        means += slope[:, None] @ line
+        bent[:, own] = bend @ line
+    return means[..., size:], lines[..., size:].mT @ bent[..., size:], forecasts
+
+
+def _carry_over(posteriors: GaussianWeights, gains: Floats, shift: Floats, bend: Floats) -> None:
+    posteriors.mean[:] += (shift @ gains).reshape(posteriors.mean.shape)
+    for covariance, gain, change in zip(posteriors.covariance, gains, bend @ gains, strict=True):
+        blas.dgemm(1.0, gain.T, change.T, 1.0, covariance.T, trans_b=True, overwrite_c=True)
+
+
+def label_derivatives(scores: Floats, latent: Floats, y: int) -> tuple[Floats, Floats, Floats]:
     """The gradient and Hessian of a label's log probability in the contrasts' mean scores, and each class's."""
     basis = contrasts(scores.shape[-1] + 1)
     if len(basis) == 1:

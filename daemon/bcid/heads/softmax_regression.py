@@ -1,7 +1,8 @@
 """Multinomial logistic regressions as scikit-learn classifiers: under a mixture prior, plain, and drifting."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import Annotated
 
 import numpy as np
@@ -10,7 +11,15 @@ from pydantic import Field, InstanceOf, PositiveFloat
 from bcid.arrays import Floats, Ints
 from bcid.features.head_prior import MAX_WEIGHTS, HeadPrior, neutral_prior
 from bcid.heads.base import BayesianHead
-from bcid.heads.gaussian_weights import GaussianWeights, drift, filter_step, laplace, leave_one_out_logits
+from bcid.heads.gaussian_weights import (
+    GaussianWeights,
+    drift,
+    drifting_steps,
+    filter_step,
+    laplace,
+    leave_one_out_logits,
+)
+from bcid.heads.low_rank_weights import LowRankSnapshot, LowRankWeights
 from bcid.heads.mixture_softmax import MixtureSoftmax
 from bcid.heads.scaling import TYPICAL_VARIANCE, variance_log_prior
 from bcid.heads.snapshot import Snapshot, softmax
@@ -24,6 +33,8 @@ MEMORY = 256
 _STRIDE, _MAX_STRIDES = 3.0, 7
 _DRIFTS = (0.003, 0.03)
 _VARIANCES = (2.0, 16.0, 128.0)
+_WEIGHTS_TOGETHER = 600
+"""With more, the candidates are filtered one by one, to save memory."""
 _LOG_SCALES = np.linspace(0, np.log(16), 17)
 
 
@@ -35,14 +46,17 @@ class _RefittedHead(BayesianHead):
 
     _longest_gap = 2**62
     _design: Design
-    _weights: GaussianWeights
+    _weights: GaussianWeights | LowRankWeights
     _inverse_temperature: float
 
     def _refit(self, X: Floats, y: Ints) -> None:
         raise NotImplementedError
 
     def _step(self, row: Floats, label: int) -> None:
-        self._weights = filter_step(self._weights, self._design(row[None])[0], label)[0]
+        weights, (x,) = self._weights, self._design(row[None])
+        self._weights = (
+            weights.step(x, label) if isinstance(weights, LowRankWeights) else filter_step(weights, x, label)[0]
+        )
 
     def _start(self) -> None:
         self._rows: list[Floats] = []
@@ -70,6 +84,8 @@ class _RefittedHead(BayesianHead):
 
     def _make_snapshot(self) -> Snapshot:
         weights = self._weights._replace(mean=self._inverse_temperature * self._weights.mean)
+        if isinstance(weights, LowRankWeights):
+            return LowRankSnapshot(self.classes_.copy(), weights, self._design)
         return SoftmaxSnapshot(self.classes_.copy(), weights, self._design)
 
 
@@ -155,19 +171,20 @@ class BayesianSTS(_RefittedHead):
     def _refit(self, X: Floats, y: Ints) -> None:
         space, y = Subspace.of(X[-MEMORY:], len(self.classes_), self.belief), y[-MEMORY:]
 
-        def filtered(rate: float, variance: float) -> tuple[float, float, float, GaussianWeights, Floats]:
-            mean, variances = space.prior(variance)
-            posterior = GaussianWeights(mean, np.diag(variances.ravel()))
-            forecasts = np.empty((len(y), len(self.classes_)))
-            for index, row in enumerate(space.rows):
-                posterior, forecasts[index] = filter_step(posterior, row, y[index])
-                posterior = drift(posterior, variances, rate, mean)
-            logs = np.log(np.maximum(forecasts, 1e-300))
-            return variance_log_prior(variance) + logs[np.arange(len(y)), y].sum(), rate, variance, posterior, logs
+        def filtered(group: list[tuple[float, float]]) -> Iterator[tuple[float, float, float, GaussianWeights, Floats]]:
+            means, variances = zip(*(space.prior(variance) for _, variance in group), strict=True)
+            posteriors, forecasts = drifting_steps(means[0], np.array(variances), np.array(group)[:, 0], space.rows, y)
+            for (rate, variance), *posterior, forecast in zip(
+                group, *posteriors, forecasts.swapaxes(0, 1), strict=True
+            ):
+                logs = np.log(np.maximum(forecast, 1e-300))
+                score = variance_log_prior(variance) + logs[np.arange(len(y)), y].sum()
+                yield score, rate, variance, GaussianWeights(*posterior), logs
 
         rates = [self.drift] if self.drift else _DRIFTS
-        variances = [self.prior_variance] if self.prior_variance else _VARIANCES
-        candidates = (filtered(rate, variance) for rate, variance in product(rates, variances))
+        settings = list(product(rates, [self.prior_variance] if self.prior_variance else _VARIANCES))
+        is_small = space.rows.shape[1] * len(space.variances) <= _WEIGHTS_TOGETHER
+        candidates = chain.from_iterable(map(filtered, [settings] if is_small else [[each] for each in settings]))
         _, self.drift_, self.prior_variance_, posterior, logs = max(candidates, key=lambda candidate: candidate[0])
         self._inverse_temperature = 1 if self.prior_variance else inverse_temperature(logs, y)
         self._design, self._weights = space.design, space.widen(posterior, self.prior_variance_)
@@ -175,7 +192,10 @@ class BayesianSTS(_RefittedHead):
 
     def _step(self, row: Floats, label: int) -> None:
         super()._step(row, label)
-        self._weights = drift(self._weights, self._prior_variances, self.drift_, self._prior_mean)
+        if isinstance(self._weights, LowRankWeights):
+            self._weights = self._weights.drift(self.drift_)
+        else:
+            self._weights = drift(self._weights, self._prior_variances, self.drift_, self._prior_mean)
 
 
 def inverse_temperature(held_out_logits: Floats, y: Ints) -> float:

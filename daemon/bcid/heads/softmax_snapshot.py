@@ -50,34 +50,49 @@ class SoftmaxSnapshot:
         return self.weights.mean.shape[1] - 1 if self.design.mapping is None else len(self.design.mapping)
 
     def predict_proba(self, X: Floats) -> Floats:
-        mean, covariance = self.weights
+        mean = self.weights.mean
         n_contrasts = len(mean)
         step = max(ROWS_AT_ONCE // n_contrasts, 1)
         if len(X) > step:
             return np.vstack([self.predict_proba(X[start : start + step]) for start in range(0, len(X), step)])
         rows = self.design(X)
         if n_contrasts == 1:
-            variance = np.vecdot(rows @ covariance, rows)[:, None]
-            return expit(rows @ mean.T * moderation(2 * variance) * TO_LOG_ODDS)
+            return expit(rows @ mean.T * moderation(2 * self._odds_variance(rows)) * TO_LOG_ODDS)
         basis = contrasts(n_contrasts + 1)
-        return moderated_softmax(rows @ mean.T @ basis, basis.T @ latent_covariance(self.weights, rows) @ basis)
+        return moderated_softmax(rows @ mean.T @ basis, basis.T @ self._latent_covariance(rows) @ basis)
 
     def sample_logits(self, X: Floats, n_samples: int, rng: np.random.Generator) -> Floats:
-        mean, covariance = self.weights
+        mean = self.weights.mean
         n_contrasts, n_features = mean.shape
         basis = contrasts(n_contrasts + 1)
         if len(X) < min(n_features, ROWS_AT_ONCE):
             # Few rows' scores are cheaper to draw than the weights behind them.
             rows = self.design(X)
-            gain = (rows @ covariance.reshape(n_contrasts, n_features, mean.size)).reshape(-1, n_features)
-            root = gram_root((gain @ rows.T).reshape(n_contrasts * len(X), -1))
+            root = gram_root(self._score_covariance(rows))
             scores = rng.standard_normal((n_samples, root.shape[1])) @ root.T + (mean @ rows.T).ravel()
             return np.tensordot(basis, scores.reshape(n_samples, n_contrasts, len(X)), (0, 1)).transpose(1, 2, 0)
-        root = gram_root(covariance)
-        draws = mean + (rng.standard_normal((n_samples, root.shape[1])) @ root.T).reshape(n_samples, *mean.shape)
+        draws = mean + self._deviations(n_samples, rng).reshape(n_samples, *mean.shape)
         relative = np.tensordot(basis[:, 1:] - basis[:, :1], draws, (0, 1))
         # Classes are outermost in memory, which makes sums over them many times faster.
         logits = np.zeros((n_contrasts + 1, n_samples, len(X)))
         for start in range(0, len(X), ROWS_AT_ONCE):
             logits[1:, :, start : start + ROWS_AT_ONCE] = relative @ self.design(X[start : start + ROWS_AT_ONCE]).T
         return logits.transpose(1, 2, 0)
+
+    def _odds_variance(self, rows: Floats) -> Floats:
+        """Of the one contrast of two classes, as a column."""
+        return np.vecdot(rows @ self.weights.covariance, rows)[:, None]
+
+    def _latent_covariance(self, rows: Floats) -> Floats:
+        return latent_covariance(self.weights, rows)
+
+    def _score_covariance(self, rows: Floats) -> Floats:
+        """Between all the scores, one contrast after another."""
+        mean, covariance = self.weights
+        gain = (rows @ covariance.reshape(*mean.shape, mean.size)).reshape(-1, mean.shape[1])
+        return (gain @ rows.T).reshape(len(mean) * len(rows), -1)
+
+    def _deviations(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Draws of the weights, less their mean."""
+        root = gram_root(self.weights.covariance)
+        return rng.standard_normal((n_samples, root.shape[1])) @ root.T

@@ -12,8 +12,10 @@ from scipy.linalg import qr
 from bcid.arrays import Floats
 from bcid.features.head_prior import HeadPrior
 from bcid.heads.gaussian_weights import GaussianWeights
+from bcid.heads.low_rank_weights import LowRankWeights
 from bcid.heads.mixture_softmax import joint_prior
 from bcid.heads.scaling import TYPICAL_VARIANCE, feature_gains
+from bcid.heads.scatter import gram_root
 from bcid.heads.softmax_snapshot import Design
 
 MAX_WEIGHTS = 2200
@@ -66,12 +68,10 @@ class Subspace:
         variances[:, :-1] *= variance / TYPICAL_VARIANCE
         return self.prior_mean[:, kept], variances
 
-    def widen(self, posterior: GaussianWeights, variance: float) -> GaussianWeights:
+    def widen(self, posterior: GaussianWeights, variance: float) -> GaussianWeights | LowRankWeights:
         """The posterior in the design's coordinates. Outside the span it is the prior."""
         if self.basis is None:
             return posterior
-        basis = np.kron(np.eye(len(self.variances)), self.basis)
-        learned = posterior.covariance - np.diag(self.prior(variance)[1].ravel())
-        covariance = basis @ learned @ basis.T
-        covariance.flat[:: len(covariance) + 1] += self.prior(variance, in_design=True)[1].ravel()
-        return GaussianWeights(posterior.mean @ self.basis.T, covariance)
+        root = gram_root(np.diag(self.prior(variance)[1].ravel()) - posterior.covariance).T
+        root = (root.reshape(-1, self.basis.shape[1]) @ self.basis.T).reshape(len(root), -1)
+        return LowRankWeights(posterior.mean @ self.basis.T, self.prior(variance, in_design=True)[1], root)
