@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from scipy.special import bdtrc
+
 
 class Figure(NamedTuple):
     name: str
@@ -45,7 +47,9 @@ class Score:
         # An undecided trial carries no information, but is no error either.
         bits = n_decided * bits_per_choice(self.n_right / n_decided, self.n_options) if n_decided else 0.0
         undecided = f", {self.n_undecided} undecided" if self.n_undecided else ""
+        is_luck = bdtrc(self.n_right - 1, n_decided, 1 / self.n_options) > 0.05
+        chance = f"chance is 1 in {self.n_options}" + ", so this may be luck" * bool(is_luck)
         return [
             Figure("Accuracy", f"{accuracy:.0%}", f"{self.n_right} of {self.n_trials} {what}{undecided}"),
-            Figure("Bits a minute", f"{60 * bits / self.seconds:.1f}", f"chance is 1 in {self.n_options}"),
+            Figure("Bits a minute", f"{60 * bits / self.seconds:.1f}", chance),
         ]

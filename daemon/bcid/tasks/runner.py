@@ -2,13 +2,14 @@
 
 import gc
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Protocol
 
 from bcid.errors import BcidError
 from bcid.tasks import screens
 from bcid.tasks.canvas import WARNING
-from bcid.tasks.link import Link
+from bcid.tasks.link import Link, Message
 from bcid.tasks.presenter import Interrupted, Presenter, Quit, Spoiled
 from bcid.tasks.results import Figure
 from bcid.tasks.timing import Refresh
@@ -46,6 +47,7 @@ class Runner:
     ) -> None:
         self._presenter, self._link, self._make_task, self._say = presenter, link, make_task, say
         self._n_spoiled = 0
+        self._returning: Future[Message] | None = None
 
     def run(self, flicker_accepted: bool = False) -> None:
         while True:
@@ -86,6 +88,13 @@ class Runner:
         screens.measure_display(self._presenter)
         task.fit(self._presenter.display.refresh)
 
+    def _measure_again(self, task: Task) -> None:
+        """The window may be on another display by now, or the computer busy."""
+        try:
+            self._measure(task)
+        except BcidError as error:
+            raise Interrupted(f"The task cannot go on yet: {error}.", is_fault=True) from None
+
     def _work(self, task: Task) -> None:
         gc.freeze()  # Or a full collection would go through every imported module, and drop a frame.
         pause: Interrupted | None = Interrupted()
@@ -94,13 +103,13 @@ class Runner:
             while not task.is_done:
                 try:
                     if pause:
-                        self._pause(pause.reason)
+                        # Nobody need be watching a simulation, so it goes on by itself.
+                        self._pause(None if pause.is_fault and self._presenter.viewer else pause.reason)
                         if n_running >= MAX_SPOILED:
-                            self._measure(task)  # The window may be on another display by now.
+                            self._measure_again(task)
                             n_running = 0
                         pause = None
                         screens.get_ready(self._presenter)
-                    self._link.forget_outcomes()
                     task.step()
                     n_running = 0
                 except Interrupted as interruption:
@@ -109,7 +118,7 @@ class Runner:
                     self._n_spoiled, n_running = self._n_spoiled + 1, n_running + 1
                     self._say(f"Repeating a trial. {why}")
                     if n_running >= MAX_SPOILED:
-                        pause = Interrupted(f"{n_running} trials in a row could not be used. {why}")
+                        pause = Interrupted(f"{n_running} trials in a row could not be used. {why}", is_fault=True)
                 finally:
                     self._presenter.gaze = None
         finally:
@@ -150,8 +159,9 @@ class Runner:
         self._presenter.show(screens.page("Who is in the chair?", texts, "Press N or R", WARNING), "Esc: quit")
         if "n" in self._presenter.inputs:
             raise StartOver
-        if "r" in self._presenter.inputs:
-            link.client.send("session", profile=link.profile)
+        # One at a time, or a late second one would take the session from whoever comes next.
+        if "r" in self._presenter.inputs and (self._returning is None or self._returning.done()):
+            self._returning = link.client.send("session", profile=link.profile)
 
     def _await_storage(self) -> None:
         texts = ["The daemon has not yet stored the last results. If it has stopped, start it again."]
