@@ -120,6 +120,33 @@ def test_no_window_spans_a_new_segment(tmp_path):
     assert verdicts(recording, starts) == ["ok", "gap", "ok"] and len(recording.data) == len(COUNTS)
 
 
+def test_results_give_the_files_own_onsets_after_a_join(tmp_path):
+    markers = [("Stimulus,1", 250), ("New Segment,", 500), ("Stimulus,2", 500), ("DC Correction,", 900)]
+    header = write_brainvision(tmp_path, "a", "a", [*markers, ("Stimulus,1", 800), ("Stimulus,1", 1100)])
+    with header.with_suffix(".vmrk").open("ab") as file:
+        file.write("Mk9=Comment,müde,9,1,0\n".encode("cp1252"))
+    config = {"paradigm": "p300", "classes": {"nontarget": ["Stimulus/1"], "target": ["Stimulus/2"]}}
+    (tmp_path / "c.toml").write_text(tomli_w.dumps(config))
+    bcid("evaluate", tmp_path / "c.toml", header, "--labels", 0, "--no-controls", "--trials", tmp_path / "rows")
+    rows = map(json.loads, (tmp_path / "rows").read_text().splitlines())
+    assert [(row["onset"], row.get("reason")) for row in rows] == [(1, None), (2, None), (3.2, "gap"), (4.4, None)]
+
+
+def test_a_bdf_trigger_that_is_scaled(tmp_path):
+    line = np.zeros(SECONDS * RATE)
+    line[250:260] = 20
+    assert read(write_edf(tmp_path / "a.bdf", others=[("Trigger", "", line)])).markers == [(1, "2")]
+
+
+def test_emotivs_interval_ends_and_made_up_samples(tmp_path):
+    index, value, filled = np.zeros((3, SECONDS * RATE))
+    index[[250, 400]], value[[250, 400]], filled[1000:1050] = (10, -10), 20, 10
+    names = ("MarkerIndex", "MarkerType", "MarkerValueInt", "INTERPOLATED")
+    others = [(name, "uV", each) for name, each in zip(names, (index, value, value, filled), strict=True)]
+    recording = read(write_edf(tmp_path / "a.edf", others=others))
+    assert recording.markers == [(1, "2"), (4, "BAD_interpolated")] and len(recording.data) == len(COUNTS) - 50
+
+
 def test_a_renamed_brainvision_recording(tmp_path):
     header = write_brainvision(tmp_path, "p01", "old", [("Stimulus,1", 250)])
     assert read(header).markers == read(tmp_path / "p01.eeg").markers == [(1, "Stimulus/1")]

@@ -175,6 +175,9 @@ def test_bcipy_has_its_markers_in_another_file(tmp_path):
     recording = read(file)
     assert (recording.description.rate, recording.description.labels) == (300, LABELS)
     assert recording.markers == [(1.5, "target"), (1.75, "nontarget")]
+    version_1 = "calibration_trigger calib 3.5\nA target 4\noffset offset_correction 1\n"
+    (tmp_path / "triggers.txt").write_text(version_1)
+    assert read(file).markers == [(1.5, "target")]
 
 
 def test_a_counter_shows_lost_samples(tmp_path):
@@ -183,6 +186,67 @@ def test_a_counter_shows_lost_samples(tmp_path):
     assert marked_rows(recording) == {row: str(code) for row, code in CODES.items()}
     path = make_path(recording.description, duration=0.2)
     assert [verdict(each) for each in play(path, recording.data, recording.stamps, [0.4, 0.7])] == ["ok", "gap"]
+
+
+def test_a_counter_shows_a_loss_that_bursts_hide(tmp_path):
+    rows = brainflow(8, 250, 24)
+    for number, row in enumerate(rows):
+        row[-2] = UNIX + (number // 20 * 20 + 19) / 250
+    recording = read(write(tmp_path / "a.csv", rows[:200] + rows[210:]))
+    np.testing.assert_allclose(recording.stamps * 250, np.r_[:200, 210:N], atol=1e-6)
+    rows[100][0] = 7
+    assert read(write(tmp_path / "a.csv", rows), rate=250).stamps[-1] < N / 250
+
+
+def long_table(path, stamps):
+    return write(path, [["timestamps", "C3", "C4"], *([stamp, 1.5, -2.5] for stamp in stamps)])
+
+
+def test_neither_frequent_loss_nor_rounding_changes_the_rate(tmp_path):
+    rows = np.arange(3000)
+    for stamps in (UNIX + rows[rows % 300 > 11] / 256).round(3), (UNIX + rows / 256).round(1):
+        assert read(long_table(tmp_path / "a.csv", stamps)).description.rate == 256
+
+
+def test_a_loss_shows_in_stamps_of_whole_seconds(tmp_path):
+    rows = np.r_[:1300, 1360:3000]
+    recording = read(long_table(tmp_path / "a.csv", UNIX + rows // 250))
+    kept = (rows < 1250) | (rows >= 1500)
+    np.testing.assert_allclose(recording.stamps[kept], rows[kept] / 250, atol=1e-6)
+    assert np.diff(recording.stamps[~kept]).max() > 0.05
+
+
+def test_markers_in_adjacent_rows_are_both_kept(tmp_path):
+    marks = {100: 1, 101: 3, 300: 7, 301: 2}
+    rows = table(times("timestamps", 256), eeg(MUSE), [("Marker0", [marks.get(row, 0) for row in range(N)])])
+    assert marked_rows(read(write(tmp_path / "a.csv", rows))) == {row: str(code) for row, code in marks.items()}
+
+
+@pytest.mark.parametrize(("index", "kind"), [(-1, 2), (1, -2), (1, 2)])
+def test_emotivs_interval_ends_and_made_up_samples(tmp_path, index, kind):
+    title, header, *rows = (list(row) for row in EXPORTS["EmotivPRO"][2])
+    first = header.index("MarkerIndex")
+    rows[100][first : first + 3], rows[140][first : first + 3] = (1, 2, 2), (index, kind, 2)
+    for row in (rows[20], *rows[200:220]):
+        row[header.index("EEG.Interpolated")] = 1
+    recording = read(write(tmp_path / "a.csv", [title, header, *rows]))
+    assert marked_rows(recording) == {row: str(code) for row, code in CODES.items()}
+    np.testing.assert_allclose(recording.stamps * 128, np.r_[:200, 220:N], atol=0.1)
+
+
+def test_enobio_names_its_electrodes_in_another_file(tmp_path):
+    rows = table(eeg("12345"), same("xyz", 9), codes(""), times("", 500, per_second=1000), named=False)
+    montage = "".join(f"\t\tChannel {n}: {name}\r\n" for n, name in enumerate(LABELS[:5], 1))
+    (tmp_path / "a.info").write_text(f"\tEEG montage:\r\n{montage}\tAccelerometer data: ON\r\n\tChannel 1: X\r\n")
+    recording = read(write(tmp_path / "a.easy", rows, "\t"))
+    assert (recording.description.labels, recording.description.units) == (tuple(LABELS[:5]), ("nanovolts",) * 5)
+    assert marked_rows(recording) == {row: str(code) for row, code in CODES.items()}
+
+
+def test_grouped_thousands_and_an_empty_line_after_each_row(tmp_path):
+    counts = (EEG[:, :4] + 1000).astype(int)
+    rows = [MUSE, *([f"{count:,}" for count in row] for row in counts)]
+    np.testing.assert_array_equal(read(write(tmp_path / "a.csv", rows, lineterminator="\r\r\n"), rate=256).data, counts)
 
 
 def test_a_marker_keeps_its_sample_when_stamps_come_in_bursts(tmp_path):
@@ -223,7 +287,11 @@ def test_what_cannot_be_known_is_asked_for(tmp_path, rows, message, stream):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [([UNIX + 2, 1, "ca. 3", 1, 1, 0, 0], "line 501 has 'ca. 3' in column AF7"), ([1] * 9, "line 501 has 9 values")],
+    [
+        ([UNIX + 2, 1, "ca. 3", 1, 1, 0, 0], "line 501 has 'ca. 3' in column AF7"),
+        ([1] * 9, "line 501 has 9 values"),
+        ([UNIX + 2, 1, 1, 1, 0, 0], "line 501 has only 6 values"),
+    ],
 )
 def test_a_faulty_line_is_named(tmp_path, row, message):
     rows = EXPORTS["muse-lsl"][2]

@@ -1,7 +1,6 @@
 """A TOML file, its paradigm's preset and `--set` overrides become a `Config`."""
 
 import difflib
-import json
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,6 +12,7 @@ from pydantic_core import ErrorDetails
 from bcid.config.plugins import find_paradigm
 from bcid.config.schema import Config
 from bcid.config.unused import refuse_unused
+from bcid.decoding import decoded
 from bcid.errors import ConfigError, naming
 from bcid.paradigms import PARADIGMS
 from bcid.preprocessing.settings import StreamSettings
@@ -26,12 +26,11 @@ def read_table(path: Path) -> Table:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{path}: larger than 1 MiB, so not a configuration")
-        content = path.read_bytes()
-        return tomllib.loads(content.decode(json.detect_encoding(content)))
+        return tomllib.loads(decoded(path.read_bytes(), only_unicode=True))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except UnicodeError as error:
+        raise ConfigError(f"{path}: {error}") from None
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(
             f"{path}: not valid TOML: {error}. Text needs straight quotes, and a Windows path single ones"

@@ -58,6 +58,9 @@ class Dataset:
 
         return replace(self, trials=trials, timeline=[list(filter(is_kept, timeline)) for timeline in self.timeline])
 
+    def time_in_file(self, file: int, time: float) -> float:
+        return self.recordings[file].time_in_file(time)
+
     @property
     def seconds(self) -> float:
         return sum(len(recording.stamps) / recording.description.rate for recording in self.recordings)

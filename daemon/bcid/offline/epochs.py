@@ -58,7 +58,13 @@ def epochs_of_evaluation(
     def read(store: Store) -> None:
         pairs = ((stored, known[stored["id"]]) for stored in store.trials(1) if stored["id"] in known)
         placed = [
-            Placed(stored, str(dataset.paths[trial.file]), trial.onset, begins[trial.file] + trial.onset, trial.label)
+            Placed(
+                stored,
+                str(dataset.paths[trial.file]),
+                dataset.time_in_file(trial.file, trial.onset),
+                begins[trial.file] + trial.onset,
+                trial.label,
+            )
             for stored, trial in pairs
         ]
         found.append(_epochs(store, pipeline, sorted(placed, key=lambda each: each.position), baseline))

@@ -50,7 +50,8 @@ class Evaluation:
         for one in (group["gate"] for group in self.passes):
             for each in one.choices:
                 choice = each.ended.choice if each.ended else None
-                row = {"labels": one.budget, "file": each.file, "onset": each.onset, "choice": choice}
+                onset = self.dataset.time_in_file(each.file, each.onset)
+                row = {"labels": one.budget, "file": each.file, "onset": onset, "choice": choice}
                 probability = each.ended.proba[choice] if each.ended and choice is not None else None
                 yield {**row, "probability": probability, "n_flashes": each.n_flashes, "queried": each.queried}
 
@@ -58,7 +59,8 @@ class Evaluation:
         for one in (group["gate"] for group in self.passes):
             for outcome in one.outcomes:
                 trial, reason = outcome.trial, {"reason": outcome.rejection.reason} if outcome.rejection else {}
-                row = {"labels": one.budget, "file": trial.file, "onset": trial.onset, "proba": outcome.proba}
+                onset = self.dataset.time_in_file(trial.file, trial.onset)
+                row = {"labels": one.budget, "file": trial.file, "onset": onset, "proba": outcome.proba}
                 yield {**row, "seconds": outcome.seconds, "queried": outcome.queried, "class": trial.label, **reason}
 
 

@@ -30,7 +30,8 @@ def predict(pipeline: Pipeline, dataset: Dataset, out: Path) -> list[str]:
         table, probabilities = csv.writer(file), (f"p_{name}" for name in pipeline.classes)
         table.writerow(["file", "onset", "class", "label", *probabilities, "entropy", "rejected", "seen"])
         for trial, cells in results:
-            row = [str(dataset.paths[trial.file]), trial.onset, trial.label, *cells, seen.get(trial.trial_id)]
+            onset = dataset.time_in_file(trial.file, trial.onset)
+            row = [str(dataset.paths[trial.file]), onset, trial.label, *cells, seen.get(trial.trial_id)]
             table.writerow(map(as_text, row))
     lines = [f"Wrote {len(results)} trials to {out}, by the model in {store.location}."]
     for where, count in Counter(seen.values()).items():

@@ -93,9 +93,10 @@ def refuse_repeats(dataset: Dataset, files: list[Indexed], config: Config) -> No
     first, again = pairs[0]
     assert first
     count = sum(trial.file == again.file for _, trial in pairs)
+    copy, original = (dataset.time_in_file(each.file, each.onset) for each in (again, first))
     raise InputError(
         f"{dataset.paths[again.file]}: {count} of its trials are the same signal as earlier ones, so they would count"
-        f" twice. The one at {again.onset:.1f} s is a copy of the one at {first.onset:.1f} s in"
+        f" twice. The one at {copy:.1f} s is a copy of the one at {original:.1f} s in"
         f" {dataset.paths[first.file]}. Give each recording once, and crop those that overlap"
     )
 

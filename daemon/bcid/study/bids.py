@@ -9,6 +9,7 @@ from typing import Any
 
 from mne_bids import get_bids_path_from_fname
 
+from bcid.decoding import decoded
 from bcid.errors import InputError
 from bcid.offline.natural_order import natural_key
 from bcid.study.people import Person, Run, files_in
@@ -61,8 +62,7 @@ def _person(folder: Path, recordings: dict[Path, Any], task: str) -> Person:
 
 def _acquisition_times(folder: Path) -> Iterator[tuple[Path, float]]:
     for scans in (*folder.glob("*_scans.tsv"), *folder.glob("ses-*/*_scans.tsv")):
-        with scans.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            for row in csv.DictReader(file, delimiter="\t"):
-                with suppress(KeyError, TypeError, ValueError):  # The time is optional, and often "n/a".
-                    time = datetime.fromisoformat(row["acq_time"])
-                    yield scans.parent / row["filename"], time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        for row in csv.DictReader(decoded(scans.read_bytes()).splitlines(), delimiter="\t"):
+            with suppress(KeyError, TypeError, ValueError):  # The time is optional, and often "n/a".
+                time = datetime.fromisoformat(row["acq_time"])
+                yield scans.parent / row["filename"], time.replace(tzinfo=time.tzinfo or UTC).timestamp()

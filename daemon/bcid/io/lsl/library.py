@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bcid.decoding import decoded
 from bcid.errors import BcidError, ConfigError
 from bcid.preprocessing.settings import StreamSettings
 
@@ -44,7 +45,7 @@ def library_settings(stream: StreamSettings) -> str:
     """The text of an lsl_api.cfg. One that `$LSLAPICFG` names wins, and only gains timings if it sets none."""
     if name := os.environ.get("LSLAPICFG"):
         try:
-            text = Path(name).read_text(encoding="utf-8-sig", errors="replace")
+            text = "\n".join(decoded(Path(name).read_bytes()).splitlines()) + "\n"
         except OSError as error:
             # liblsl would carry on with its defaults, which reach the whole site.
             raise ConfigError(f"$LSLAPICFG names {name}, which cannot be read: {error.strerror}") from None

@@ -9,8 +9,8 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from bcid.decoding import decoded
 from bcid.errors import InputError
-from bcid.io.recordings.decoding import decoded
 from bcid.io.recordings.recording import Annotation, Recording, Wanted
 from bcid.io.recordings.spans import annotated
 from bcid.preprocessing.electrodes import find, unique_names
@@ -84,7 +84,7 @@ def _rows(path: Path, required: str) -> list[Row]:
 
 def _seconds(path: Path, row: Row, key: str) -> float:
     try:
-        if math.isfinite(seconds := float(row.get(key) or 0)):
+        if math.isfinite(seconds := float(row.get(key, "").replace(",", ".") or 0)):
             return seconds
     except ValueError:
         pass

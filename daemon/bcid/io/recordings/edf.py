@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from bcid.arrays import Floats
+from bcid.decoding import decoded
 from bcid.errors import InputError
-from bcid.io.recordings.decoding import decoded
 from bcid.io.recordings.recording import Annotation
 from bcid.preprocessing.electrodes import placed, standard_name
 
@@ -34,6 +34,7 @@ class Signal:
     label: str
     unit: str
     per_record: int
+    physical_max: float = 0.0
 
     @property
     def is_notes(self) -> bool:
@@ -41,7 +42,9 @@ class Signal:
 
     @property
     def is_status(self) -> bool:
-        return self.label.lower() in ("status", "trigger")
+        """Whether a BDF file's counts are its codes, as BioSemi's are. Other writers scale them to a port's range."""
+        is_scaled = 1 < self.physical_max <= 2**16 and self.unit.lower() != "boolean"
+        return self.label.lower() in ("status", "trigger") and not is_scaled
 
     @property
     def per_volt(self) -> float:
@@ -89,7 +92,8 @@ def read_header(path: Path) -> Header:
 
     counts = [int(count.strip("\0")) for count in field(216, 8)]
     units = [unit.strip("\0") for unit in field(96, 8)]
-    return Header(start[0] == 0xFF, start[195:197] == b"+D", tuple(map(Signal, field(0, 16), units, counts)))
+    limits = [float(limit.strip("\0").replace(",", ".") or 0) for limit in field(112, 8)]
+    return Header(start[0] == 0xFF, start[195:197] == b"+D", tuple(map(Signal, field(0, 16), units, counts, limits)))
 
 
 def read_notes(path: Path, header: Header) -> tuple[Floats | None, list[Annotation]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import InputError
-from bcid.io.recordings import edf
+from bcid.io.recordings import edf, emotiv
 from bcid.io.recordings.mne_readers import open_raw
 from bcid.io.recordings.recording import Annotation, Recording
 from bcid.io.recordings.spans import annotated
@@ -65,6 +65,11 @@ def read_edf(path: Path, stream: StreamSettings) -> Recording:
     data = _samples(raw, factors, triggers)
     data[:, ~is_voltage] = np.rint(data[:, ~is_voltage])
     stamps = raw.times if starts is None else _paused_stamps(starts, raw.n_times, description.rate)
+    column = {label: data[:, index] for index, label in enumerate(description.labels)}
+    if {"MarkerIndex", "MarkerType", "MarkerValueInt"} <= column.keys():
+        column["MarkerValueInt"][emotiv.interval_ends(column["MarkerIndex"].round(), column["MarkerType"].round())] = 0
+    if "INTERPOLATED" in column:
+        annotations += emotiv.filled_spans(column["INTERPOLATED"], stamps, description.rate)
     return _recording(description, data, stamps, annotations, is_voltage, stream)
 
 

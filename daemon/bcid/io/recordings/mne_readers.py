@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from bcid.decoding import decoded
 from bcid.errors import InputError
-from bcid.io.recordings.decoding import decoded
 from bcid.preprocessing.units import MICROVOLTS_PER
 
 EPOCHS = "holds epochs. Give the continuous recording that they were cut from, or use bcid.Decoder on the epochs"
@@ -32,7 +32,7 @@ def _open(path: Path, options: dict[str, Any]) -> Any:
 
     match path.suffix.lower():
         case ".vhdr":
-            return mne.io.read_raw_brainvision(path, overrides=_brainvision_files(path), **options)
+            return _brainvision(path, options)
         case ".cnt":
             with path.open("rb") as file:
                 is_ant = file.read(4) in (b"RIFF", b"RF64")
@@ -82,6 +82,18 @@ def _fieldtrip(path: Path) -> Any:
             return mne.io.read_raw_fieldtrip(path, None)
     except (KeyError, IndexError, TypeError):
         raise InputError("is a MATLAB file without FieldTrip's `data`. Save it as an EEGLAB set or as EDF") from None
+
+
+def _brainvision(path: Path, options: dict[str, Any]) -> Any:
+    """The markers are read apart. With the signal, MNE would also open their file in this computer's code page."""
+    import mne
+
+    files = _brainvision_files(path)
+    raw = mne.io.read_raw_brainvision(path, overrides={**files, "marker_fname": False}, **options)
+    if markers := files.get("marker_fname"):
+        notes = mne.read_annotations(markers, raw.info["sfreq"])
+        raw.set_annotations(mne.Annotations(notes.onset, notes.duration, notes.description), verbose="error")
+    return raw
 
 
 def _brainvision_files(header: Path) -> dict[str, Any]:

@@ -9,16 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bcid.io.recordings.recording import Annotation, Recording, Wanted
+from bcid.io.recordings.recording import JOIN_SECONDS, Annotation, Recording, Wanted
 
-_BREAK = re.compile(r"(comment/)?new segment/?.*|(comment/)?((bad|edge)[ _])?boundary", re.IGNORECASE)
+_BREAK = re.compile(r"(comment/)?(new segment|dc correction)/?.*|(comment/)?((bad|edge)[ _])?boundary", re.IGNORECASE)
 """BrainVision's, EEGLAB's and MNE's names for a join between two stretches of signal."""
 _BAD = re.compile(r"(Comment/)?(?i:bad)(?![a-z]).*", re.DOTALL)
 """MNE exports an annotation to BrainVision as a comment."""
 FILLED_PAUSE = "BAD_ACQ_SKIP"
 """MNE fills a pause in the recording with made-up samples."""
-BREAK_SECONDS = 1.0
-"""The time that is put in at a join."""
 SHORTEST_GAP = (3, 0.02)
 """In samples and in seconds. The sample clock would take a shorter one for jitter."""
 
@@ -51,12 +49,13 @@ def with_gaps(recording: Recording, wanted: Wanted | None) -> Recording:
     ordered = np.array(sorted(joins))
 
     def moved(time: float) -> float:
-        return time + BREAK_SECONDS * ordered.searchsorted(time).item()
+        return time + JOIN_SECONDS * ordered.searchsorted(time).item()
 
     return replace(
         recording,
         data=recording.data if kept.all() else recording.data[kept],
-        stamps=(stamps + BREAK_SECONDS * ordered.searchsorted(stamps))[kept],
+        stamps=(stamps + JOIN_SECONDS * ordered.searchsorted(stamps))[kept],
         markers=[(moved(onset), text) for onset, text in recording.markers],
         spans=tuple(span._replace(onset=moved(span.onset)) for span in spans),
+        joins=tuple(moved(join) + JOIN_SECONDS for join in ordered.tolist()),
     )

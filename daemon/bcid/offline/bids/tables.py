@@ -1,19 +1,18 @@
 """BIDS's tables: tabs between the cells, no quoting, and n/a for what is missing."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bcid.decoding import decoded
 from bcid.io.spreadsheets import as_text
 
 MISSING = "n/a"
 
 
 def read(path: Path) -> tuple[list[str], list[dict[str, str]]]:
-    content = path.read_bytes()
-    header, *rows = (line.split("\t") for line in content.decode(json.detect_encoding(content)).splitlines() if line)
+    header, *rows = (line.split("\t") for line in decoded(path.read_bytes()).splitlines() if line)
     return header, [dict(zip(header, row, strict=False)) for row in rows]
 
 

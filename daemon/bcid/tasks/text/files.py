@@ -1,9 +1,9 @@
 """Text files as editors save them."""
 
-import json
 import os
 from pathlib import Path
 
+from bcid.decoding import decoded
 from bcid.errors import InputError
 
 
@@ -13,14 +13,11 @@ def read_text(path: Path, max_bytes: int) -> str:
             content = file.read(max_bytes + 1)
         if len(content) > max_bytes:
             raise InputError(f"{path}: it is larger than {max_bytes >> 20} MiB")
-        text = content.decode(json.detect_encoding(content))
+        return decoded(content, only_unicode=True)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InputError(f"{path}: it is not UTF-8 text; save it as UTF-8")
-    return text
+    except UnicodeError as error:
+        raise InputError(f"{path}: it is {error}") from None
 
 
 def write_private(path: Path, text: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import InputError
+from bcid.io.recordings import emotiv
 from bcid.io.recordings.recording import Markers, Recording, Wanted
 from bcid.io.recordings.text import timing
 from bcid.io.recordings.text.bcipy import read_triggers
@@ -62,6 +63,11 @@ def read_export(path: Path, stream: StreamSettings, wanted: Wanted | None) -> Re
             seconds[rows] - start, None if counts is None else counts[rows], stated, layout.rate
         )
 
+    if len(intervals := _matching(table, "MarkerIndex") + _matching(table, "MarkerType")) == 2 and layout.filled:
+        ends = emotiv.interval_ends(*map(table.numbers, intervals))
+        table.cells.loc[ends, _matching(table, "MarkerValueInt")] = np.nan
+    filled = [table.numbers(column)[rows] for column in _matching(table, layout.filled)]
+    spans = tuple(span for each in filled for span in emotiv.filled_spans(each, stamps, rate))
     markers: Markers = []
     for column in marker_columns:
         if layout.marker_times:
@@ -83,7 +89,7 @@ def read_export(path: Path, stream: StreamSettings, wanted: Wanted | None) -> Re
         # These settings need trigger channels, whose events have been read.
         data = np.pad(data, ((0, 0), (0, len(marker_columns))))
         channels += [(column, table.names[column], SPENT_TRIGGER) for column in marker_columns]
-    return Recording(_describe(path, rate, channels, layout), data, stamps, markers, notes=notes)
+    return Recording(_describe(path, rate, channels, layout), data, stamps, markers, spans=spans, notes=notes)
 
 
 def _matching(table: Table, pattern: str | None) -> list[int]:
@@ -164,10 +170,13 @@ def _seconds(table: Table, column: int, rate: float | None) -> Floats | None:
 def _row_markers(
     table: Table, column: int, rate: float, mask: int | None, wanted: Wanted | None
 ) -> list[tuple[int, str]]:
-    """A column of codes is a trigger line. In any other too, a marker may be held for many rows."""
+    """Codes that are held are a trigger line's. Others come from software, which may put two in adjacent rows."""
     keys = {row: key for row, text in table.texts(column).items() if (key := marker_key(text)) != "0"}
-    if not all((key.removeprefix("-") if mask else key).isdecimal() for key in set(keys.values())):
-        return [(row, key) for row, key in keys.items() if keys.get(row - 1) != key]
+    changes = [(row, key) for row, key in keys.items() if keys.get(row - 1) != key]
+    is_held = 10 * sum(keys.get(row + 1) == key for row, key in changes) > len(changes)
+    are_codes = all((key.removeprefix("-") if mask else key).isdecimal() for key in set(keys.values()))
+    if not (are_codes and (is_held or mask)):
+        return changes
     codes = np.zeros(len(table.cells))
     codes[list(keys)] = np.array(list(keys.values()), np.float64)
     finder = OnsetFinder(0.0, rate, wanted)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bcid.decoding import decoded
 from bcid.errors import InputError
 from bcid.io.recordings.text.table import Table
 from bcid.preprocessing.settings import StreamSettings
@@ -27,6 +28,8 @@ class Layout:
     markers: str = r"marker.*"
     marker_times: str | None = None
     """A column of the markers' own times. A cell then holds any number of them, with colons between."""
+    filled: str | None = None
+    """Emotiv's column that is above zero where a lost sample was made up."""
     rate: float | None = None
     """The device's usual rate."""
     unit: str = "microvolts"
@@ -40,8 +43,13 @@ LAYOUTS = (
     # OpenViBE
     Layout(r"^Time:\d+", times=(r"time:.*",), counter="epoch", markers="eventid", marker_times="eventdate", unit=""),
     # EmotivPRO, and the older programs that name the columns in the title
-    Layout(r"^EEG\.?Counter$", r"EEG[._ ](?!counter|interp|raw|batt|marker|fw)(.+)", markers="MarkerValueInt"),
-    Layout(r"^INTERPOLATED$", "", markers="MarkerValueInt|marker"),
+    Layout(
+        r"^EEG\.?Counter$",
+        r"EEG[._ ](?!counter|interp|raw|batt|marker|fw)(.+)",
+        markers="MarkerValueInt",
+        filled=r"EEG\.?Interpolated",
+    ),
+    Layout(r"^INTERPOLATED$", "", markers="MarkerValueInt|marker", filled="interpolated"),
     # Mind Monitor
     Layout(r"^RAWTP9$", r"RAW[_ ]?(.+)", markers="elements|marker", rate=256),
     # Unicorn Recorder
@@ -107,10 +115,16 @@ def _unnamed(table: Table, path: Path, stream: StreamSettings) -> tuple[list[str
                 " such as to [0, 1, 2, 3] for four electrodes, counting from the column after the package number"
             )
         names = [*[""] * first, *_numbered(n), *[""] * (width - 2 - first - n), "timestamp", "marker"]
+        names[0 if first else UNICORN.index("Counter")] = "counter"
         return names, Layout("", r"ch\d+()", rate=rate)
-    if path.suffix.lower() == ".easy" and (n := next((n for n in (8, 20, 32) if width - n in (2, 5)), 0)):
-        names = [*_numbered(n), *[""] * (width - 2 - n), "marker", "timestamp"]
-        return names, Layout("", r"ch\d+()", rate=500, unit="nanovolts")
+    if path.suffix.lower() == ".easy":
+        # Enobio: the electrodes, any other inputs, the marker and the time
+        sites = _enobio_sites(path.with_suffix(".info"))
+        if len(sites) > width - 2:
+            raise InputError(f"has {width} columns, too few for the {len(sites)} electrodes that its .info file names")
+        if n := len(sites) or next((n for n in (8, 20, 32) if width - n in (2, 5)), 0):
+            names = [*(sites or _numbered(n)), *[""] * (width - 2 - n), "marker", "timestamp"]
+            return names, Layout("", r"(.+)" if sites else r"ch\d+()", rate=500, unit="nanovolts")
     if width in (17, 18) and _usual(table, 15, steps=True) == _usual(table, 16) == 1:
         return UNICORN, None
     if not (stream.rate and stream.channels):
@@ -119,6 +133,11 @@ def _unnamed(table: Table, path: Path, stream: StreamSettings) -> tuple[list[str
             " or set stream.rate, stream.channels and stream.trigger, counting the columns from 0"
         )
     return _numbered(width), Layout("", r"ch\d+()", unit="")
+
+
+def _enobio_sites(info: Path) -> list[str]:
+    montage = re.search(r"EEG montage:((\s+Channel \d+:.*)+)", decoded(info.read_bytes()) if info.is_file() else "")
+    return re.findall(r"Channel \d+:\s*(.*\S)", montage[1]) if montage else []
 
 
 def _numbered(n: int) -> list[str]:

@@ -1,25 +1,28 @@
 """A table of numbers in a text file, whichever separator, decimal sign and title lines it was saved with."""
 
 import csv
+import io
 import re
 import warnings
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from statistics import median_low
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
 
 from bcid.arrays import Floats
+from bcid.decoding import decoded
 from bcid.errors import InputError
-from bcid.io.recordings.decoding import encoding_of
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 HEAD_LINES = 200
 MISSING = ("#DIV/0!", "#NUM!", "#VALUE!", "#REF!", "#NV", "NAN")
 """Beside those that pandas knows."""
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 _CLOCK = r"(?:(\d+):)?(\d+):(\d+)([.,]\d+)?\s*(?:[AaPp][Mm]|Z|[+-]\d\d:?\d\d)?\s*$"
 
 
@@ -70,9 +73,9 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    encoding = encoding_of(path.read_bytes())
-    with path.open(encoding=encoding) as file:
-        head = [line.lstrip("\ufeff").strip("\n ") for line in islice(file, HEAD_LINES)]
+    # StringIO would hold four bytes for each letter.
+    with io.TextIOWrapper(io.BytesIO(decoded(path.read_bytes()).encode()), "utf-8") as file:
+        head = [line.strip("\n ") for line in islice(file, HEAD_LINES)]
         separator = max(SEPARATORS, key=lambda each: _typical_count(_split(head, each)))
         rows = _split(head, separator)
         typical = _typical_count(rows)
@@ -85,7 +88,7 @@ def read_table(path: Path) -> Table:
             line = next(i for i, row in enumerate(rows[first:], first) if _filled(row) > len(names))
             raise InputError(f"line {line + 1} has {_filled(rows[line])} values for {len(names)} columns")
         names += [""] * (max(map(len, rows[first:])) - len(names))
-        decimal = _decimal_sign([cell for row in rows[first:] for cell in row if _NUMBER.fullmatch(cell)])
+        decimal = _decimal_sign(rows[first:])
         file.seek(0)
         for _ in range(first):
             file.readline()
@@ -107,8 +110,23 @@ def read_table(path: Path) -> Table:
                     f"line {int(found[1]) + first} has {found[2]} values for {len(names)} columns"
                 ) from None
             raise InputError(f"is not a table: {error}") from None
-    cells.index += first + 1
-    return Table("\n".join(head[:first]), names, _without_footer(cells, decimal), decimal)
+        cells.index += first + 1
+        cells = _without_footer(cells, decimal)
+        # Python's csv module puts an empty line after each row on Windows, unless it is told otherwise.
+        if (is_empty := cells.isna().all(axis=1)).mean() > 1 / 3:
+            cells = cells[~is_empty]
+        _refuse_short_rows(file, separator, cells)
+    return Table("\n".join(head[:first]), names, cells, decimal)
+
+
+def _refuse_short_rows(file: TextIO, separator: str, cells: pd.DataFrame) -> None:
+    """Nothing tells which value such a row lacks, so any of the others may be in the wrong column."""
+    width = max((column + 1 for column in cells if 2 * cells[column].count() > len(cells)), default=1)
+    if suspects := set(cells[cells[width - 1].isna()].dropna(how="all").index):
+        file.seek(0)
+        for number, line in enumerate(file, start=1):
+            if number in suspects and (n := len(_split([line.strip("\n ")], separator)[0])) < width:
+                raise InputError(f"line {number} has only {n} values, where the others have {width}")
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
@@ -143,15 +161,23 @@ def _heading(rows: list[list[str]], width: int) -> list[str]:
     return [re.sub(r"^[%#]\s*|^Unnamed: \d+$", "", name) for name in names]
 
 
-def _decimal_sign(numbers: list[str]) -> str:
-    """Where a number has both signs, the last one is it."""
-    signs = [max(".,", key=number.rfind) for number in numbers if "." in number or "," in number]
+def _decimal_sign(rows: list[list[str]]) -> str:
+    """Where a number has both signs, the last one is it. A comma as in 1,010 may also group thousands."""
+    numbers = [cell for row in rows for cell in row if _NUMBER.fullmatch(cell)]
+    signs = [max(".,", key=each.rfind) for each in numbers if re.search("[.,]", each) and not _GROUPED.fullmatch(each)]
+    if not signs and (grouped := list(filter(_GROUPED.fullmatch, numbers))):
+        # With three fixed decimals, no number of such a column would be without them.
+        columns = (column for column in zip_longest(*rows, fillvalue="") if any(map(_GROUPED.fullmatch, column)))
+        has_bare = any(cell.lstrip("-").isdecimal() for column in columns for cell in column)
+        return "." if has_bare or any(each.count(",") > 1 for each in grouped) else ","
     return max(".,", key=signs.count)
 
 
 def _plain(text: str, decimal: str) -> str:
     grouping = "." if decimal == "," else ","
-    if re.fullmatch(rf"[+-]?\d{{1,3}}([{grouping} \xa0\u202f']\d{{3}})+[{decimal}]\d+", text):
+    if decimal == "." and _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
+    elif re.fullmatch(rf"[+-]?\d{{1,3}}([{grouping} \xa0\u202f']\d{{3}})+[{decimal}]\d+", text):
         text = re.sub(rf"[^\d{decimal}-]", "", text)
     return text.replace(decimal, ".").replace("\u2212", "-")
 
