@@ -58,6 +58,7 @@ def test_a_bids_root_gives_one_tasks_raw_runs():
         found("root")
     assert found("root", task="mi") == {"sub-1": runs, "sub-2": []}
     assert found("root/sub-2") == {"sub-2": ["sub-2_task-rest_eeg.edf"]}
+    assert not find_people([Path("root/sub-2")])[0].runs[0].day
     shutil.copytree("root", "other")
     assert list(found("root", "other/sub-1", task="mi")) == ["other/sub-1", "root/sub-1", "sub-2"]
     scans = f"filename\tacq_time\neeg/{runs[0]}\t1970-01-02T00:00:00\neeg/{runs[1]}\tn/a\n"
@@ -68,8 +69,22 @@ def test_a_bids_root_gives_one_tasks_raw_runs():
 
 
 def order(must_know=True, **times):
-    runs = [Run(Path(name), name if name.startswith("ses") else "", time) for name, time in times.items()]
-    return [[run.path.name for run in day] for day in days_of(runs, must_know).values()]
+    runs = [Run(Path(name), name if name.startswith(("ses", "day")) else "", time, 60) for name, time in times.items()]
+    days, order.notes = days_of(runs, must_know)
+    return [[run.path.name for run in day] for day in days]
+
+
+def test_sessions_of_one_date_are_one_day():
+    nine, six = DAY * 9 / 24, DAY * 18 / 24
+    assert (
+        order(ses1=nine, ses2=six, ses3=DAY + nine) == order(ses1=0, ses2=0, ses3=DAY) == [["ses1", "ses2"], ["ses3"]]
+    )
+    assert order.notes == ["ses1 and ses2 are of one day."]
+    assert order(ses_post=nine + 600, ses_pre=nine) == [["ses_pre", "ses_post"]]
+    assert order(a=nine, b=six) == [["a", "b"]]
+    assert order(day1=nine, day2=six) == [["day1"], ["day2"]] and not order.notes
+    assert order(ses1=nine, ses2=nine) == [["ses1"], ["ses2"]] and "each session counts as a day" in order.notes[0]
+    assert order(False, ses_pre=None, ses_post=None) and "played in this order" in order.notes[0]
 
 
 def test_days_go_by_their_dates_or_else_by_their_numbers():

@@ -1,6 +1,7 @@
 """A study's rows against `evaluate` and `prior`, and what it does with bad input."""
 
 import base64
+import csv
 import json
 import re
 import shlex
@@ -66,11 +67,31 @@ def test_later_days_with_a_prior_that_is_made_from_the_others_alone(study):
         raw.save(path, overwrite=True, verbose="error")
     rows = study("--labels", "0", "--calibration-days", "1", "--leave-one-out")
     assert [row["person"] for row in rows[::2]] == ["s1", "s2", "s3", "s10"]
-    assert [row["n_prior"] for row in rows[1::2]] == ["2", "2", "", "2"]
-    assert rows[4]["status"] == "failed" and "shares signal with s1/day2_raw.fif" in rows[4]["note"]
+    assert [row["n_prior"] for row in rows[1::2]] == ["2"] * 4
+    assert [row["status"] for row in rows[1::2]] == ["ok", "ok", "copy", "ok"]
+    assert "shares signal with s1/day2_raw.fif" in rows[4]["note"] and "the group has 3" in study.output
+    summary = list(csv.DictReader(Path("out/summary.csv").read_text().splitlines()))
+    assert float(summary[1]["mean"]) == pytest.approx(np.mean([float(rows[n]["score"]) for n in (1, 3, 7)]))
     bcid("prior", "c.toml", "people/s2", "people/s10", "--out", "p.npz")
     assert rows[1]["n_scored"] == "8" and rows[1]["log_loss"] != rows[0]["log_loss"]
     assert_as_evaluate(rows[1], S1, "--holdout", "0.5", "--prior", "p.npz")
+    assert_as_evaluate(rows[5], [each.replace("s1", "s3") for each in S1], "--holdout", "0.5", "--prior", "p.npz")
+
+
+@pytest.mark.usefixtures("without_charts", "one_day")
+def test_a_copy_counts_only_where_no_original_does(study, pool):
+    Path("people/s4").mkdir()
+    for name in ("s1", "s2"):
+        shutil.copy(f"people/{name}/day2_raw.fif", f"people/s4/{name}_raw.fif")
+    for failing, status in ((["s1"], "copy"), (["s1", "s2"], "ok")):
+        pool.instead = lambda task, failing=failing: (
+            None if task.function.__name__ == "run_budget" and task.person.name in failing else task()
+        )
+        row = study("--labels", "0", people=["people/s1", "people/s2", "people/s4"])[-1]
+        assert row["status"] == status and ("once, as s2" in row["note"]) == (status == "copy")
+        for path in Path("out").glob("*/*.npz"):
+            if b"n_scored" in path.read_bytes():
+                path.unlink()
 
 
 @pytest.mark.usefixtures("without_charts", "one_day")
@@ -152,7 +173,7 @@ def test_an_export_reads_back_with_the_same_trials(study, tmp_path):
     recorded, exported = study("--labels", "all", people=["root", session.parent])
     assert (exported["person"], recorded["status"]) == ("sub-01", "ok")
     assert "shares signal with anna/" in exported["note"]
-    few, exported = study("--labels", "2,all", "--controls", people=["root"])
+    (few,) = study("--labels", "2", "--controls", people=["root"])
     assert few["score_random"] and "2,random labels" in Path("out/comparisons.csv").read_text()
     assert exported["n_trials"] == recorded["n_trials"] == exported["n_labels"] == "6"
     assert float(exported["log_loss"]) == pytest.approx(float(recorded["log_loss"]), abs=0.01)

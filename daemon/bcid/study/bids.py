@@ -51,7 +51,8 @@ def _recordings(folder: Path) -> dict[Path, Any]:
 def _person(folder: Path, recordings: dict[Path, Any], task: str) -> Person:
     times = dict(_acquisition_times(folder))
     paths = sorted((path for path, each in recordings.items() if (each.task or "") == task), key=natural_key)
-    runs = tuple(Run(path, f"ses-{recordings[path].session or ''}", times.get(path)) for path in paths)
+    sessions = {path: f"ses-{each.session}" for path, each in recordings.items() if each.session}
+    runs = tuple(Run(path, sessions.get(path, ""), times.get(path)) for path in paths)
     own = dict.fromkeys(path.parent for path in paths)
     above = dict.fromkeys((folder.parent, folder, *(place.parent for place in own)))
     companions = [file for place in own for file in files_in(place)]

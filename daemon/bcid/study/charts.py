@@ -176,7 +176,7 @@ def _counts(points: Iterable[Points]) -> str:
 
 
 def _finish(axes: Axes, group: Group, metric: Metric) -> None:
-    if chances := [row[metric.chance_column] for row in group.rows if metric.chance_column in row]:
+    if chances := [row["chance"] for row in group.summary if row["metric"] == metric.name and row["n"]]:
         axes.axhline(chance := float(np.mean(chances)), color="0.5", linestyle=":", linewidth=1)
         axes.annotate(
             "chance",

@@ -1,6 +1,6 @@
 """Finds a recording that two people of a study share, also under another name or in another format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -18,13 +18,16 @@ BATCH_BLOCKS = 1024
 class Sample:
     """Some blocks of a recording's fingerprint."""
 
+    person: str
     name: str
     electrodes: tuple[str, ...]
     fingerprint: Fingerprint
 
 
-def original_of(file: Indexed, samples: Sequence[Sample]) -> str | None:
-    for batch in _batches(samples):
+def originals_of(file: Indexed, samples: Sequence[Sample], known: Collection[str]) -> dict[str, str]:
+    """For each person who is not `known` yet, a recording of theirs that shares signal with the file."""
+    found: dict[str, str] = {}
+    for batch in _batches([each for each in samples if each.person not in known]):
         ours = file.fingerprint_on(batch[0].electrodes)
         theirs = [each.fingerprint for each in batch]
         joined = Fingerprint(
@@ -32,9 +35,9 @@ def original_of(file: Indexed, samples: Sequence[Sample]) -> str | None:
         )
         if len(shared(joined, ours)[0]):
             for each in batch:
-                if len(shared(each.fingerprint, ours)[0]):
-                    return each.name
-    return None
+                if each.person not in found and len(shared(each.fingerprint, ours)[0]):
+                    found[each.person] = each.name
+    return found
 
 
 def _batches(samples: Sequence[Sample]) -> Iterator[list[Sample]]:

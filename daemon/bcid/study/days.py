@@ -15,39 +15,74 @@ from bcid.io.recordings.session import is_session
 from bcid.offline.natural_order import natural_key
 from bcid.study.people import Run
 
-NIGHT = timedelta(hours=8).total_seconds()
-"""Recordings that begin further apart are of different days. Unlike midnight, this needs no time zone."""
+NIGHT, WORKING_DAY, DAY = (timedelta(hours=hours).total_seconds() for hours in (8, 12, 24))
+SESSION = re.compile(r"(ses|visit)(?!.*day)", re.IGNORECASE)
+"""A name that does not itself say that it is a day."""
 
 
-def days_of(runs: Sequence[Run], must_know: bool) -> dict[str, list[Run]]:
-    """Named days go by their dates, or else by their numbers. A day's runs keep the order of their names.
+def days_of(runs: Sequence[Run], must_know: bool) -> tuple[list[list[Run]], list[str]]:
+    """The days, and notes on what was assumed. A day's or session's runs keep the order of their names.
 
-    Recordings without the name of a day stay as they are, as one day, unless the study `must_know` the days.
+    Named days go by their dates, or else by their numbers. Recordings without the name of a day stay as they are, as
+    one day, unless the study `must_know` the days.
     """
     is_named = all(run.day for run in runs)
     if not (is_named or must_know):
-        return {"": list(runs)}
+        return [list(runs)], []
     dated = [run if run.time is not None else replace(run, time=_start(run.path)) for run in runs]
     if not is_named:
         if any(run.time is None for run in dated):
             raise InputError("its recordings do not tell their days. Put them in folders named day1, day2 and so on")
-        return _by_date(dated)
-    days = {day: [run for run in dated if run.day == day] for day in sorted({run.day for run in runs}, key=natural_key)}
-    times = {day: [run.time for run in own if run.time is not None] for day, own in days.items()}
-    starts = {day: min(own) for day, own in times.items() if own}
-    # Files that were anonymised or converted carry one date, or the minute of their conversion.
-    if len(set(starts.values())) == len(days) and max(starts.values()) - min(starts.values()) > NIGHT:
-        return {day: days[day] for day in sorted(days, key=starts.__getitem__)}
-    if must_know and len({re.sub(r"\d+", "", day) for day in days}) > 1:
-        raise InputError(f"neither dates nor numbers tell the order of its days {', '.join(days)}. Number them")
+        return _by_date(dated), []
+    named = {
+        day: [run for run in dated if run.day == day] for day in sorted({run.day for run in runs}, key=natural_key)
+    }
+    if days := _names_by_date(named):
+        notes = [f"{' and '.join(names)} are of one day." for names in days if names[1:] and must_know]
+        return [[run for name in names for run in named[name]] for names in days], notes
+    notes = []
+    if len({re.sub(r"\d+", "", name) for name in named}) > 1:
+        problem = f"nor numbers tell the order of its days {', '.join(named)}"
+        if must_know:
+            raise InputError(f"neither dates {problem}. Number them")
+        notes.append(f"Neither dates {problem}. They were played in this order.")
+    elif must_know and len(named) > 1 and any(map(SESSION.match, named)):
+        notes.append("No dates tell the sessions' days, so each session counts as a day.")
+    return list(named.values()), notes
+
+
+def _names_by_date(named: dict[str, list[Run]]) -> list[list[str]] | None:
+    """The names of each day's sessions, unless the dates are missing or cannot be those of the recording."""
+    times = {name: [run.time for run in runs if run.time is not None] for name, runs in named.items()}
+    if not all(times.values()):
+        return None
+    starts = {name: min(own) for name, own in times.items()}
+    names = sorted(named, key=starts.__getitem__)
+    # Files that were anonymised or converted carry one date, or the minute of their conversion, and so would overlap.
+    if any(starts[b] - starts[a] <= max(run.seconds for run in named[a]) for a, b in pairwise(names)):
+        is_ordered = len(set(starts.values())) == len(names) or names == list(named)
+        if not (is_ordered and starts[names[-1]] - starts[names[0]] > NIGHT):
+            return None
+    days = [names[:1]]
+    for earlier, later in pairwise(names):
+        if SESSION.match(earlier) and SESSION.match(later) and _is_same_day(max(times[earlier]), starts[later]):
+            days[-1].append(later)
+        else:
+            days.append([later])
     return days
 
 
-def _by_date(runs: Sequence[Run]) -> dict[str, list[Run]]:
+def _by_date(runs: Sequence[Run]) -> list[list[Run]]:
     times = sorted(run.time or 0.0 for run in runs)
-    mornings = [times[0], *(later for earlier, later in pairwise(times) if later - earlier > NIGHT)]
-    spans = enumerate(pairwise([*mornings, float("inf")]), start=1)
-    return {f"day{n}": [run for run in runs if first <= (run.time or 0.0) < stop] for n, (first, stop) in spans}
+    mornings = [times[0], *(later for earlier, later in pairwise(times) if not _is_same_day(earlier, later))]
+    spans = pairwise([*mornings, float("inf")])
+    return [[run for run in runs if first <= (run.time or 0.0) < stop] for first, stop in spans]
+
+
+def _is_same_day(earlier: float, later: float) -> bool:
+    """The time zone is not known, so midnight alone cannot tell: a shared date only allows a longer break."""
+    shares_date = earlier // DAY == later // DAY
+    return later - earlier <= (WORKING_DAY if shares_date else NIGHT)
 
 
 def _start(path: Path) -> float | None:

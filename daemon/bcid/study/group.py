@@ -11,7 +11,7 @@ from bcid.offline.evaluate import CHOOSER_NAMES, CONTROLS
 from bcid.offline.playback import Budget
 from bcid.study.plan import Plan, budget_name
 from bcid.study.statistics import TIE, Estimate, best_setting, chosen_by_others, estimate, holm, paired_p
-from bcid.study.tables import COUNTED, Row
+from bcid.study.tables import COPY, COUNTED, Row
 
 SUMMARY_COLUMNS = ("metric", "setting", "labels", "n", "n_people", "mean", "low", "high", "chance", "n_labels")
 COMPARISON_COLUMNS = (
@@ -66,19 +66,23 @@ class Group:
         return {row["person"]: row[column] for row in self.counted(setting, budget) if row.get(column) is not None}
 
     def problems(self) -> list[tuple[str, str, str]]:
-        """A person, the rows that it concerns unless that is all of theirs, and a note."""
+        """The people whom a note concerns, its rows unless that is all of theirs, and the note."""
         found: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for row in self.rows:
             for note in row["notes"]:
                 found[row["person"], note].append(row)
-        return [(person, self._where(rows), note) for (person, note), rows in found.items()]
+        people: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for (person, note), rows in found.items():
+            people[self._where(rows), note].append(person)
+        return [(", ".join(names), where, note) for (where, note), names in people.items()]
 
     def counts(self) -> dict[str, int]:
-        """A person or a file is used if it is in any row that counts."""
-        used = {row["person"]: row for rows in self._counted.values() for row in rows}.values()
+        """A person or a file is used if it is in any row that counts, or that would but for being a copy."""
+        used = {row["person"]: row for row in self.rows if row["status"] in (*COUNTED, COPY)}.values()
         return {
             "people": len(self.plan.people),
             "people scored": len(used),
+            "copies": len(used) - len({row["person"] for row in self.rows if row["status"] in COUNTED}),
             "recordings": sum(len(person.runs) for person in self.plan.people),
             "recordings used": sum(row["n_files"] - row["n_files_failed"] for row in used),
         }

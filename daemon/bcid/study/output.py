@@ -13,7 +13,7 @@ from bcid.study.group import COMPARISON_COLUMNS, LEVEL, SUMMARY_COLUMNS, Group
 from bcid.study.plan import budget_name
 from bcid.study.provenance import SEEDS, versions
 from bcid.study.stages import Study
-from bcid.study.tables import COLUMNS, as_csv, curve_rows
+from bcid.study.tables import COLUMNS, COPY, as_csv, curve_rows
 
 
 def write_record(study: Study, folder: Folder) -> None:
@@ -73,6 +73,7 @@ def _page(group: Group, folder: Folder) -> str:
     for row in group.rows:
         if row["setting"] == standing:
             people.setdefault(row["person"], {})[row["labels"]] = row
+    distinct = [rows[budget] for rows in people.values() if rows[budget]["status"] != COPY]
     return render(
         "study/page.html",
         group=group,
@@ -84,8 +85,9 @@ def _page(group: Group, folder: Folder) -> str:
         budget=budget,
         headline=[row for row in group.summary if (row["setting"], row["labels"]) == (standing, budget)],
         people=people,
-        rejections=sum((Counter(rows[budget].get("rejections")) for rows in people.values()), Counter()),
-        n_trials=sum(rows[budget].get("n_trials", 0) for rows in people.values()),
+        rejections=sum((Counter(row.get("rejections")) for row in distinct), Counter()),
+        rejected_in=Counter(reason for row in distinct for reason in row.get("rejections", ())),
+        n_trials=sum(row.get("n_trials", 0) for row in distinct),
         images={name: embedded(svg) for name, svg in drawn.items()},
         n_drawn=len(charts.shown_settings(group)),
         versions=versions(),

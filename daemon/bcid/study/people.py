@@ -33,6 +33,8 @@ class Run:
     """The name of its day or BIDS session, where a name tells."""
     time: float | None = None
     """When it was recorded, as Unix time, where that is written outside the recording."""
+    seconds: float = 0.0
+    """Its length, once it has been read."""
 
 
 @dataclass(frozen=True)
@@ -127,8 +129,8 @@ def _is_plain_folder(path: Path) -> bool:
 
 def _require_distinct(people: Sequence[Person]) -> None:
     def owner(folder: Path) -> Path:
-        """Sessions that the daemon recorded lie in their profile's folder."""
-        return folder.resolve().parent if (folder / JOURNAL).exists() else folder.resolve()
+        """Sessions that the daemon recorded lie in their profile's folder. A link is scored, as a copy."""
+        return folder.resolve().parent if (folder / JOURNAL).exists() else folder
 
     for folder, count in Counter(owner(person.folder) for person in people).items():
         if count > 1:

@@ -1,7 +1,7 @@
 """A study from its plan to its rows: which tasks follow which, and what each one's checkpoint depends on."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -25,6 +25,7 @@ K = TypeVar("K", bound=Hashable)
 Progress = Callable[[str, int, int], None]
 """Hears of a stage, how many of its tasks are done, and how many it has."""
 CRASH = "it crashed its process again and again. A file may be damaged, or too large for the memory"
+NO_OTHERS = "nobody else has these channels and this rate, with signal of their own"
 
 
 @dataclass
@@ -41,6 +42,11 @@ class Participant:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
     """Why they have no score at all."""
+    originals: dict[str, str] = field(default_factory=dict)
+    """The people before them in the table who share their signal, each with a note that says where."""
+
+    def shares_signal(self, other: "Participant") -> bool:
+        return other.person.name in self.originals or self.person.name in other.originals
 
     def files(self) -> dict[str, str | None]:
         folder = self.person.folder
@@ -49,6 +55,15 @@ class Participant:
     def identify(self) -> None:
         runs = [os.path.relpath(run.path, self.person.folder) for run in self.person.runs]
         self.identity = digest_of([self.person.name, runs, self.files()])
+
+
+def without_copies(participants: Iterable[Participant]) -> dict[str, Participant]:
+    """By name. Of people who share signal, the first stays."""
+    kept: dict[str, Participant] = {}
+    for each in participants:
+        if kept.keys().isdisjoint(each.originals):
+            kept[each.person.name] = each
+    return kept
 
 
 @dataclass(frozen=True)
@@ -75,7 +90,7 @@ class Study:
 
     def run(self, folder: Folder, workers: Workers, progress: Progress) -> None:
         self._folder, self._workers, self._progress = folder, workers, progress
-        self._exclude_copies(self._survey())
+        self._find_copies(self._survey())
         checks = self._check()
         self._evaluate(checks, self._learn_entries(checks))
 
@@ -100,18 +115,20 @@ class Study:
                 )
                 each.day_of_file = [number for number, day in enumerate(values["days"]) for _ in day]
                 each.unread = values["unread"]
-                each.notes += [f"{name} has no trials." for name in values["without_trials"]]
+                each.notes += values["notes"]
                 each.identify()
                 samples[each.identity] = [
                     Sample(
-                        name, tuple(electrodes), Fingerprint(result.arrays[f"blocks{n}"], result.arrays[f"times{n}"])
+                        each.person.name,
+                        name,
+                        tuple(electrodes),
+                        Fingerprint(result.arrays[f"blocks{n}"], result.arrays[f"times{n}"]),
                     )
                     for n, (name, electrodes) in enumerate(values["samples"])
                 ]
         return samples
 
-    def _exclude_copies(self, samples: dict[str, list[Sample]]) -> None:
-        """Of two people who share a recording, the later in the table is left out."""
+    def _find_copies(self, samples: dict[str, list[Sample]]) -> None:
         present, closely = self._present, self.plan.settings[-1].leaves_one_out
 
         def request(index: int) -> Request:
@@ -125,8 +142,8 @@ class Study:
             )
 
         requests = {index: request(index) for index in reversed(range(1, len(present)))}
-        for index, result in self._do("Looking for copies", tasks.find_copy, requests).items():
-            present[index].error = result.error
+        for index, result in self._do("Looking for copies", tasks.find_copies, requests).items():
+            present[index].error, present[index].originals = result.error, result.values
 
     def _check(self) -> dict[tuple[str, str], Result]:
         """By person and setting."""
@@ -160,7 +177,7 @@ class Study:
             error, sources = each.error or checks[pair].error, []
             if setting.leaves_one_out and not error:
                 sources = self._sources(each, setting, entries)
-                error = entries[pair].error or (None if sources else "nobody else has these channels and this rate")
+                error = entries[pair].error or (None if sources else NO_OTHERS)
             for budget in plan.budgets:
                 if error:
                     self.results[(*pair, budget)] = Result.failure(error)
@@ -178,13 +195,14 @@ class Study:
             self.results[key] = result if result.error else Result(known[key] | result.values)
 
     def _sources(self, own: Participant, setting: Setting, entries: dict[tuple[str, str], Result]) -> list[Participant]:
-        """Everybody else who has the same channels and rate."""
+        """Everybody else who has the same channels and rate, with each signal once and none of this person's."""
 
         def layout(each: Participant) -> tuple[Any, ...]:
             values = entries.get((each.person.name, setting.name), Result()).values
             return (*values.get("channels", ()), values.get("rate"))
 
-        return [each for each in self._present if each is not own and layout(each) == layout(own)]
+        alike = (each for each in self._present if each is not own and layout(each) == layout(own))
+        return list(without_copies(each for each in alike if not each.shares_signal(own)).values())
 
     def _pass(
         self,

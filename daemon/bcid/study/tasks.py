@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from bcid.offline.evaluate import require_fair_test, run_passes
 from bcid.offline.playback import Budget
 from bcid.offline.prior import fit_prior, learn_prior_from, prior_of, summarize_person
 from bcid.offline.repeats import index_files
-from bcid.study.copies import Sample, original_of
+from bcid.study.copies import Sample, originals_of
 from bcid.study.days import days_of
 from bcid.study.measures import measure
 from bcid.study.people import Person, Run
@@ -106,18 +106,19 @@ def survey(pipeline: Pipeline, person: Person, calibration_days: int | None, n_b
     if not person.runs:
         raise InputError(f"{person.folder}: holds no recordings")
     config = pipeline.config
-    samples, unread, without_trials = _read_each(config, person.runs, n_blocks)
+    samples, seconds, unread, without_trials = _read_each(config, person, n_blocks)
     if not samples:
         raise InputError(next(iter(unread.values())))
     # A named day that cannot be read keeps its place, so that no later day is labelled in its stead.
-    days = days_of([run for run in person.runs if run.day or run not in unread], must_know=bool(calibration_days))
+    runs = [replace(run, seconds=seconds.get(run, 0)) for run in person.runs if run.day or run not in unread]
+    days, notes = days_of(runs, must_know=bool(calibration_days))
     if calibration_days and len(days) <= calibration_days:
-        raise InputError(". ".join((f"it has no day after day {len(days)} to test on", *unread.values())))
+        raise InputError(" ".join((f"it has no day after day {len(days)} to test on.", *notes, *unread.values())))
     places = {run.path: index for index, run in enumerate(person.runs) if run not in unread}
     values = {
-        "days": [[places[run.path] for run in runs if run.path in places] for runs in days.values()],
+        "days": [[places[run.path] for run in runs if run.path in places] for runs in days],
         "unread": [person.shorten(error) for error in unread.values()],
-        "without_trials": [person.shorten(run.path) for run in without_trials],
+        "notes": notes + [f"{person.shorten(run.path)} has no trials." for run in without_trials],
         "samples": [[person.shorten(each.name), each.electrodes] for each in samples],
     }
     arrays = {
@@ -128,12 +129,15 @@ def survey(pipeline: Pipeline, person: Person, calibration_days: int | None, n_b
     return Result(values, arrays, is_lasting=not unread)
 
 
-def _read_each(config: Config, runs: Sequence[Run], n_blocks: int) -> tuple[list[Sample], dict[Run, str], list[Run]]:
-    samples, unread, without_trials = [], {}, []
-    for run in runs:
+def _read_each(
+    config: Config, person: Person, n_blocks: int
+) -> tuple[list[Sample], dict[Run, float], dict[Run, str], list[Run]]:
+    samples, seconds, unread, without_trials = [], {}, {}, []
+    for run in person.runs:
         try:
             (file,) = index_files(read_dataset(config, [run.path]), config)
-            samples.append(Sample(str(run.path), file.electrodes, file.fingerprint.thinned(n_blocks)))
+            samples.append(Sample(person.name, str(run.path), file.electrodes, file.fingerprint.thinned(n_blocks)))
+            seconds[run] = file.seconds
         except (InputError, ConfigError) as error:
             unread[run] = str(error) if str(run.path) in str(error) else f"{run.path}: {error}"
     # A run of rest has no trials. Alone it is refused, and beside others `evaluate` plays it.
@@ -144,20 +148,20 @@ def _read_each(config: Config, runs: Sequence[Run], n_blocks: int) -> tuple[list
             continue
         without_trials.append(run)
         del unread[run]
-    return samples, unread, without_trials
+    return samples, seconds, unread, without_trials
 
 
-def find_copy(pipeline: Pipeline, person: Person, others: Sequence[Sample]) -> Result:
+def find_copies(pipeline: Pipeline, person: Person, others: Sequence[Sample]) -> Result:
+    """By the name of each of the others who shares signal with this person, a note that says where."""
+    notes: dict[str, str] = {}
     for run in person.runs:
         try:
             (file,) = index_files(read_dataset(pipeline.config, [run.path]), pipeline.config)
         except InputError:  # It has no trials.
             continue
-        if original := original_of(file, others):
-            return Result(
-                error=f"{person.shorten(run.path)} shares signal with {original}: one person would count twice"
-            )
-    return Result()
+        for name, original in originals_of(file, others, notes).items():
+            notes[name] = f"{person.shorten(run.path)} shares signal with {original}."
+    return Result(notes)
 
 
 def check(pipeline: Pipeline, person: Person, holdout: float, n_calibration_runs: int | None) -> Result:

@@ -23,7 +23,7 @@ def counted(group: Group) -> str:
     return (
         f"Scored {counts['people scored']} of {counts['people']} people,"
         f" on {counts['recordings used']} of {counts['recordings']} recordings."
-    )
+    ) + f" Without the copies, the group has {counts['people scored'] - counts['copies']}." * bool(counts["copies"])
 
 
 def winner(group: Group) -> str | None:
