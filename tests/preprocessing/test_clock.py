@@ -93,6 +93,15 @@ def test_frequent_loss_does_not_come_to_pass_for_jitter():
     assert set(firsts(*counted(35, faults), np.arange(1, 28))) <= {"gap", "wrong_rate"}
 
 
+def test_steady_loss_does_not_pass_for_a_lower_rate():
+    data, stamps = noise(20)
+    kept, starts = np.arange(len(stamps)) % 300 >= 12, np.arange(2.1, 19, 0.2)
+    path = make_path(duration=0.5)
+    found = play(path, data[kept], stamps[kept].round(3), (stamps[0] + starts).tolist())
+    is_whole = [kept[round(start * RATE) :][: RATE // 2].all() for start in starts]
+    assert [isinstance(each, Window) for each in found] == is_whole
+
+
 def test_time_that_passed_twice_gives_no_window():
     found = firsts(*counted(30, Faults(jumps=((10, -3.0),))), [5, 9.5, 12])
     assert found == [5 * RATE, "gap", 15 * RATE]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bcid.arrays import Floats
-from bcid.preprocessing.dejitter import ClockKalmanFilter, Line, StampStatistics, burst_ends
+from bcid.preprocessing.dejitter import REMEMBERED_BLOCKS, ClockKalmanFilter, Line, StampStatistics, burst_ends
 from bcid.preprocessing.ring import Ring
 from bcid.preprocessing.segments import Segment, gap, wrong_rate
 from bcid.preprocessing.window import Rejection
@@ -25,6 +25,7 @@ MAX_SLOW_BACKLOG = 2.0
 """Seconds of delay beyond which a stream gets the least patience, unless it is already catching up."""
 MAX_UNSETTLED_SECONDS = 12.0
 MAX_BREAKS_PER_BLOCK = 16
+SHORTEST_PACKET = 0.025
 SMOOTH, MAX_SMOOTH_CHANGE = 1e-4, 0.12
 """How far a smooth stream's steps differ from each other, and from the declared one, as shares of a step."""
 
@@ -264,12 +265,21 @@ class SampleClock:
 
     def _next_period(self) -> float:
         other = self.statistics.other_period()
+        if other and self._only_loses_packets():
+            other = None
         if other is None and not self._follows_other_rate:
             return self._line.period
         period = other or self.statistics.nominal
         self._follows_other_rate = other is not None
         self._fit = ClockKalmanFilter(period)
         return period
+
+    def _only_loses_packets(self) -> bool:
+        """Steady loss looks like a lower rate. But between the holes, the stamps then keep to the declared one."""
+        first = max(self._resumed, self.count - min(REMEMBERED_BLOCKS * self._block, self._stamps.capacity))
+        steps, nominal = np.diff(self._read(first, self.count)), self.statistics.nominal
+        between = steps[steps < nominal + SHORTEST_PACKET]
+        return bool(0.9 * len(steps) < len(between) < len(steps) and abs(between.mean() / nominal - 1) < 0.002)
 
 
 def _middle(ranked: np.ndarray) -> Any:
