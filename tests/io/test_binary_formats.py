@@ -132,6 +132,14 @@ def test_results_give_the_files_own_onsets_after_a_join(tmp_path):
     assert [(row["onset"], row.get("reason")) for row in rows] == [(1, None), (2, None), (3.2, "gap"), (4.4, None)]
 
 
+def test_no_window_spans_a_pause_in_biosemis_saving(tmp_path):
+    line = np.full(SECONDS * RATE, 1 << 20)
+    line[np.r_[:100, 750:850]] += 1 << 16
+    line[250:260] += 2
+    recording = read(write_edf(tmp_path / "a.bdf", others=[("Status", "Boolean", line)]))
+    assert recording.markers == [(1, "2"), (4, "boundary")] and verdicts(recording, [1, 2.8]) == ["ok", "gap"]
+
+
 def test_a_bdf_trigger_that_is_scaled(tmp_path):
     line = np.zeros(SECONDS * RATE)
     line[250:260] = 20

@@ -216,9 +216,10 @@ def test_a_loss_shows_in_stamps_of_whole_seconds(tmp_path):
     assert np.diff(recording.stamps[~kept]).max() > 0.05
 
 
-def test_markers_in_adjacent_rows_are_both_kept(tmp_path):
+@pytest.mark.parametrize("name", ["Marker0", "stim"])
+def test_markers_in_adjacent_rows_are_both_kept(tmp_path, name):
     marks = {100: 1, 101: 3, 300: 7, 301: 2}
-    rows = table(times("timestamps", 256), eeg(MUSE), [("Marker0", [marks.get(row, 0) for row in range(N)])])
+    rows = table(times("timestamps", 256), eeg(MUSE), [(name, [marks.get(row, 0) for row in range(N)])])
     assert marked_rows(read(write(tmp_path / "a.csv", rows))) == {row: str(code) for row, code in marks.items()}
 
 
@@ -303,6 +304,12 @@ def test_rows_in_reverse_are_refused(tmp_path):
     header, *rows = EXPORTS["muse-lsl"][2]
     with pytest.raises(InputError, match="run backwards"):
         read(write(tmp_path / "a.csv", [header, *rows[::-1]]), rate=256)
+
+
+def test_two_recordings_in_one_file_are_refused(tmp_path):
+    header, *rows = EXPORTS["muse-lsl"][2]
+    with pytest.raises(InputError, match="start again at line 602"):
+        read(write(tmp_path / "a.csv", [header, *rows, *rows]))
 
 
 def test_band_powers_once_a_second_are_refused(tmp_path):

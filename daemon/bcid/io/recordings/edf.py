@@ -41,9 +41,13 @@ class Signal:
         return self.label in ("EDF Annotations", "BDF Annotations")
 
     @property
+    def is_biosemis(self) -> bool:
+        return self.unit.lower() == "boolean"
+
+    @property
     def is_status(self) -> bool:
         """Whether a BDF file's counts are its codes, as BioSemi's are. Other writers scale them to a port's range."""
-        is_scaled = 1 < self.physical_max <= 2**16 and self.unit.lower() != "boolean"
+        is_scaled = 1 < self.physical_max <= 2**16 and not self.microvolts and not self.is_biosemis
         return self.label.lower() in ("status", "trigger") and not is_scaled
 
     @property

@@ -18,6 +18,9 @@ from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.units import MICROVOLTS_PER, Scale
 
+NEW_EPOCH = 1 << 16
+"""This bit of BioSemi's Status comes on when saving goes on after a pause."""
+
 
 def read_with_mne(path: Path, stream: StreamSettings) -> Recording:
     raw = open_raw(path)
@@ -68,6 +71,9 @@ def read_edf(path: Path, stream: StreamSettings) -> Recording:
     column = {label: data[:, index] for index, label in enumerate(description.labels)}
     if {"MarkerIndex", "MarkerType", "MarkerValueInt"} <= column.keys():
         column["MarkerValueInt"][emotiv.interval_ends(column["MarkerIndex"].round(), column["MarkerType"].round())] = 0
+    if header.is_bdf and "Status" in column and any(each.is_biosemis for each in lines):
+        resumed = np.flatnonzero(np.diff(column["Status"].astype(np.int64) & NEW_EPOCH) > 0) + 1
+        annotations += [Annotation(time, 0.0, "boundary") for time in stamps[resumed].tolist()]
     if "INTERPOLATED" in column:
         annotations += emotiv.filled_spans(column["INTERPOLATED"], stamps, description.rate)
     return _recording(description, data, stamps, annotations, is_voltage, stream)

@@ -59,6 +59,11 @@ def read_export(path: Path, stream: StreamSettings, wanted: Wanted | None) -> Re
         stamps = timing.counted(counts, len(rows), rate)
     else:
         start = seconds.item(rows[0])
+        if (restart := timing.first_restart(seconds[rows])) is not None:
+            raise InputError(
+                f"its times start again at line {table.cells.index[rows[restart]]}, as when two recordings are joined."
+                " Put each in a file of its own"
+            )
         rate, stamps = timing.timed(
             seconds[rows] - start, None if counts is None else counts[rows], stated, layout.rate
         )
@@ -69,8 +74,10 @@ def read_export(path: Path, stream: StreamSettings, wanted: Wanted | None) -> Re
     filled = [table.numbers(column)[rows] for column in _matching(table, layout.filled)]
     spans = tuple(span for each in filled for span in emotiv.filled_spans(each, stamps, rate))
     markers: Markers = []
-    for column in marker_columns:
-        if layout.marker_times:
+    lines = [column for column, _, kind in channels if kind == "stim"]
+    written = lines if len(lines) == 1 and not stream.trigger_mask and _has_adjacent_codes(table, lines[0]) else []
+    for column in marker_columns + written:
+        if layout.marker_times and column not in written:
             markers += _dated_markers(table, column, layout.marker_times, start)
         elif events := _row_markers(table, column, rate, stream.trigger_mask, wanted):
             samples = np.minimum(rows.searchsorted([row for row, _ in events]), len(rows) - 1)
@@ -181,6 +188,15 @@ def _row_markers(
     codes[list(keys)] = np.array(list(keys.values()), np.float64)
     finder = OnsetFinder(0.0, rate, wanted)
     return finder.find(line_levels(codes, mask), 0) + finder.flush()
+
+
+def _has_adjacent_codes(table: Table, column: int) -> bool:
+    """Whether software wrote codes of one row each into a trigger column, so that two may touch."""
+    codes = np.nan_to_num(table.numbers(column))
+    is_code = codes != 0
+    touches = is_code[1:] & is_code[:-1]
+    is_held = (touches & (np.diff(codes) == 0)).any()
+    return bool(touches.any() and not is_held and is_code.mean() < 0.1 and (codes == np.abs(codes).round()).all())
 
 
 def _dated_markers(table: Table, column: int, pattern: str, start: float) -> Markers:

@@ -12,6 +12,7 @@ from bcid.preprocessing.settings import MIN_RATE
 USUAL_RATES = (125, 128, 160, 200, 220, 240, 250, 256, 300, 500, 512, 600, 1000, 1024, 1200, 2000, 2048)
 COARSE_SECONDS = 0.09
 LONGEST_BURST_SECONDS = 0.5
+RESTART_SECONDS = 1.0
 ASK_FOR_RATE = "so the rate is not known. Set stream.rate"
 
 
@@ -47,6 +48,15 @@ def _sample_numbers(counter: Floats | None) -> Floats | None:
     # The first value may lie outside the range that it then keeps to.
     steps = np.maximum(steps % (np.ptp(counter[1:]) + usual) / usual, 1)
     return np.concatenate(([0], steps.cumsum()))
+
+
+def first_restart(seconds: Floats) -> int | None:
+    """The row from which the stamps repeat earlier ones. A marker's time could then mean either place."""
+    back = np.flatnonzero(np.diff(seconds) < -RESTART_SECONDS) + 1
+    for row in back.tolist() if 10 * len(back) < len(seconds) else ():
+        if np.median(seconds[row:][:9]) < np.median(seconds[:row][-9:]) - RESTART_SECONDS:
+            return int(row)
+    return None
 
 
 def timed(seconds: Floats, counter: Floats | None, stated: float | None, usual: float | None) -> tuple[float, Floats]:
