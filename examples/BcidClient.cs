@@ -43,6 +43,8 @@ public sealed class BcidClient : IDisposable
     readonly Dictionary<string, string> lastIn = new Dictionary<string, string>();
     readonly Dictionary<string, string> firstIn = new Dictionary<string, string>();
     readonly Dictionary<string, string> askedIn = new Dictionary<string, string>();
+    // The profile that "session" opened, its session, and the run that was seen with it.
+    (string Profile, string Session, string Run) person;
     double offset;
     int lastId;
     bool isDisposed;
@@ -95,6 +97,8 @@ public sealed class BcidClient : IDisposable
         var kind = (string)body["type"];
         var ownName = kind == "trial" ? "trial_id" : kind == "session" ? "token" : null;
         if (ownName != null && body[ownName] == null) body[ownName] = Guid.NewGuid().ToString("N");
+        if (kind == "session") person = ((string)body["profile"], null, null);
+        if ((kind == "trial" || body["start"] != null) && body["profile"] == null && person.Profile != null) body["profile"] = person.Profile;
         body["id"] = ++lastId;
         if (Encoding.UTF8.GetByteCount(body.ToString(Formatting.None)) > 64 * 1024)
             throw new ArgumentException("too_large: a command may have at most 64 KiB");
@@ -115,6 +119,7 @@ public sealed class BcidClient : IDisposable
         {
             var message = Parse(events.ReceiveFrameString());
             NoteSession(message);
+            if ((string)message["type"] == "status" && message["session"] != null) FollowPerson(message);
             arrived.Add(message);
         }
         SendDue();
@@ -169,6 +174,7 @@ public sealed class BcidClient : IDisposable
         }
         if (outgoing != null) unanswered.Remove((int)reply["id"]);
         NoteSession(reply);
+        if (isOk && outgoing?.Kind == "session") person = ((string)reply["profile"], (string)reply["session"], null);
         if (isOk && outgoing != null && Announcing.Contains(outgoing.Kind))
             foreach (var next in unanswered.Values.Where(each => each.Queue == outgoing.Queue).TakeWhile(each => Labelling.Contains(each.Kind)))
                 if (next.Body["session"] == null) next.Body["session"] = reply["session"];
@@ -177,6 +183,13 @@ public sealed class BcidClient : IDisposable
         reply["command"] = outgoing?.Body;
         OnRefused?.Invoke(reply);
         return reply;
+    }
+
+    // Trials name their person, as a restart may open another profile. A later session of the same run is meant.
+    void FollowPerson(JObject status)
+    {
+        if ((string)status["session"] == person.Session) person.Run = (string)status["run"];
+        else if ((string)status["run"] == person.Run) person = (null, null, null);
     }
 
     // So that a late label names its own session, and reaches the right person.

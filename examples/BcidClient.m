@@ -16,6 +16,7 @@ classdef BcidClient < handle
 
   properties (Access = private)
     own_name
+    person = struct('profile', '', 'session', '', 'run', '');  % Of `session`, with the run that was seen with it.
     % By trial or selection: the session that had its id last, the one that had it first, and the one that asks.
     last_in, first_in, asked_in
   end
@@ -72,6 +73,9 @@ classdef BcidClient < handle
         reply = self.reply_to(command.id);
         if isempty(reply), continue; end
         self.note_session(reply);
+        if reply.ok && strcmp(command.type, 'session')
+          self.person = struct('profile', reply.profile, 'session', reply.session, 'run', '');
+        end
         if reply.ok, return; end
         why = reply.error.message;
         if ~any(strcmp(reply.error.code, {'not_ready', 'busy', 'storage'}))
@@ -87,6 +91,7 @@ classdef BcidClient < handle
       if ~isempty(self.receive(self.updates, seconds))
         event = jsondecode(self.receive(self.updates, 1));
         self.note_session(event);
+        if strcmp(event.type, 'status') && isfield(event, 'session'), self.follow_person(event); end
       end
     end
 
@@ -107,6 +112,10 @@ classdef BcidClient < handle
       name = sprintf('%s-%d', self.own_name, self.n_sent);
       if strcmp(command.type, 'trial') && ~isfield(command, 'trial_id'), command.trial_id = name; end
       if strcmp(command.type, 'session') && ~isfield(command, 'token'), command.token = name; end
+      is_personal = strcmp(command.type, 'trial') || isfield(command, 'start');
+      if is_personal && ~isfield(command, 'profile') && ~isempty(self.person.profile)
+        command.profile = self.person.profile;
+      end
       target = self.target_of(command);
       if ~any(strcmp(command.type, {'label', 'skip', 'undo', 'discard', 'infer'})) || ~isKey(self.last_in, target)
         return
@@ -118,6 +127,15 @@ classdef BcidClient < handle
       if isfield(command, 'session') && strcmp(command.session, meant)
         self.first_in(target) = meant;
         if isKey(self.asked_in, target), remove(self.asked_in, target); end
+      end
+    end
+
+    function follow_person(self, status)
+      % Trials name their person, as a restart may open another profile. A later session of the same run is meant.
+      if strcmp(status.session, self.person.session)
+        self.person.run = status.run;
+      elseif strcmp(status.run, self.person.run)
+        self.person.profile = '';
       end
     end
 

@@ -23,6 +23,7 @@ export class BcidClient {
   #queues = new Map(); // By trial or selection, its latest command.
   // By trial or selection: the session that had its id last, the one that had it first, and the one that asks.
   #lastIn = new Map(); #firstIn = new Map(); #askedIn = new Map();
+  #person = {}; // The profile that `session` opened, its session, and the run that was seen with it.
 
   static async connect(commands = "tcp://127.0.0.1:5555", events = "tcp://127.0.0.1:5556", serverFile, clientFile) {
     const curve = serverFile && {
@@ -69,7 +70,8 @@ export class BcidClient {
     const body = { ...command, id: ++this.#lastId };
     const isAnnouncing = ANNOUNCING.includes(body.type), isLabelling = LABELLING.includes(body.type);
     if (body.type === "trial") body.trial_id ??= randomUUID();
-    if (body.type === "session") body.token ??= randomUUID();
+    if (body.type === "session") [body.token, this.#person] = [body.token ?? randomUUID(), { profile: body.profile }];
+    if (body.type === "trial" || body.start != null) body.profile ??= this.#person.profile;
     if (isAnnouncing) this.#lastIn.delete(targetOf(body));
     if (isLabelling) this.#nameSession(body);
     const queue = isAnnouncing || isLabelling ? targetOf(body) : ["session", "mode"].includes(body.type) ? "session" : null;
@@ -88,6 +90,7 @@ export class BcidClient {
     for (;;) {
       const event = JSON.parse((await this.#events.receive())[1]);
       this.#noteSession(event);
+      if (event.type === "status" && event.session) this.#followPerson(event);
       if (wanted(event)) return event;
     }
   }
@@ -110,6 +113,7 @@ export class BcidClient {
       this.#awaited.delete(body.id);
       if (!reply) continue;
       this.#noteSession(reply);
+      if (reply.ok && body.type === "session") this.#person = { profile: reply.profile, session: reply.session };
       if (reply.ok) return reply;
       if (!RETRIED_ERRORS.includes(reply.error.code)) throw failure(reply.error.code, reply.error.message);
       why = reply.error.message;
@@ -123,6 +127,12 @@ export class BcidClient {
       const reply = JSON.parse(frame);
       this.#awaited.get(reply.id)?.(reply);
     }
+  }
+
+  // Trials name their person, as a restart may open another profile. A later session of the same run is meant.
+  #followPerson({ session, run }) {
+    if (session === this.#person.session) this.#person.run = run;
+    else if (run === this.#person.run) this.#person = {};
   }
 
   // So that a late label names its own session, and reaches the right person.

@@ -53,8 +53,6 @@ def octave(folder, setup="pkg load zeromq"):
         pytest.skip(f"needs an Octave that can run `{setup}`")
 
     def command(words):
-        if "java" in setup and words[2:]:
-            pytest.skip("Debian's JeroMQ has no CURVE")
         commands, events, *keys = (f"'{word}'" for word in words)
         client = f"BcidClient({', '.join([commands, events, '@time', *keys])})"
         return ["octave-cli", "--eval", f"{setup}; addpath('{EXAMPLES}', '{DRIVERS}'); driver({client})"]
@@ -186,6 +184,22 @@ def test_an_id_of_two_sessions_names_the_one_that_asks_or_neither(script, script
     assert heard[-1]["session"] == "second"
 
 
+def test_trials_name_their_person_after_a_restart_and_until_another_is_chosen(script, scripted):
+    send, heard = script(session="own")
+
+    def profile_after(*sessions):
+        for run, session in sessions:
+            status = {"run": run, "session": session, "profile": session, "session_state": "configured"}
+            scripted[0].events.append({"type": "status", **status})
+        scripted[0].events.append({"type": (fence := f"model_{uuid.uuid4().hex}"), "run": run})
+        send({"type": "status"}, event=fence), send({"type": "trial"})
+        return heard[-1].get("profile")
+
+    send({"type": "session"})
+    assert profile_after(("one", "own"), ("two", "restarted")) == "p"
+    assert profile_after(("two", "own"), ("two", "chosen elsewhere")) is None
+
+
 def test_a_refused_label_is_reported_and_holds_nothing_up(script):
     send, _ = script("conflict")
     refused, undone = send(*about("d", "label", "undo"))
@@ -201,13 +215,14 @@ def test_a_label_that_is_never_taken_ends_in_an_error_that_names_it(commands, la
     assert done.returncode and "did not acknowledge" in done.stderr and "the-lost-one" in done.stderr
 
 
-@pytest.fixture(scope="module", params=["plain", "curve"])
-def room(request, tmp_path_factory):
-    with running_room(tmp_path_factory.mktemp("keys"), request.param == "curve") as made:
+@pytest.fixture(scope="module")
+def room(tmp_path_factory):
+    """With CURVE, as the scripted daemon has none."""
+    with running_room(tmp_path_factory.mktemp("keys"), curve=True) as made:
         yield made
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("language", [each for each in LANGUAGES if "jeromq" not in each])  # Debian's has no CURVE.
 def test_a_real_daemon_takes_an_early_label_its_undo_and_another(room, commands, language):
     before = room[0].status()["n_labels"]
     with driven(commands(language, room[1])) as send:

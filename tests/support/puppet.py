@@ -30,7 +30,7 @@ class Puppet:
             while not self.stopping.is_set():
                 while self.events:
                     event = self.events.popleft()
-                    events.send_multipart([event["type"].encode(), json.dumps({**event, "run": "one"}).encode()])
+                    events.send_multipart([event["type"].encode(), json.dumps({"run": "one", **event}).encode()])
                 if not router.poll(20):
                     events.send_multipart([b"status", b'{"type": "status", "run": "one"}'])
                     continue
