@@ -178,3 +178,33 @@ def test_a_marker_stream_hides_only_the_trigger_events_that_it_copies(tmp_path, 
     monkeypatch.setattr(Layout, "markers", cues)
     file = amplifiers.liveamp().write_xdf(tmp_path / "a.xdf")
     assert len(read_recording(file, StreamSettings(), wanted={"1", "2"}.__contains__).markers) == n_markers
+
+
+@pytest.mark.parametrize(("lead", "n_trials"), [(0.12, 6), (-0.3, 6), (1.0, 12)])
+def test_a_cue_on_the_marker_stream_and_the_trigger_is_one_trial_or_a_notice(lab, monkeypatch, lead, n_trials):
+    cues = [(FIRST_CUE + 2 * index - lead, f"{code}.0") for index, code in enumerate(CODES)]
+    monkeypatch.setattr(Layout, "markers", cues)
+    it = lab(classes={"left": "1", "right": "2"})
+    assert len(play(it, amplifiers.usbamp())) == n_trials and ("at other times" in it.notices) == (n_trials > 6)
+
+
+def test_a_button_that_started_a_trial_is_named_and_init_leaves_it_out(lab, tmp_path):
+    layout, it = amplifiers.liveamp(), lab(classes={"left": "1", "right": "2"})
+    layout.data[:, -2] = amplifiers.changes_only(1.0 * (np.roll(port(), -RATE) == 1))
+    assert len(play(it, layout)) == len(CODES) + 1 and '"STETriggerIn:1"' in it.notices
+    assert init(layout, tmp_path)[0]["stream"]["trigger"] == "STETriggerIn"
+
+
+def test_a_number_in_both_channels_and_rename_cannot_mean_two_channels():
+    layout, rename = amplifiers.hiamp(), {"1": "C3", "2": "Cz"}
+    with pytest.raises(ConfigError, match='1 is the channel labelled "2"'):
+        path_for(layout, {"channels": [1, 2], "rename": rename})
+    for channels in (["1", "2"], [0, 1]):
+        assert path_for(layout, {"channels": channels, "rename": rename}).electrodes == ("C3", "Cz")
+
+
+def test_a_unicorns_gyroscopes_are_named_where_the_settings_list_them(lab):
+    layout, it = amplifiers.unicorn(), lab()
+    it.restart(stream=(stream := {"channels": [*range(8), 11, 12, 13]}))
+    it.engine.connect(describe(layout.info("amp")), it.now)
+    assert "ch11, ch12, ch13" in it.notices and "Motion" in unfit(layout, path_for(layout, stream))["electrodes"]

@@ -1,5 +1,7 @@
 """Positions from MNE's montages and from files."""
 
+import tomllib
+
 import mne
 import numpy as np
 import pytest
@@ -9,9 +11,10 @@ from bcid.features import scalp
 from bcid.io.montages import read_montage
 from bcid.io.pipelines import load_pipeline
 from bcid.preprocessing.montages import PINS
+from scipy.io import savemat
 from support.amplifiers import sites_of
-from support.commands import bcid
-from support.paths import RATE, describe, noise
+from support.commands import bcid, invoke
+from support.paths import RATE, describe, make_path, noise
 from support.signals import MOTOR
 
 NUMBERED = ("E1", "E2", "E3", "E4")
@@ -69,6 +72,7 @@ def test_interpolation_and_the_laplacian_are_mnes(tmp_path):
     ("labels", "montage", "message"),
     [
         (PINS[:64], "biosemi128", "fits biosemi64"),
+        (PINS[:32], "biosemi64", "fits biosemi32"),
         (PINS[:128], "biosemi64", "no position for C1"),
         (PINS[:256], "biosemi128", "no position for E1"),
         ([f"E{n}" for n in range(1, 129)], "GSN-HydroCel-256", "fits GSN-HydroCel-129"),
@@ -108,3 +112,35 @@ def test_a_recording_keeps_its_montage_file(daemon, tmp_path):
     file.unlink()
     assert it.trial("left", label="left")["type"] == "prediction" and it.stop() == 0
     assert "1 " in bcid("verify", next(tmp_path.glob("recorded/*/*")))
+
+
+def test_numbers_of_one_cap_are_not_taken_for_anothers_or_for_sites():
+    small, large = ([f"E{n}" for n in range(1, size + 1)] for size in (64, 128))
+    with pytest.raises(ConfigError, match="another cap"):
+        make_path(describe(large), electrodes=tuple(small))
+    assert len(make_path(describe(large), {"channels": small}, electrodes=tuple(small)).electrodes) == 64
+    with pytest.raises(ConfigError, match="C3, C4 are BioSemi's inputs"):
+        make_path(describe(PINS[:128]), {"channels": ["C3", "C4"]})
+    assert make_path(describe(PINS[:64]), {"channels": ["C3", "C4"], "rename": {"A13": "C3", "B18": "C4"}}).electrodes
+
+
+@pytest.mark.parametrize("name", ["cap_raw.fif", "cap.set"])
+def test_a_recording_gives_its_positions_and_none_of_its_signal(tmp_path, name):
+    net = mne.channels.make_standard_montage("GSN-HydroCel-32")
+    labels, file = net.ch_names[:32], tmp_path / name
+    raw = mne.io.RawArray(1e-6 * noise(6, 32)[0].T, mne.create_info(labels, RATE, "eeg"), verbose="error")
+    raw.set_montage(net)
+    if file.suffix == ".fif":
+        raw.save(file, verbose="error")
+    else:  # EEGLAB's x points to the nose, and its y to the left ear.
+        points = [1e3 * channel["loc"][:3] for channel in raw.info["chs"]]
+        sites = [(label, y, -x, z) for label, (x, y, z) in zip(labels, points, strict=True)]
+        places = np.array(sites, [("labels", "O"), *((axis, "f8") for axis in "XYZ")])
+        sizes = {"nbchan": 32, "pnts": raw.n_times, "trials": 1, "srate": RATE, "xmin": 0, "event": []}
+        savemat(file, {"EEG": {"data": 1e6 * raw.get_data(), "chanlocs": places, **sizes}}, appendmat=False)
+    setting = tomllib.loads(invoke("init", "motor_imagery", "--from", file).stdout)["stream"]["montage"]
+    expected = read_montage("GSN-HydroCel-32").directions(labels)
+    assert np.allclose(path_for(labels, tmp_path, setting).directions, expected, atol=0.03)
+    montage = read_montage(file)
+    (copy := tmp_path / (montage.name + montage.source_suffix)).write_bytes(montage.source)
+    assert read_montage(copy).digest == montage.digest and len(montage.source) < 2000

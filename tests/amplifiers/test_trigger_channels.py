@@ -53,3 +53,10 @@ def test_a_port_that_sends_its_changes_gives_the_ports_own_events():
     levels = line(0, 2, 0, *rng.choice([0, 0, 1, 2, 8, 9], 80), 0)
     assert events({"TRG": changes_only(levels)}) == events({"TRG": levels})
     assert events({"TRG": np.tile([-1, -1, 1, -1], 3)}) == [(2, "1"), (6, "1"), (10, "1")]
+
+
+@pytest.mark.parametrize("button", ["DeviceTrigger", "Markers"])
+def test_liveamps_button_is_no_cue_once_the_box_has_sent_its_code(button):
+    lines = {button: changes_only(line(0, 0, 0, 1, 0, 0, 0)), "STETriggerIn": changes_only(line(0, 1, 0, 0, 0, 2, 0))}
+    assert events(lines) == [(10, "1"), (30, f"{button}:1"), (50, "2")]
+    assert events(lines, trigger=list(lines)) == [(10, "1"), (30, "1"), (50, "2")]

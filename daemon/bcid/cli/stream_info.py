@@ -63,7 +63,7 @@ def in_recording(
     if recording.description.host:
         stream = stream.model_copy(update={"name": recording.description.name})
     seen = Counter(text for _, text in recording.markers)
-    return StreamInfo(recording, stream, [markers] if markers else [*recording.marker_streams], seen)
+    return StreamInfo(recording, stream, [markers] if markers else [*recording.marker_streams], seen, path)
 
 
 def print_streams(console: Console, settings: StreamSettings, seconds: float) -> None:

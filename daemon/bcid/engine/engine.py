@@ -226,6 +226,11 @@ class Engine:
         return self.stream is not None and self.stream.description is self._description
 
     @property
+    def doubled_markers(self) -> list[str]:
+        """Those that start trials from the marker stream and, at other times, from a trigger channel."""
+        return self._echoes.unmatched(self._marker_classes, self._now)
+
+    @property
     def is_opening(self) -> bool:
         return self._held is not None
 

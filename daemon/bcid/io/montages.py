@@ -2,6 +2,8 @@
 
 import difflib
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from bcid.errors import ConfigError
@@ -9,6 +11,7 @@ from bcid.preprocessing.montages import Montage
 from bcid.preprocessing.settings import MONTAGE_SUFFIXES
 
 MAX_BYTES = 16 << 20
+RECORDING_SUFFIXES = (".fif", ".set")
 _TABLE_HEADING = re.compile(rb"[^,\t]*[,\t]\W*x[^,\t]*[,\t]\W*y[^,\t]*[,\t]\W*z", re.IGNORECASE)
 
 
@@ -37,6 +40,8 @@ def _from_file(path: Path) -> Montage:
 
     readers = {".fif": mne.channels.read_dig_fif, ".bvct": mne.channels.read_dig_captrak}
     try:
+        if path.suffix.lower() in RECORDING_SUFFIXES and (found := _from_recording(path)):
+            return found
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it has more than {MAX_BYTES >> 20} MiB")
         source = path.read_bytes()
@@ -49,3 +54,32 @@ def _from_file(path: Path) -> Montage:
         raise ConfigError(f"stream.montage: {path}: {error.strerror or error}") from None
     except Exception as error:  # MNE raises all kinds on a file of another sort.
         raise ConfigError(f"stream.montage: {path} cannot be used as a montage: {error}") from error
+
+
+def _from_recording(path: Path) -> Montage | None:
+    """`None` for a FIF file without channels. The source is only a table, so that no copy holds anybody's EEG."""
+    import mne
+
+    with mne.use_log_level("error"):
+        if path.suffix.lower() == ".set":
+            info = mne.io.read_raw_eeglab(path).info
+        elif "FIFFB_MEAS_INFO" in mne.io.show_fiff(path):
+            info = mne.io.read_info(path)
+        else:
+            return None
+        if (montage := info.get_montage()) is None:
+            raise ValueError("it holds no electrode's position")
+        sites = Montage.of_mne(path.name, montage).sites
+        rows = [("name", "x", "y", "z"), *((name, *at) for name, at in sites.items())]
+        table = "".join("\t".join(map(str, row)) + "\n" for row in rows)
+        # From the table's numbers, so that its copy gives the same to the last digit.
+        found = Montage.of_mne(path.name, mne.channels.make_dig_montage(dict(sites)), table.encode())
+    return replace(found, source_suffix=".tsv")
+
+
+def places_electrodes(path: Path, names: Sequence[str]) -> bool:
+    """Whether it is a recording that holds a position for each."""
+    try:
+        return path.suffix.lower() in RECORDING_SUFFIXES and bool(_from_file(path).directions(names))
+    except ConfigError:
+        return False

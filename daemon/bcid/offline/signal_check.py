@@ -62,7 +62,7 @@ class SignalCheck:
         # A line through all the stamps, as the path's own estimate needs half a minute on a stream with bursts.
         self.rate, self.measured_rate = path.rate, 1 / np.polyfit(np.arange(len(stamps)), stamps, 1)[0]
         self.unit_correction, self.clock_problem = path.unit_correction, recording.clock_problem
-        self._triggers = path.triggers
+        self._triggers, self._sensor_advice = path.triggers, path.sensor_advice
         common = (
             None if path.is_referenced else common_mode(path.recent(WINDOW_SECONDS)[1].T, np.ones(len(self.channels)))
         )
@@ -101,7 +101,7 @@ class SignalCheck:
         return [Verdict("reference", text, fit=False)] if self.needs_reference else []
 
     def _electrodes(self) -> list[Verdict]:
-        found = []
+        found = [Verdict("electrodes", self._sensor_advice, fit=False)] if self._sensor_advice else []
         if self.sensors:
             text = f"{', '.join(self.sensors)} may be other sensors. List the electrodes in stream.channels."
             found.append(Verdict("electrodes", text, fit=False))

@@ -6,10 +6,12 @@ import tomllib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from bcid.io.montages import places_electrodes
 from bcid.io.recordings import Recording
 from bcid.offline.signal_check import WINDOW_SECONDS, SignalCheck
 from bcid.paradigms.base import Paradigm
@@ -19,7 +21,7 @@ from bcid.preprocessing.electrodes import placed
 from bcid.preprocessing.montages import possible_caps
 from bcid.preprocessing.path import SignalPath
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
-from bcid.preprocessing.trigger_channels import Triggers, shared_codes
+from bcid.preprocessing.trigger_channels import Triggers
 from bcid.preprocessing.triggers import mask_advice
 
 UNUSED_INPUT = ("flat", "railed", "counter", "non_finite")
@@ -37,6 +39,7 @@ class StreamInfo:
     marker_streams: list[str]
     """Those that may hold the trials' markers."""
     markers: Counter[str]
+    file: Path | None = None
 
 
 @dataclass
@@ -148,8 +151,11 @@ class Starter:
             sites = ", ".join(f'{index} = "{name}"' for index, name in enumerate(UNICORN_SITES))
             lines.append(f"# rename = {{ {sites} }}")
             self.notes.append("Are the electrodes where the Unicorn's own cap has them? Then uncomment stream.rename.")
-        elif kept and not placed(kept):
-            lines += self._ask_for_positions(table.names, kept)
+        elif kept and not placed(kept) and not seen.stream.montage:
+            if seen.file and places_electrodes(seen.file, kept):
+                lines.append(_setting("montage", str(seen.file.resolve()), "the positions in this recording"))
+            else:
+                lines += self._ask_for_positions(table.names, kept)
         self.notes += [f"Clock: {each.text}" for each in found.verdicts() if each.topic == "clock" and not each.fit]
         self._set("[stream]", *lines)
 
@@ -176,13 +182,10 @@ class Starter:
         triggers = Triggers(table, indices, rate, wanted.__contains__)
         events = triggers.read_all(recording.data, recording.stamps)
         self.notes += filter(None, [triggers.problem])
-        for code, channels in shared_codes(events).items():
-            if code in wanted:
-                self.notes.append(
-                    f"The code {code} came on {' and '.join(channels)} at different times, and each starts a trial."
-                    f' If only one should, write it as "{channels[-1]}:{code}" in [classes].'
-                )
-        if len(indices) > 1:
+        if triggers.cue_channel:
+            self.tables["[stream]"] += f"\n{_setting('trigger', triggers.cue_channel, 'the cues were seen here')}"
+        elif len(indices) > 1 and not table.lists_triggers:
+            self.notes += filter(None, [triggers.sharing_advice])
             names = [table.names[index] for index in indices]
             line = f"# {_setting('trigger', names, 'all of these are read; leave out any that carries no cues')}"
             self.tables["[stream]"] += f"\n{line}"

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from bcid.errors import ConfigError
 from bcid.preprocessing.description import StreamDescription
 from bcid.preprocessing.electrodes import find, placed, unique_names
+from bcid.preprocessing.montages import PINS, possible_caps
 from bcid.preprocessing.settings import PreprocessingSettings, StreamSettings
 
 SPENT_TRIGGER = "trigger, already read"
@@ -23,6 +24,7 @@ _NO_CODES = re.compile(r".*(index|idx|count(er)?|num(ber)?|no|seq\w*|type|time\w
 """Beside its codes, an amplifier may send their running number, kind or time, or what it puts out itself."""
 _COMBINED, _ONE_BIT = re.compile(r"STI ?(014|101)"), re.compile(r"(STI|SYS|DIN) ?\d+")
 """As MNE names a channel that combines a port's lines, and those lines."""
+_MOTION_TYPE = re.compile(r"(acc|gyr).*", re.IGNORECASE)
 _REFERENCE_NAMES = ("vref", "vertex reference")
 EGI_NETS = (32, 64, 128, 256)
 _OTHER_NAME = re.compile(
@@ -44,6 +46,7 @@ class ChannelTable:
 
     def __init__(self, description: StreamDescription, stream: StreamSettings) -> None:
         self._description, self._stream, self.trigger_mask = description, stream, stream.trigger_mask
+        self.lists_triggers = stream.trigger is not None
         self.own_names = self.names = unique_names(description.labels)
         self._labels = labels = list(description.labels)
         by_index, renamed = renames_by_index(stream.rename, self.names), dict[int, str]()
@@ -88,6 +91,10 @@ class ChannelTable:
         named = any(self._labels[index].strip() or self._description.types[index] for index in picks)
         return not (named or self._stream.channels)
 
+    def motion_sensors(self, picks: Sequence[int]) -> list[str]:
+        """Those of these channels that the stream's types show to be accelerometers or gyroscopes."""
+        return [self.names[index] for index in picks if _MOTION_TYPE.fullmatch(self._description.types[index].strip())]
+
     def with_final_names(self, settings: PreprocessingSettings) -> PreprocessingSettings:
         """Its bad and reference channels may go by the amplifier's labels."""
 
@@ -112,6 +119,7 @@ class ChannelTable:
         if required is None:
             if not chosen:
                 raise ConfigError(f"the stream has no EEG channel among {self._listing()}; set stream.channels")
+            self._check_pins(chosen)
             return chosen
         found = [find(name, self.names) for name in required]
         if missing := [name for name, index in zip(required, found, strict=True) if index is None]:
@@ -124,6 +132,12 @@ class ChannelTable:
             raise ConfigError(
                 f"the profile was made with {', '.join(required)},"
                 f" but stream.channels now gives {', '.join(self.names[index] for index in chosen)}"
+            )
+        caps = possible_caps(required), possible_caps([self.names[index] for index in chosen])
+        if all(caps) and caps[0] != caps[1]:
+            raise ConfigError(
+                f"the profile was made with {len(required)} numbered electrodes and the stream has {len(chosen)}."
+                " On another cap the same numbers lie elsewhere. If it is the same cap, list them in stream.channels"
             )
         return picks
 
@@ -140,11 +154,36 @@ class ChannelTable:
                 raise ConfigError("stream.channels: a channel is listed twice")
             if set(triggers) & set(chosen):
                 raise ConfigError("stream.trigger: it is also among stream.channels")
+            self._check_numbers(chosen)
             return chosen
         candidates = [index for index in self.by_name() if index not in triggers]
         # Some programs give every channel a wrong type, so types only count where they leave something.
         kinds = self._description.types
         return [index for index in candidates if kinds[index].strip().lower() in ("eeg", "")] or candidates
+
+    def _check_numbers(self, chosen: Collection[int]) -> None:
+        """Whoever writes the same number in `channels` and in `rename` means one channel."""
+        if renames_by_index(self._stream.rename, self.own_names):
+            return
+        for key in self._stream.rename:
+            is_in_both = key.isdecimal() and int(key) in (self._stream.channels or ())
+            if is_in_both and find(key, self.own_names) not in chosen:
+                raise ConfigError(
+                    f'stream.channels: {key} is the channel labelled "{self.own_names[int(key)]}", counted from 0,'
+                    f' but in stream.rename it is the one labelled "{key}". For labels, put the numbers in'
+                    f' stream.channels in quotes. For indices, write "{BY_INDEX}{key}" in stream.rename'
+                )
+
+    def _check_pins(self, chosen: Sequence[int]) -> None:
+        """BioSemi's input C3 is on the forehead. Among few others, it would pass for the site C3."""
+        if self._stream.montage or not set(PINS[:32]) <= set(self.own_names):
+            return
+        known = (chosen[row] for row in placed([self.names[index] for index in chosen]))
+        if pins := [self.names[index] for index in known if index not in self._renamed and self.names[index] in PINS]:
+            raise ConfigError(
+                f"stream.channels: in this stream, {', '.join(pins)} are BioSemi's inputs and no 10-20 sites."
+                " Say where they lie with stream.montage or stream.rename"
+            )
 
     def _is_trigger(self, index: int) -> bool:
         kind = self._description.types[index].strip().lower()
@@ -170,7 +209,8 @@ class ChannelTable:
             return self._index(int(channel[1:]), key)
         if channel.isdecimal() and not any(name.isdecimal() for name in self.own_names):
             return self._index(int(channel), key)
-        raise ConfigError(f"{key}: no channel named {channel!r}; the stream has {self._listing()}")
+        hint = f'. For an index, write "{BY_INDEX}{channel}"' * channel.isdecimal()
+        raise ConfigError(f"{key}: no channel named {channel!r}; the stream has {self._listing()}{hint}")
 
     def _listing(self) -> str:
         return ", ".join(self.names)

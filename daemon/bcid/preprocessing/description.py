@@ -37,7 +37,8 @@ class StreamDescription:
 
 def is_unicorn(name: str, kind: str, rate: float, n: int) -> bool:
     """Unicorn's program sends everything in one stream of type `Data`, named for the serial number by default."""
-    return (rate, n) == (250, len(UNICORN_TYPES)) and (kind.lower() == "data" or name.startswith("UN-"))
+    is_named = name.startswith("UN-") or "unicorn" in name.lower()
+    return (rate, n) == (250, len(UNICORN_TYPES)) and (kind.lower() == "data" or is_named)
 
 
 def is_unreferenced(labels: Collection[str]) -> bool:

@@ -34,6 +34,8 @@ class Montage:
     """By `_key`."""
     source: bytes | None = None
     """The file, as it was when it was read. `None` for one of MNE's."""
+    source_suffix: str = ""
+    """Added to the name, where the source is a table that was drawn from a recording."""
 
     @classmethod
     def of_mne(cls, name: str, montage: Any, source: bytes | None = None) -> Self:
@@ -61,7 +63,8 @@ class Montage:
     def check_cap(self, labels: Sequence[str]) -> None:
         """A small cap's labels are also the first ones of a large cap, where they lie elsewhere."""
         caps, numbered = possible_caps(labels), sum(bool(_NUMBERED.fullmatch(label)) for label in labels)
-        if self.source is None and caps and 1.2 * numbered < sum(bool(_NUMBERED.fullmatch(key)) for key in self.sites):
+        n_sites = sum(self.name in PINNED_CAPS or bool(_NUMBERED.fullmatch(key)) for key in self.sites)
+        if self.source is None and caps and 1.2 * numbered < n_sites:
             raise ConfigError(
                 f"stream.montage: {self.name} has {len(self.sites)} electrodes, and the stream numbers only {numbered}."
                 f" That fits {' or '.join(caps)}. For a part of a larger cap, give a montage file"

@@ -63,6 +63,12 @@ class SignalPath:
         preprocessing = table.with_final_names(preprocessing)
         picks = table.electrodes(preprocessing.reference, electrodes)
         self.electrodes = tuple(electrodes or (table.names[index] for index in picks))
+        self.sensor_advice = None
+        if sensors := table.motion_sensors(picks):
+            self.sensor_advice = (
+                f"Motion sensors are in use as electrodes: {', '.join(sensors)}."
+                " Leave them out of stream.channels, and start a new profile."
+            )
         own = table.own_reference()
         own_row = picks.index(own) if own in picks else None
         self.directions = None

@@ -16,7 +16,8 @@ from pydantic import (
 
 MIN_RATE, MAX_RATE = 16, 50_000
 MONTAGE_SUFFIXES = (
-    ".bvct", ".bvef", ".csd", ".csv", ".elc", ".eloc", ".elp", ".fif", ".loc", ".locs", ".sfp", ".tsv", ".txt", ".xyz",
+    ".bvct", ".bvef", ".csd", ".csv", ".elc", ".eloc", ".elp", ".fif", ".loc", ".locs", ".set", ".sfp", ".tsv", ".txt",
+    ".xyz",
 )  # fmt: skip
 
 

@@ -14,6 +14,8 @@ from bcid.preprocessing.triggers import MAX_CODES, OnsetFinder
 
 SAME_MOMENT = 0.02
 """Seconds. One code on two channels within this time is one event that was wired to both."""
+BOX, BUTTON_NAMES = "STETriggerIn", ("DeviceTrigger", "Markers")
+"""LiveAmp's trigger box, and its own input of one bit. That takes a button or a light sensor, and can only send 1."""
 IsTrial = Callable[[str], bool]
 
 
@@ -84,6 +86,13 @@ class Triggers:
         }
         self._rate = rate
         self._recent: deque[TriggerEvent] = deque(maxlen=4 * len(indices))
+        self._sources: dict[str, set[str]] = defaultdict(set)
+        """For each marker that starts a trial, the channels that it came on."""
+        names = {table.own_names[index]: table.names[index] for index in indices}
+        self._box = None if table.lists_triggers else names.get(BOX)
+        self._buttons = [names[name] for name in BUTTON_NAMES if name in names]
+        self.cue_channel: str | None = None
+        """LiveAmp's trigger box, once it has sent 1 as a cue. From then on, the button's 1 is no cue."""
 
     @property
     def idle(self) -> dict[str, int]:
@@ -108,13 +117,24 @@ class Triggers:
             " Turn resampling off in the amplifier's program. If trials come another way, set stream.trigger = []."
         )
 
+    @property
+    def sharing_advice(self) -> str | None:
+        for code, channels in self._sources.items():
+            if len(channels) > 1:
+                return (
+                    f"The code {code} came on {' and '.join(sorted(channels))} at different times, and each started"
+                    f' a trial. If only one should, write it as "{max(channels)}:{code}" in [classes].'
+                )
+        return None
+
     def read(self, data: np.ndarray, clock: SampleClock) -> list[TriggerEvent]:
         """`data` has all the stream's channels, for the samples that `clock` has just been given."""
         events: list[TriggerEvent] = []
         for index, reader in self._readers.items():
             events += reader.read(data[:, index], clock)
         if events and len(self._readers) > 1:
-            return [event for event in sorted(events, key=lambda event: event.onset) if self._is_first(event)]
+            in_order = map(self._button_apart, sorted(events, key=lambda event: event.onset))
+            return [event for event in in_order if self._is_first(event)]
         return events
 
     def read_all(self, data: np.ndarray, stamps: Floats) -> list[TriggerEvent]:
@@ -130,24 +150,29 @@ class Triggers:
 
     def markers(self, events: Sequence[TriggerEvent]) -> list[tuple[float, str]]:
         """A code that starts no trial and came on several channels is listed by channel, as a class could name it."""
-        shared = {code for code in shared_codes(events) if not self._is_trial(code)}
+        channels: dict[str, set[str]] = defaultdict(set)
+        for event in events:
+            channels[event.marker].add(event.channel)
+        shared = {code for code, names in channels.items() if len(names) > 1 and not self._is_trial(code)}
         return [(onset, f"{channel}:{code}" if code in shared else code) for onset, code, channel in events]
 
     def _gives_trials(self) -> bool:
         readers = (reader for reader in self._readers.values() if not reader.levels.is_smeared)
         return any(self._is_trial(reader.marker(code)) for reader in readers for code in reader.codes)
 
+    def _button_apart(self, event: TriggerEvent) -> TriggerEvent:
+        if event.marker != "1" or not self._is_trial("1"):
+            return event
+        if event.channel == self._box and self._buttons:
+            self.cue_channel = self._box
+        is_button = self.cue_channel and event.channel in self._buttons
+        return event._replace(marker=f"{event.channel}:1") if is_button else event
+
     def _is_first(self, event: TriggerEvent) -> bool:
         for onset, marker, channel in self._recent:
             if marker == event.marker and channel != event.channel and abs(onset - event.onset) <= SAME_MOMENT:
                 return False
         self._recent.append(event)
+        if self._is_trial(event.marker):
+            self._sources[event.marker].add(event.channel)
         return True
-
-
-def shared_codes(events: Sequence[TriggerEvent]) -> dict[str, list[str]]:
-    """The codes that came on several channels at different times, with those channels."""
-    channels: dict[str, set[str]] = defaultdict(set)
-    for event in events:
-        channels[event.marker].add(event.channel)
-    return {code: sorted(names) for code, names in channels.items() if len(names) > 1}

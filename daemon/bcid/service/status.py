@@ -45,7 +45,20 @@ def notices_of(engine: Engine) -> list[Notice]:
         notices.append(Notice(text))
     if failure := engine.session.progress.failure:
         notices.append(Notice(f"Do not trust the predictions: {failure}. The labels are stored.", "plugin_error"))
-    return notices
+    return notices + [Notice(text) for text in _stream_notices(engine)]
+
+
+def _stream_notices(engine: Engine) -> list[str]:
+    if not engine.stream:
+        return []
+    path = engine.stream.path
+    texts = [path.sensor_advice, path.triggers.sharing_advice if path.triggers else None]
+    if doubled := engine.doubled_markers:
+        texts.append(
+            f"The code {doubled[0]} comes on the marker stream and, at other times, on a trigger channel, and each"
+            " starts a trial. If only the marker stream should, set stream.trigger = []."
+        )
+    return [text for text in texts if text]
 
 
 def _diagnose_loop(engine: Engine, eeg: EegSource, markers: MarkerSource | None) -> tuple[str | None, str]:

@@ -105,7 +105,7 @@ class Recorder:
         self._state = b""
         settings = self._config.model_dump(mode="json", exclude_none=True)
         if self._montage and self._montage.source:  # The lab's own file may change or go.
-            settings["stream"]["montage"] = name = f"{MONTAGE_FOLDER}/{self._montage.name}"
+            settings["stream"]["montage"] = name = f"{MONTAGE_FOLDER}/{self._montage.name}{self._montage.source_suffix}"
             (self.folder / MONTAGE_FOLDER).mkdir(mode=0o700)
             _write(self.folder / name, self._montage.source)
         _write(self.folder / CONFIG, tomli_w.dumps(settings).encode())

@@ -20,9 +20,6 @@ from bcid.preprocessing.path import stream_rate
 from bcid.preprocessing.settings import StreamSettings
 from bcid.preprocessing.trigger_channels import Triggers
 
-COPY_SECONDS = 0.5
-"""How far a program's marker may lie from the trigger that it sent with it."""
-
 
 def read_recording(
     path: Path | str, stream: StreamSettings, marker_stream: str | None = None, wanted: Wanted | None = None
@@ -98,6 +95,6 @@ def _without_copies(events: Markers, markers: Markers) -> Markers:
     for code in sorted(shared):
         ours, theirs = (np.sort([onset for onset, text in each if text == code]) for each in (events, markers))
         nearest = theirs[np.searchsorted((theirs[1:] + theirs[:-1]) / 2, ours)]
-        if np.median(distances := np.abs(ours - nearest)) > COPY_SECONDS:
+        if np.median(distances := np.abs(ours - nearest)) > ECHO_SECONDS:
             kept += [(onset, code) for onset in ours[distances > ECHO_SECONDS].tolist()]
     return kept
