@@ -64,6 +64,7 @@ class WindowReader:
         table = _channel_table(batch, config.stream)
         settings = table.with_final_names(config.preprocessing)
         picks = table.electrodes(() if batch.is_preprocessed else settings.reference, None)
+        table.check_names(picks)
         electrodes = channels = tuple(table.names[index] for index in picks)
         if not batch.is_preprocessed:
             directions = pipeline.directions(electrodes, reference_names(settings))

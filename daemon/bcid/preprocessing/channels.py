@@ -119,7 +119,6 @@ class ChannelTable:
         if required is None:
             if not chosen:
                 raise ConfigError(f"the stream has no EEG channel among {self._listing()}; set stream.channels")
-            self._check_pins(chosen)
             return chosen
         found = [find(name, self.names) for name in required]
         if missing := [name for name, index in zip(required, found, strict=True) if index is None]:
@@ -141,6 +140,11 @@ class ChannelTable:
             )
         return picks
 
+    def check_names(self, picks: Sequence[int]) -> None:
+        """Refuses a new choice of electrodes that would get the names or sites of others."""
+        self._check_numbers(picks)
+        self._check_pins(picks)
+
     def by_name(self) -> list[int]:
         """The channels whose names allow them to be electrodes."""
         others = (self._is_trigger(i) or _OTHER_NAME.fullmatch(label.strip()) for i, label in enumerate(self._labels))
@@ -154,7 +158,6 @@ class ChannelTable:
                 raise ConfigError("stream.channels: a channel is listed twice")
             if set(triggers) & set(chosen):
                 raise ConfigError("stream.trigger: it is also among stream.channels")
-            self._check_numbers(chosen)
             return chosen
         candidates = [index for index in self.by_name() if index not in triggers]
         # Some programs give every channel a wrong type, so types only count where they leave something.
@@ -167,7 +170,7 @@ class ChannelTable:
             return
         for key in self._stream.rename:
             is_in_both = key.isdecimal() and int(key) in (self._stream.channels or ())
-            if is_in_both and find(key, self.own_names) not in chosen:
+            if is_in_both and find(key, self.own_names) not in (*chosen, self.own_reference()):
                 raise ConfigError(
                     f'stream.channels: {key} is the channel labelled "{self.own_names[int(key)]}", counted from 0,'
                     f' but in stream.rename it is the one labelled "{key}". For labels, put the numbers in'

@@ -62,6 +62,8 @@ class SignalPath:
         self.table = table = ChannelTable(description, stream)
         preprocessing = table.with_final_names(preprocessing)
         picks = table.electrodes(preprocessing.reference, electrodes)
+        if electrodes is None:
+            table.check_names(picks)
         self.electrodes = tuple(electrodes or (table.names[index] for index in picks))
         self.sensor_advice = None
         if sensors := table.motion_sensors(picks):
