@@ -265,7 +265,7 @@ class SampleClock:
 
     def _next_period(self) -> float:
         other = self.statistics.other_period()
-        if other and self._only_loses_packets():
+        if other and self._is_from_loss(other):
             other = None
         if other is None and not self._follows_other_rate:
             return self._line.period
@@ -274,12 +274,13 @@ class SampleClock:
         self._fit = ClockKalmanFilter(period)
         return period
 
-    def _only_loses_packets(self) -> bool:
+    def _is_from_loss(self, period: float) -> bool:
         """Steady loss looks like a lower rate. But between the holes, the stamps then keep to the declared one."""
         first = max(self._resumed, self.count - min(REMEMBERED_BLOCKS * self._block, self._stamps.capacity))
         steps, nominal = np.diff(self._read(first, self.count)), self.statistics.nominal
         between = steps[steps < nominal + SHORTEST_PACKET]
-        return bool(0.9 * len(steps) < len(between) < len(steps) and abs(between.mean() / nominal - 1) < 0.002)
+        has_holes = 0.9 * len(steps) < len(between) < len(steps)
+        return has_holes and bool(abs(between.mean() - nominal) < (period - nominal) / 4)
 
 
 def _middle(ranked: np.ndarray) -> Any:
