@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from bcid.arrays import Floats, Ints
 from bcid.engine.pipeline import Pipeline
@@ -14,6 +13,7 @@ from bcid.offline.prior import is_in_prior
 from bcid.offline.prior_sources import refuse_own_prior
 from bcid.offline.repeats import Indexed, index_files, refuse_repeats
 from bcid.offline.scoring import tabulate
+from bcid.offline.shared_windows import SharedWindows
 
 CONTROLS: tuple[Chooser, ...] = ("random", "first")
 CHOOSER_NAMES: dict[Chooser, str] = {"gate": "gate", "random": "random", "first": "first N"}
@@ -50,7 +50,8 @@ class Evaluation:
         for one in (group["gate"] for group in self.passes):
             for each in one.choices:
                 choice = each.ended.choice if each.ended else None
-                row = {"labels": one.budget, "file": each.file, "onset": each.onset, "choice": choice}
+                onset = self.dataset.time_in_file(each.file, each.onset)
+                row = {"labels": one.budget, "file": each.file, "onset": onset, "choice": choice}
                 probability = each.ended.proba[choice] if each.ended and choice is not None else None
                 yield {**row, "probability": probability, "n_flashes": each.n_flashes, "queried": each.queried}
 
@@ -58,7 +59,8 @@ class Evaluation:
         for one in (group["gate"] for group in self.passes):
             for outcome in one.outcomes:
                 trial, reason = outcome.trial, {"reason": outcome.rejection.reason} if outcome.rejection else {}
-                row = {"labels": one.budget, "file": trial.file, "onset": trial.onset, "proba": outcome.proba}
+                onset = self.dataset.time_in_file(trial.file, trial.onset)
+                row = {"labels": one.budget, "file": trial.file, "onset": onset, "proba": outcome.proba}
                 yield {**row, "seconds": outcome.seconds, "queried": outcome.queried, "class": trial.label, **reason}
 
 
@@ -87,7 +89,12 @@ def run_passes(
     controlled = [budget for budget in budgets if controls and budget not in ("all", 0)]
     n_passes = len(budgets) + len(CONTROLS) * len(controlled)
     share = 1 / (n_passes * len(dataset.trials))
-    run = partial(run_pass, pipeline, dataset, holdout, on_trial=lambda: advance(share))
+    windows = SharedWindows()
+
+    def run(budget: Budget, chooser: Chooser) -> Pass:
+        own = windows.for_pass(pipeline) if n_passes > 1 else pipeline
+        return run_pass(own, dataset, holdout, budget, chooser, on_trial=lambda: advance(share))
+
     passes = []
     for budget in budgets:
         group: dict[Chooser, Pass] = {"gate": run(budget, "gate")}

@@ -7,6 +7,7 @@ import numpy as np
 
 from bcid.arrays import Floats
 from bcid.errors import InputError
+from bcid.io.recordings import emotiv
 from bcid.io.recordings.recording import Markers, Recording, Wanted
 from bcid.io.recordings.text import timing
 from bcid.io.recordings.text.bcipy import read_triggers
@@ -58,13 +59,25 @@ def read_export(path: Path, stream: StreamSettings, wanted: Wanted | None) -> Re
         stamps = timing.counted(counts, len(rows), rate)
     else:
         start = seconds.item(rows[0])
+        if (restart := timing.first_restart(seconds[rows])) is not None:
+            raise InputError(
+                f"its times start again at line {table.cells.index[rows[restart]]}, as when two recordings are joined."
+                " Put each in a file of its own"
+            )
         rate, stamps = timing.timed(
             seconds[rows] - start, None if counts is None else counts[rows], stated, layout.rate
         )
 
+    if len(intervals := _matching(table, "MarkerIndex") + _matching(table, "MarkerType")) == 2 and layout.filled:
+        ends = emotiv.interval_ends(*map(table.numbers, intervals))
+        table.cells.loc[ends, _matching(table, "MarkerValueInt")] = np.nan
+    filled = [table.numbers(column)[rows] for column in _matching(table, layout.filled)]
+    spans = tuple(span for each in filled for span in emotiv.filled_spans(each, stamps, rate))
     markers: Markers = []
-    for column in marker_columns:
-        if layout.marker_times:
+    lines = [column for column, _, kind in channels if kind == "stim"]
+    written = lines if len(lines) == 1 and not stream.trigger_mask and _has_adjacent_codes(table, lines[0]) else []
+    for column in marker_columns + written:
+        if layout.marker_times and column not in written:
             markers += _dated_markers(table, column, layout.marker_times, start)
         elif events := _row_markers(table, column, rate, stream.trigger_mask, wanted):
             samples = np.minimum(rows.searchsorted([row for row, _ in events]), len(rows) - 1)
@@ -83,7 +96,7 @@ def read_export(path: Path, stream: StreamSettings, wanted: Wanted | None) -> Re
         # These settings need trigger channels, whose events have been read.
         data = np.pad(data, ((0, 0), (0, len(marker_columns))))
         channels += [(column, table.names[column], SPENT_TRIGGER) for column in marker_columns]
-    return Recording(_describe(path, rate, channels, layout), data, stamps, markers, notes=notes)
+    return Recording(_describe(path, rate, channels, layout), data, stamps, markers, spans=spans, notes=notes)
 
 
 def _matching(table: Table, pattern: str | None) -> list[int]:
@@ -164,14 +177,26 @@ def _seconds(table: Table, column: int, rate: float | None) -> Floats | None:
 def _row_markers(
     table: Table, column: int, rate: float, mask: int | None, wanted: Wanted | None
 ) -> list[tuple[int, str]]:
-    """A column of codes is a trigger line. In any other too, a marker may be held for many rows."""
+    """Codes that are held are a trigger line's. Others come from software, which may put two in adjacent rows."""
     keys = {row: key for row, text in table.texts(column).items() if (key := marker_key(text)) != "0"}
-    if not all((key.removeprefix("-") if mask else key).isdecimal() for key in set(keys.values())):
-        return [(row, key) for row, key in keys.items() if keys.get(row - 1) != key]
+    changes = [(row, key) for row, key in keys.items() if keys.get(row - 1) != key]
+    is_held = 10 * sum(keys.get(row + 1) == key for row, key in changes) > len(changes)
+    are_codes = all((key.removeprefix("-") if mask else key).isdecimal() for key in set(keys.values()))
+    if not (are_codes and (is_held or mask)):
+        return changes
     codes = np.zeros(len(table.cells))
     codes[list(keys)] = np.array(list(keys.values()), np.float64)
     finder = OnsetFinder(0.0, rate, wanted)
     return finder.find(line_levels(codes, mask), 0) + finder.flush()
+
+
+def _has_adjacent_codes(table: Table, column: int) -> bool:
+    """Whether software wrote codes of one row each into a trigger column, so that two may touch."""
+    codes = np.nan_to_num(table.numbers(column))
+    is_code = codes != 0
+    touches = is_code[1:] & is_code[:-1]
+    is_held = (touches & (np.diff(codes) == 0)).any()
+    return bool(touches.any() and not is_held and is_code.mean() < 0.1 and (codes == np.abs(codes).round()).all())
 
 
 def _dated_markers(table: Table, column: int, pattern: str, start: float) -> Markers:
