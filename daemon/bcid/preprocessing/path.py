@@ -66,7 +66,15 @@ class SignalPath:
         self.table = table = ChannelTable(description, stream)
         preprocessing = table.with_final_names(preprocessing)
         picks = table.electrodes(preprocessing.reference, electrodes)
+        if electrodes is None:
+            table.check_names(picks)
         self.electrodes = tuple(electrodes or (table.names[index] for index in picks))
+        self.sensor_advice = None
+        if sensors := table.motion_sensors(picks):
+            self.sensor_advice = (
+                f"Motion sensors are in use as electrodes: {', '.join(sensors)}."
+                " Leave them out of stream.channels, and start a new profile."
+            )
         own = table.own_reference()
         own_row = picks.index(own) if own in picks else None
         self.directions = None
