@@ -51,17 +51,37 @@ def finish(study: psutil.Popen, folder: Path, name: str) -> bytes:
     return table
 
 
-def speed(folder: Path, n_trials: int) -> None:
-    people, seconds, tables = write_people(folder / "speed", 12, n_trials), [], set()
-    for n_cores in (1, 2):
-        began = time.perf_counter()
-        study = start(folder, people, f"cores{n_cores}", "--labels", "0,10,30,all", "--jobs", str(n_cores))
-        if hasattr(study, "cpu_affinity"):  # macOS cannot bind a process to cores.
-            study.cpu_affinity(study.cpu_affinity()[:n_cores])
-        tables.add(finish(study, folder, f"cores{n_cores}"))
-        seconds.append(time.perf_counter() - began)
-    print(f"12 people, {n_trials} trials, 4 budgets: {seconds[0]:.1f} s on one core and {seconds[1]:.1f} s on two")
-    print(f"Speed-up: {seconds[0] / seconds[1]:.2f}. The tables are {'the same' if len(tables) == 1 else 'DIFFERENT'}.")
+def speed(folder: Path, n_trials: int, n_repeats: int) -> None:
+    """From the command's start to its end, with all its processes bound to the cores."""
+    if len(cores := physical_cores()) < 2:
+        sys.exit("The speed-up needs two cores.")
+    people, seconds, tables = write_people(folder / "speed", 12, n_trials), {1: [], 2: []}, set()
+    # Otherwise the first run alone would compile the modules, and fill the disk's and Matplotlib's caches.
+    finish(start(folder, people[:1], "warm", "--labels", "0"), folder, "warm")
+    for repeat in range(n_repeats):
+        for n_cores in (2, 1) if repeat % 2 else (1, 2):
+            name, others = f"cores{n_cores}-{repeat}", psutil.cpu_percent(1)
+            began = time.perf_counter()
+            study = start(folder, people, name, "--labels", "0,10,30,all", "--jobs", str(n_cores))
+            if hasattr(study, "cpu_affinity"):  # macOS cannot bind a process to cores.
+                study.cpu_affinity(cores[:n_cores])
+            tables.add(finish(study, folder, name))
+            seconds[n_cores].append(time.perf_counter() - began)
+            print(f"--jobs {n_cores}: {seconds[n_cores][-1]:.1f} s. Before it, the computer was {others:.0f}% busy.")
+    one, two = map(np.median, seconds.values())
+    print(f"12 people, {n_trials} trials, 4 budgets: a median of {one:.1f} s on one core and {two:.1f} s on two")
+    if len(tables) > 1:
+        sys.exit("The tables differ.")
+    print(f"Speed-up: {one / two:.2f}. The tables are the same.")
+
+
+def physical_cores() -> list[int]:
+    """One processor of each core that we may use, as far as the system tells which are threads of one core."""
+    ours, cores = psutil.Process(), {}
+    for number in ours.cpu_affinity() if hasattr(ours, "cpu_affinity") else range(psutil.cpu_count()):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{number}/topology/thread_siblings_list")
+        cores.setdefault(siblings.read_text() if siblings.exists() else number, number)
+    return list(cores.values())
 
 
 def memory(folder: Path) -> None:
@@ -83,8 +103,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["speed", "memory"], metavar="speed|memory")
     parser.add_argument("--trials", type=int, default=150, help="A person's trials, for the speed.")
+    parser.add_argument("--repeats", type=int, default=2, help="Runs on each number of cores, in alternating order.")
     arguments = parser.parse_args()
     mne.set_log_level("error")
     with tempfile.TemporaryDirectory() as scratch:
         for part in arguments.parts:
-            {"speed": lambda folder: speed(folder, arguments.trials), "memory": memory}[part](Path(scratch))
+            {"speed": lambda folder: speed(folder, arguments.trials, arguments.repeats), "memory": memory}[part](
+                Path(scratch)
+            )

@@ -36,7 +36,7 @@ def _people(tmp_path_factory):
     for seed, name in enumerate(("s1", "s2", "s10")):
         (root / name).mkdir()
         for day in (2, 10):
-            cues = labels_for(8, seed + day)
+            cues = labels_for(4, seed + day)
             done = [None if (index + seed) % 3 == 0 else cue for index, cue in enumerate(cues)]
             markers = [(2.0 * (index + 1), cue[0].upper()) for index, cue in enumerate(cues)]
             write_recording(root / name / f"day{day}_raw.fif", done, 100 * seed + day, markers)

@@ -73,7 +73,7 @@ def test_later_days_with_a_prior_that_is_made_from_the_others_alone(study):
     summary = list(csv.DictReader(Path("out/summary.csv").read_text().splitlines()))
     assert float(summary[1]["mean"]) == pytest.approx(np.mean([float(rows[n]["score"]) for n in (1, 3, 7)]))
     bcid("prior", "c.toml", "people/s2", "people/s10", "--out", "p.npz")
-    assert rows[1]["n_scored"] == "8" and rows[1]["log_loss"] != rows[0]["log_loss"]
+    assert rows[1]["n_scored"] == "4" and rows[1]["log_loss"] != rows[0]["log_loss"]
     assert_as_evaluate(rows[1], S1, "--holdout", "0.5", "--prior", "p.npz")
     assert_as_evaluate(rows[5], [each.replace("s1", "s3") for each in S1], "--holdout", "0.5", "--prior", "p.npz")
 
@@ -181,6 +181,7 @@ def test_an_export_reads_back_with_the_same_trials(study, tmp_path):
 
 def test_the_manuals_example_gives_a_figure_and_names_stay_text():
     shutil.rmtree("people/s10")
+    write_recording("people/s2/day3_raw.fif", labels_for(10), seed=7)  # The first person is short of ten labels.
     name = "=1+1 $x^$ &lt;b"
     Path("people/s1").rename(Path("people", name))
     Path("bci.toml").write_text(tomli_w.dumps({**MOTOR, "classes": {"<script>": "L", "b": "R"}}))
@@ -191,7 +192,7 @@ def test_the_manuals_example_gives_a_figure_and_names_stay_text():
     exec(script, names := {})
     names["plt"].close()
     means = names["people"].groupby("labels")["score"].mean()
-    assert list(names["axes"].lines[2].get_ydata()) == pytest.approx(list(means)) and Path("figure.pdf").exists()
+    assert list(names["axes"].lines[0].get_ydata()) == pytest.approx(list(means)) and Path("figure.pdf").exists()
     html = Path("results/report.html").read_text("utf-8")
     images = [base64.b64decode(each).decode() for each in re.findall('src="data:image/svg\\+xml;base64,(.*?)"', html)]
     assert len(images) == len(re.findall("src=|href=|<script|url\\(", html)) == 4

@@ -57,14 +57,14 @@ def test_only_what_a_change_touches_is_done_again(study, pool, monkeypatch):
     assert study(people=[*ONE, "people/s2", "out"])[0] == first[0] and pool.evaluated() == ["s1", "s2"]
     assert Path("out/earlier/1/results.csv").read_text().count("\n") == 2
     (path := Path("people/s1/day2_raw.fif")).unlink()
-    write_recording(path, labels_for(8), seed=55)
+    write_recording(path, labels_for(4), seed=55)
     assert study(people=[*ONE, "people/s2"])[0] != first[0] and pool.evaluated() == ["s1"]
     record = json.loads(Path("out/study.json").read_text())
     assert record["people"][0]["sha256"][path.name] == hashlib.sha256(path.read_bytes()).hexdigest()
     study("--set", "log.level=error", people=ONE)
     assert not pool.evaluated()
     study("--set", "trial.stop=0.9", people=ONE)
-    study("--holdout", "0.5", people=ONE)
+    study("--holdout", "0.75", people=ONE)
     for module in (stages, tasks):
         monkeypatch.setattr(module, "versions", lambda: provenance.versions() | {"bcid code": "other"})
     study(people=ONE)

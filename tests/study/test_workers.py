@@ -1,16 +1,18 @@
 """Real processes: this computer's, and a Dask cluster on 127.0.0.1."""
 
-import multiprocessing
+import logging
 import os
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+import psutil
 import pytest
-from bcid.study.workers import LocalWorkers
-from distributed import LocalCluster
-from support import wait_for
+from bcid.errors import BcidError
+from bcid.study import workers
+from bcid.study.workers import DaskWorkers, LocalWorkers
 from support.cluster import serve
+from support.forked import CONTEXT
 
 MORTAL = """
 import os
@@ -36,27 +38,40 @@ def test_a_task_that_kills_its_process_is_tried_again_and_harms_no_other(tmp_pat
         assert dict(workers.run(tasks.items())) == {"always": None, "once": "second try", "threads": "1"}
 
 
+@contextmanager
+def cluster(*envs):
+    """Its address, its scheduler and its workers, which run in another folder than the study."""
+    ours, theirs = CONTEXT.Pipe()
+    scheduler = CONTEXT.Process(target=serve, args=(theirs, "people", envs))
+    with ours, ExitStack() as stack:
+        with theirs:
+            scheduler.start()
+        stack.callback(scheduler.join)
+        stack.callback(scheduler.kill)
+        address, ids = ours.recv()
+        processes = list(map(psutil.Process, ids))
+        stack.callback(lambda: [each.kill() for each in processes if is_alive(each)])
+        yield address, scheduler, processes
+
+
+def is_alive(process):
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
 @pytest.mark.usefixtures("without_charts", "one_day")
-def test_a_cluster_that_loses_a_worker_gives_the_table_of_this_computer(study):
+def test_a_cluster_survives_a_worker_and_reports_the_loss_of_its_scheduler(study, caplog, monkeypatch):
     Path("mortal.py").write_text(MORTAL)
     options = ("--labels", "0", "--set", "features.extractor=mortal.py")
+    monkeypatch.setattr(workers, "ProcessPoolExecutor", partial(workers.ProcessPoolExecutor, context=CONTEXT))
     study(*options, "--jobs", "1", out="here")
-    with ExitStack() as stack:
-        # Without workers of its own, it is only a scheduler.
-        quiet = {
-            "host": "127.0.0.1",
-            "dashboard_address": None,
-            "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-        }
-        cluster = stack.enter_context(LocalCluster(n_workers=0, processes=True, **quiet))
-        processes = multiprocessing.get_context("forkserver")
-        workers = [processes.Process(target=serve, args=(cluster.scheduler_address, env)) for env in ({"DIES": ""}, {})]
-        for worker in workers:
-            worker.start()
-            stack.callback(worker.join)
-            stack.callback(worker.kill)
-        wait_for(lambda: len(cluster.scheduler.workers) == 2, 120)
-        study(*options, "--scheduler", cluster.scheduler_address, out="there")
-        assert [worker.exitcode for worker in workers] == [9, None]
+    with cluster({"DIES": ""}, {}) as (address, scheduler, processes):
+        study(*options, "--scheduler", address, out="there")
+        assert list(map(is_alive, processes)) == [False, True]
+        for name in ("distributed", "distributed.client"):
+            monkeypatch.setattr(logging.getLogger(name), "handlers", [caplog.handler])
+        caplog.clear()
+        with pytest.raises(BcidError, match="is gone"), closing(DaskWorkers(address, print)) as lost:
+            list(lost.run([("fatal", partial(os.kill, scheduler.pid, 9))]))
+        assert not caplog.text
     assert Path("there/results.csv").read_bytes() == Path("here/results.csv").read_bytes()
     assert "Scored 3 of 3 people" in study.output

@@ -6,9 +6,9 @@ import signal
 import subprocess
 
 PRELOADED = ["pytest", "bcid.cli", "bcid.service.daemon", "scipy.signal", "mne.filter", "mne.channels"]
-_CONTEXT = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
+CONTEXT = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
 if os.name == "posix":
-    _CONTEXT.set_forkserver_preload(PRELOADED)
+    CONTEXT.set_forkserver_preload(PRELOADED)
 
 
 def _run(arguments, log_path, env):
@@ -24,7 +24,7 @@ class Forked:
     """As much of `subprocess.Popen` as the tests use."""
 
     def __init__(self, arguments, log_path):
-        self._process = _CONTEXT.Process(target=_run, args=(list(map(str, arguments)), log_path, dict(os.environ)))
+        self._process = CONTEXT.Process(target=_run, args=(list(map(str, arguments)), log_path, dict(os.environ)))
         self._process.start()
         self.pid = self._process.pid
 

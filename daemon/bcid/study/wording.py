@@ -31,9 +31,9 @@ def winner(group: Group) -> str | None:
         return None
     left_out = interval(asdict(best.left_out))
     return (
-        f"By {group.metrics[0].name} over the budgets, the best setting is “{best.setting}”, with"
+        f"By {group.metrics[0].name}, averaged over the budgets, the best setting is “{best.setting}”, with"
         f" {best.own_score:.3f} on the {best.left_out.n} people who chose it."
         f" Given the setting that the others chose, people score {left_out}, which is the figure to report."
-        f" That was the best setting for {best.choices[best.setting]} of them."
+        f" For {best.choices[best.setting]} of them, the others chose that best setting."
         f" The configuration as it stands scores {best.standing:.3f}."
     )

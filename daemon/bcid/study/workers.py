@@ -1,6 +1,7 @@
 """Runs tasks on this computer's cores or on a Dask cluster. It imports nothing heavy, so that workers start early."""
 
 import importlib
+import logging
 import operator
 import pickle
 import signal
@@ -95,6 +96,9 @@ class DaskWorkers:
             from distributed import Client
         except ImportError:
             raise BcidError('--scheduler needs Dask. In bcid\'s folder, run: pip install ".[cluster]"') from None
+        # Dask logs a lost connection as tracebacks. Whatever matters to the study also reaches it as an exception.
+        for name in ("distributed", "distributed.client", "tornado.application"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
