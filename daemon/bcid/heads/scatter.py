@@ -47,6 +47,15 @@ class Scatter:
         matrix *= gains[:, None]
         return Scatter(self.rows, matrix)
 
+    def blend_whitener(self, gains: Floats, row: Floats, other: "Scatter", weight: float, ridge: float) -> "Whitener":
+        """For this scatter scaled by `gains`, plus one row, `weight` times the other, and ridge * I."""
+        scaled = self.scaled(gains)
+        if scaled.matrix is None or other.matrix is None:
+            return scaled.plus_rows(row[None]).plus(other, weight).whitener(ridge)
+        # In place, as each copy of a large matrix costs a third of its factorisation.
+        total = blas.daxpy(other.matrix.ravel(), scaled.matrix.ravel(), a=weight).reshape(len(row), -1)
+        return _DenseWhitener.of(blas.dger(1, row, row, a=total.T, overwrite_a=True).T, ridge)
+
     def diagonal(self) -> Floats:
         return np.einsum("ij,ij->j", self.rows, self.rows) if self.matrix is None else self.matrix.diagonal()
 
@@ -58,8 +67,7 @@ class Scatter:
         """For ridge * I + this scatter."""
         if self.matrix is None:
             return LowRankWhitener.of(self.rows, ridge)
-        factor = _cholesky(self.matrix.copy(), ridge)
-        return _DenseWhitener(factor, ridge, 2 * float(np.log(factor.diagonal()).sum()))
+        return _DenseWhitener.of(self.matrix.copy(), ridge)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +103,12 @@ class _DenseWhitener:
     factor: Floats
     ridge: float
     log_det: float
+
+    @classmethod
+    def of(cls, matrix: Floats, ridge: float) -> "_DenseWhitener":
+        """It overwrites the matrix."""
+        factor = _cholesky(matrix, ridge)
+        return cls(factor, ridge, 2 * float(np.log(factor.diagonal()).sum()))
 
     def whiten(self, rows: Floats) -> Floats:
         # The matrix routine first copies the whole factor, which is most of its time on a row or two.

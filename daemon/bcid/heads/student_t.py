@@ -173,8 +173,7 @@ class QdaSnapshot(StudentSnapshot):
             weight = (pooling + count) / (pooled.degrees - 2)
             left = weight - count / counts.sum()
             ridge = max(weight * pooled.ridge + min(left, 0) * mean_diagonal, pooling / pooled.degrees * pooled.ridge)
-            added = own.scaled(pooled.gains).plus_rows(between[None])
-            whiteners.append(added.plus(total, max(left, 0)).whitener(ridge))
+            whiteners.append(own.blend_whitener(pooled.gains, between, total, max(left, 0), ridge))
         degrees, spread = pooling + counts + 2, 1 + 1 / (pooled.mean_strength + counts)
         power = (degrees + d) / 2
         log_dets = np.array([each.log_det for each in whiteners]) + d * np.log(spread)
