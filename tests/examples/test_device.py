@@ -42,6 +42,7 @@ def test_only_fresh_and_sure_decisions_pass(events, now, expected):
     assert sent == expected
 
 
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
 def test_a_serial_port_gets_the_lines():
     pytest.importorskip("serial", reason="needs the serial extra")
     ours, theirs = os.openpty()
@@ -54,6 +55,7 @@ def test_a_serial_port_gets_the_lines():
     os.close(ours), os.close(theirs)
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs a way to freeze a process")
 def test_a_udp_device_follows_a_real_daemon(daemon):
     it = daemon(trial={"every": 0.5}, control={"threshold": 0.5, "dwell": 0}).start()
     with socket.socket(type=socket.SOCK_DGRAM) as receiver:

@@ -2,6 +2,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 from support.live import BCID
@@ -10,6 +11,8 @@ from support.live import BCID
 @pytest.fixture
 def monitor():
     """Starts `bcid monitor` for a daemon, which need not be running. The process has a `url`."""
+    if sys.platform == "win32":
+        pytest.skip("needs a way to send Ctrl-C to one process")
     started = []
 
     def start(daemon, port=0):

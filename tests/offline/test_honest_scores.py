@@ -12,6 +12,7 @@ import mne
 import numpy as np
 import pytest
 import tomli_w
+from bcid.simulation.sandbox import free_endpoints
 from support import RECORDINGS, needs_recordings
 from support.commands import bcid
 from support.signals import CHANNELS, MOTOR, P300, RATE, labels_for, stretch, write_recording
@@ -23,7 +24,7 @@ RELEASED = RECORDINGS.parent / "released/0.1.0"
 
 
 def configure(task=MOTOR, **settings):
-    places = {"state_dir": "state", "zmq": {name: f"ipc://{Path.cwd() / name[0]}" for name in ("commands", "events")}}
+    places = {"state_dir": "state", "zmq": dict(zip(("commands", "events"), free_endpoints(), strict=True))}
     Path("c.toml").write_text(tomli_w.dumps({**task, **places, **settings}), encoding="utf-8")
 
 

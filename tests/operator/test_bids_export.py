@@ -13,7 +13,7 @@ import tomli_w
 from bcid.config.loading import load_config
 from bcid.offline.dataset import read_dataset
 from bcid.protocol.commands import OpenSelection
-from support import ROOT
+from support import HAS_MODES, ROOT
 from support.recorded import RecordedLab
 from support.signals import MOTOR, P300, RATE, stretch
 from support.speller import spell
@@ -149,7 +149,7 @@ def test_later_exports_keep_each_person_one_subject(recorded, bcid, tmp_path):
     assert "outside" in bcid("export-bids", first, "--out", root, "--key", root / "k.json", code=65).stderr
     shutil.move(tmp_path / "set.key.json", key := tmp_path / "moved.json")
     assert "--key" in bcid("export-bids", namesake, "--out", root, code=65).stderr
-    assert contents(root) == before and key.stat().st_mode & 0o077 == 0
+    assert contents(root) == before and (not HAS_MODES or key.stat().st_mode & 0o077 == 0)
     bcid("export-bids", namesake, "--out", root, "--key", key, "--subject", "03", "--keep-names", "--keep-dates")
     assert table_of(root / "participants.tsv").profile.tolist() == ["n/a", "n/a", "annabel"]
     assert re.match(r"20\d\d-", table_of(root / "sub-03/ses-01/sub-03_ses-01_scans.tsv").acq_time[0])

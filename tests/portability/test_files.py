@@ -1,17 +1,21 @@
 """Names, paths and open files, under the rules of Windows and macOS."""
 
+import errno
 import json
+import os
+import shutil
 import sys
 import tomllib
 from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import zmq
 from bcid.cli import main
-from bcid.config.loading import make_config
+from bcid.config.loading import load_config, make_config
 from bcid.io.erasure import recordings_of
 from bcid.io.recorder import writer
 from bcid.io.recorder.journal import JOURNAL, Header
@@ -19,11 +23,12 @@ from bcid.io.recorder.writer import Recorder
 from bcid.storage import files, uptime
 from bcid.storage.database import open_database
 from bcid.storage.directory import Directory, bare_name
+from bcid.study.folder import Folder
 from click.testing import CliRunner
 from support import ROOT
 from support.commands import bcid
 from support.paths import describe
-from support.signals import MOTOR
+from support.signals import CAP, MOTOR, write_recording
 
 RESERVED = ("CON", "nul", "Aux.01", "com1", "p07.")
 
@@ -43,9 +48,41 @@ def test_init_writes_utf_8_and_replaces_nothing_unasked(tmp_path):
     assert out.read_text(encoding="utf-8") == bcid("init", "p300")
 
 
-def test_a_letter_that_the_code_page_lacks_is_printed_escaped(tmp_path):
-    result = CliRunner(charset="cp1252").invoke(main, ["keygen", str(tmp_path / "ключ")])
-    assert result.exit_code == 0 and r"\u043a" in result.stdout
+def test_a_full_disk_leaves_no_new_file_and_keeps_the_old_one(tmp_path, monkeypatch):
+    (old := tmp_path / "old.toml").write_text("mine")
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "full")))
+    for out in (old, tmp_path / "new.toml"):
+        bcid("init", "p300", "--out", out, "--force", code=1)
+    assert list(tmp_path.iterdir()) == [old] and old.read_text() == "mine"
+
+
+def test_paths_that_init_writes_hold_in_another_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text("from bcid.paradigms.p300 import P300Paradigm\nclass Mine(P300Paradigm): ...")
+    shutil.copyfile(ROOT / "configs/p300.toml", "preset.toml")
+    Path("cap.csv").write_text(CAP)
+    write_recording(tmp_path / "a_raw.fif", ["left", "right"] * 3)
+    Path("other").mkdir()
+    given = ("--from", "a_raw.fif", "--set", "stream.montage=cap.csv", "--class", "target=L", "--class", "nontarget=R")
+    bcid("init", "mine.py", *given, "--out", "other/c.toml")
+    assert load_config(Path("other/c.toml")).stream.montage.samefile("cap.csv")
+
+
+@pytest.mark.parametrize(("chosen", "printed"), [(None, "ключ".encode()), ("cp1252", rb"\u043a")])
+def test_redirected_output_keeps_letters_that_the_code_page_lacks(tmp_path, chosen, printed):
+    runner = CliRunner(charset="cp1252", env={"PYTHONIOENCODING": chosen})
+    result = runner.invoke(main, ["keygen", str(tmp_path / "ключ")])
+    assert result.exit_code == 0 and printed in result.stdout_bytes
+
+
+def test_a_study_with_a_table_open_elsewhere_stays_in_one_piece(tmp_path, monkeypatch):
+    for name in (names := {"results.csv", "summary.csv"}):
+        (tmp_path / name).touch()
+    real, held = Path.rename, Mock(side_effect=PermissionError)
+    monkeypatch.setattr(Path, "rename", lambda path, to: (held if path.name == "summary.csv" else real)(path, to))
+    with pytest.raises(PermissionError):
+        Folder(tmp_path).set_aside_other("new")
+    assert {path.name for path in tmp_path.glob("*.csv")} == names and not list(tmp_path.glob("earlier/*"))
 
 
 def test_the_checkout_has_no_links_and_its_copies_are_current():

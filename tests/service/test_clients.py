@@ -10,6 +10,7 @@ import zmq.auth
 from bcid.cli import main
 from bcid.client import Client
 from bcid.service.command_server import UNANSWERED
+from bcid.simulation.sandbox import free_endpoints
 from click.testing import CliRunner
 from support import wait_for
 from support.commands import bcid
@@ -159,7 +160,7 @@ def test_curve_admits_the_listed_keys_only(daemon, tmp_path):
     assert it.stop() == 0
 
 
-def test_status_needs_only_the_command_socket_and_says_why_it_fails(it, tmp_path):
+def test_status_needs_only_the_command_socket_and_says_why_it_fails(it):
     assert json.loads(bcid("status", "--address", it.commands, "--json"))["profile"] == "anna"
-    assert "no daemon answers" in bcid("status", "--address", f"ipc://{tmp_path}/none", code=1)
+    assert "no daemon answers" in bcid("status", "--address", free_endpoints()[0], code=1)
     assert "is not an address" in bcid("status", "--address", "5555", code=1)

@@ -45,4 +45,4 @@ class Forked:
         self.send_signal(signal.SIGTERM)
 
     def kill(self):
-        self.send_signal(signal.SIGKILL)
+        self._process.kill()

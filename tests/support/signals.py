@@ -4,6 +4,7 @@ import mne
 import numpy as np
 
 CHANNELS = ("C3", "Cz", "C4", "Pz")
+CAP = "name,x,y,z\nC3,-7,0,7\nCz,0,0,10\nC4,7,0,7\nPz,0,-7,7\nFpz,0,10,0\nOz,0,-10,0\nT7,-10,0,0\nT8,10,0,0\n"
 RATE = 128
 MOTOR = {"paradigm": "motor_imagery", "classes": {"left": "L", "right": "R"}, "trial": {"start": 0.0, "stop": 1.0}}
 P300 = {"paradigm": "p300", "classes": {"nontarget": "N", "target": "T"}}

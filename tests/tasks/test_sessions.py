@@ -17,6 +17,7 @@ from bcid.tasks.cues import CUE_BOX
 from bcid.tasks.link import Link
 from click.testing import CliRunner
 from support import ROOT
+from support.live import KILL
 from support.signals import MOTOR
 
 NAMES = ["yes", "no", "water", "help"]
@@ -129,7 +130,7 @@ def test_a_keyboard_learns_nothing_that_was_cut_short_and_outlives_its_daemon(us
         yield from user.presses(pygame.K_SPACE, upon="Paused")
         yield from user.reads("Selections: 0")
         yield from user.until(lambda: it.ask("status")["n_labels"])
-        it.stop(signal.SIGKILL)
+        it.stop(KILL)
         yield from user.reads("The daemon does not answer")
         it.launch()
 

@@ -13,9 +13,11 @@ from bcid.errors import BcidError
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            # A code page may lack µ, or the letters of a name.
-            sys.stdout.reconfigure(errors="backslashreplace")
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                # A code page may lack µ, or the letters of a name or a typed text. So a file gets UTF-8.
+                is_chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+                stream.reconfigure(encoding=None if is_chosen else "utf-8", errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -97,9 +98,8 @@ def init(
     except BcidError as error:
         raise click.UsageError(str(error)) from None
     # A plugin's preset cannot know where its file lies.
-    preset = re.sub(
-        r"(?m)^paradigm *=.*", lambda _: f"paradigm = {json.dumps(paradigm, ensure_ascii=False)}", found.preset()
-    )
+    name = json.dumps(str(_seen_from(out, Path(paradigm))) if ".py" in paradigm else paradigm, ensure_ascii=False)
+    preset = re.sub(r"(?m)^paradigm *=.*", lambda _: f"paradigm = {name}", found.preset())
     if live and recording:
         raise click.UsageError("give --live or --from, not both")
     if ((stream or markers) and not (live or recording)) or ((scope or peers) and not live):
@@ -111,34 +111,46 @@ def init(
     if force and not out:
         raise click.UsageError("--force goes with --out")
     check_output(out, (recording,) if recording else ())
+    if out and out.exists() and not out.is_file():
+        raise click.UsageError(f"cannot write {out}: it is not a plain file")
     if out and out.exists() and not force:
         raise BcidError(f"{out} exists; name a new file, or replace it with --force")
     if not (live or recording or classes):
-        _write_config(preset, out, force)
+        _write_config(preset, out)
         return
     from bcid.cli import stream_info
     from bcid.offline.starter import Starter
 
     starter, wanted = Starter(found, preset, for_task), {marker for group in classes.values() for marker in group}
     if recording:
-        starter.fill(stream_info.in_recording(recording, stream, markers, wanted, overrides), classes)
+        seen = stream_info.in_recording(recording, stream, markers, wanted, overrides)
+        if isinstance(seen.stream.montage, Path):
+            montage = _seen_from(out, seen.stream.montage)
+            seen = replace(seen, stream=seen.stream.model_copy(update={"montage": montage}))
+        starter.fill(seen, classes)
     elif live:
         click.echo(f"Listening for {seconds:g} s...", err=True)
         starter.fill(stream_info.live(stream_info.reach(None, scope, peers), stream, markers, wanted, seconds), classes)
     else:
         starter.set_classes(classes)
-    _write_config(starter.text(), out, force)
+    _write_config(starter.text(), out)
     for note in starter.notes:
         click.echo(note, err=True)
 
 
-def _write_config(text: str, out: Path | None = None, force: bool = False) -> None:
+def _seen_from(config: Path | None, path: Path) -> Path:
+    """A path in a configuration counts from that file's folder, and not from where it was typed."""
+    return path.expanduser().absolute() if config and config.resolve().parent != Path().resolve() else path
+
+
+def _write_config(text: str, out: Path | None = None) -> None:
     """As bytes, because TOML is UTF-8 whatever the console's code page."""
     if out is None:
         click.echo(text.encode(), nl=False)
         return
-    with out.open("wb" if force else "xb") as file:
-        file.write(text.encode())
+    from bcid.storage.files import write_whole
+
+    write_whole(out.resolve(), text.encode(), out.stat().st_mode & 0o777 if out.exists() else 0o666)
     click.echo(f"Wrote {out}.", err=True)
 
 

@@ -3,7 +3,6 @@
 import json
 import sys
 from contextlib import suppress
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -30,7 +29,7 @@ def run(source: Source, record: Path | None) -> None:
 
     del sys.modules["rich"]
     flat_positions()  # Before the worker is forked, so that MNE is loaded once, and its temporary folder is removed.
-    Daemon(partial(source.config, *path_setting("output.record", record)), source.folder).run()
+    Daemon(source.path, [*source.overrides, *path_setting("output.record", record)]).run()
 
 
 @click.command()
@@ -62,8 +61,14 @@ def reload(source: Source | None, address: str | None) -> None:
     """Have the running daemon read its configuration again."""
     if source and source.overrides and not all(each.lstrip().startswith("zmq.") for each in source.overrides):
         raise click.UsageError("the daemon reads its own file, so --set can only say where it is, with zmq.KEY=VALUE")
-    waiting = _ask(client_options(source), address, "reload", RELOAD_TIMEOUT)["needs_restart"]
-    click.echo("Reloaded." + (f" These changes take a restart: {', '.join(waiting)}." if waiting else ""))
+    reply = _ask(client_options(source), address, "reload", RELOAD_TIMEOUT)
+    click.echo(f"Reloaded {reply['file']}.")
+    if reply["needs_restart"]:
+        click.echo(f"These changes take a restart: {', '.join(reply['needs_restart'])}.")
+    if reply["overridden"]:
+        click.echo(f"These stay as `bcid run --set` gave them: {', '.join(reply['overridden'])}.")
+    if source and source.path.resolve() != Path(reply["file"]).resolve():
+        raise BcidError(f"the daemon reads that file, so the settings in {source.path} were not applied")
 
 
 @click.command()
@@ -101,6 +106,7 @@ def _ask(options: dict[str, Any], address: str | None, kind: str, timeout: float
     except TimeoutError:
         raise BcidError(
             f"no daemon answers at {address}. Start one with `bcid run CONFIG`, or name its CONFIG"
+            + ". A change to [zmq] takes a restart" * (kind == "reload")
         ) from None
     except ValueError:
         raise BcidError(f"{address} is not an address; expected tcp://HOST:PORT") from None

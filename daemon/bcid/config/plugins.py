@@ -39,6 +39,8 @@ _MARKS = {
     "stopping": ("check",),
 }
 """A class is a plugin of a kind if it has one of these methods."""
+_sources: dict[Path, bytes] = {}
+"""Each plugin file as it was loaded."""
 
 
 def find_paradigm(name: str, base_dir: Path = Path()) -> type[Paradigm]:
@@ -79,6 +81,11 @@ def build(plugin: partial[Any], **offered: Any) -> Any:
 
 def takes(plugin: partial[Any], parameter: str) -> bool:
     return parameter in _parameters(plugin.func)
+
+
+def edited_files() -> list[Path]:
+    """The plugin files that have changed since this process loaded them, which it does only once."""
+    return [path for path, source in _sources.items() if path.is_file() and path.read_bytes() != source]
 
 
 def _checked(kind: str, name: str, base_dir: Path, plugin: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -122,6 +129,7 @@ def _load(path: Path) -> ModuleType:
         except BaseException:
             del sys.modules[name]
             raise
+        _sources[path] = path.read_bytes()
     return sys.modules[name]
 
 

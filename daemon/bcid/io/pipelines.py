@@ -93,6 +93,12 @@ def retune(pipeline: Pipeline, config: Config) -> Pipeline:
     )
 
 
+def fingerprints(config: Config) -> dict[str, str]:
+    """Of each table that a running daemon cannot take up, with what the files that it names hold."""
+    tables = config.model_dump(exclude=set(TUNABLE))
+    return {name: json.dumps(table, sort_keys=True, default=_content) for name, table in tables.items()}
+
+
 def _check_prior_is_used(config: Config, extractor: partial[Any], head: partial[Any]) -> None:
     if not takes(extractor, "prior"):
         raise ConfigError(

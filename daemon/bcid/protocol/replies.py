@@ -58,7 +58,9 @@ class ProfilesReply:
 
 @dataclass
 class ReloadReply:
+    file: str
     needs_restart: list[str]
+    overridden: list[str]
 
 
 @dataclass

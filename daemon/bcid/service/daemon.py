@@ -4,17 +4,18 @@ import gc
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import structlog
 
-from bcid.config.schema import Config
+from bcid.config.loading import load_config
+from bcid.config.plugins import edited_files
 from bcid.errors import BcidError, Refusal
 from bcid.io.logs import configure_logging
 from bcid.io.lsl import EegSource, MarkerSource, configure_lsl
-from bcid.io.pipelines import TUNABLE, load_pipeline, retune
+from bcid.io.pipelines import TUNABLE, fingerprints, load_pipeline, retune
 from bcid.io.sockets import bound_sockets, check_transports, read_keys
 from bcid.io.systemd.notify import Notifier
 from bcid.preprocessing.path import warm_up
@@ -31,8 +32,9 @@ log = structlog.get_logger()
 
 
 class Daemon:
-    def __init__(self, read_config: Callable[[], Config], folder: Path) -> None:
-        self._read_config, self._folder = read_config, folder
+    def __init__(self, path: Path, overrides: Sequence[str]) -> None:
+        self._path, self._overrides, self._folder = path.absolute(), overrides, path.resolve().parent
+        self._at_start: dict[str, str] = {}
         self._notifier = Notifier()
         self._stopping = threading.Event()
         # Unlike an event, this can be used by a signal handler that interrupts itself.
@@ -45,11 +47,12 @@ class Daemon:
             stop=lambda: None if self._stopping.is_set() else self._stopping.set(),
             reload=lambda: self._reloads.put(None),
         )
-        config = self._read_config()
+        config = load_config(self._path, self._overrides)
         configure_logging(config.log.level)
         pipeline = load_pipeline(config, self._folder)
         check_transports(config.zmq)
         read_keys(config.zmq)
+        self._at_start = fingerprints(config)
         configure_lsl(config.stream)
         with ExitStack() as stack:
             stack.enter_context(console_kept_running())
@@ -124,19 +127,26 @@ class Daemon:
     def _reload(self, loop: Loop, worker: Worker) -> Reply:
         self._notifier.reloading()
         try:
-            config = self._read_config()
+            config, running = load_config(self._path, self._overrides), loop.engine.pipeline
             load_pipeline(config, self._folder)
-            pipeline = retune(loop.engine.pipeline, config)
+            # Another paradigm brings its own defaults for the gate, which do not suit this one.
+            pipeline = retune(running, config if config.paradigm == running.config.paradigm else running.config)
+            now, edited = fingerprints(config), edited_files()
         except Exception as error:  # A plugin may raise anything.
-            log.error("the configuration is invalid, so the old settings stay in force", error=str(error))
-            self._notifier.ready(message := f"The old settings stay in force: {error}")
+            reason = str(error) + "".join(f" (only a restart reads {path} again)" for path in edited_files())
+            log.error("the configuration is invalid, so the old settings stay in force", error=reason)
+            self._notifier.ready(message := f"The old settings stay in force: {reason}")
             return Refusal("bad_config", message).reply()
-        configure_logging(config.log.level)
+        configure_logging(pipeline.config.log.level)
         with loop.turn():
             loop.engine.reconfigure(pipeline)
-            worker.submit(config)
+            worker.submit(pipeline.config)
         log.info("reloaded", applied=TUNABLE)
-        if waiting := [name for name, value in config if value != getattr(pipeline.config, name)]:
+        changed = (name for name, value in config if value != getattr(pipeline.config, name, None))
+        rewritten = (name for name in now if now[name] != self._at_start.get(name))
+        if waiting := list(dict.fromkeys([*changed, *rewritten, *map(str, edited)])):
             log.warning("these changes take a restart", settings=waiting)
         self._notifier.ready(loop.summary())
-        return {"ok": True, "needs_restart": waiting}
+        keys = (each.partition("=")[0].strip() for each in self._overrides)
+        overridden = [key for key in keys if key.partition(".")[0] in TUNABLE]
+        return {"ok": True, "file": str(self._path), "needs_restart": waiting, "overridden": overridden}

@@ -24,18 +24,22 @@ def create_private(path: Path) -> None:
     give_to_folders_owner(path)
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes, mode: int = 0o600) -> None:
     # So a session can be resumed on a full disk.
     if path.exists() and path.read_bytes() == content:
         return
     partial = path.with_suffix(".partial")
-    partial.touch(mode=0o600)
+    partial.touch(mode)
     give_to_folders_owner(partial)
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    replace(partial, path)
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        replace(partial, path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
     _sync_folder(path.parent)
 
 

@@ -4,7 +4,7 @@ import itertools
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +36,11 @@ class Folder:
             return None
         place = next(each for n in itertools.count(1) if not (each := self.path / EARLIER / str(n)).exists())
         place.mkdir(parents=True)
-        for output in outputs:
-            output.rename(place / output.name)
+        with ExitStack() as undo:  # Windows moves no file that a spreadsheet has open.
+            undo.callback(place.rmdir)
+            for output in outputs:
+                undo.callback(output.rename(place / output.name).rename, output)
+            undo.pop_all()
         return place
 
     def load(self, key: str) -> Result | None:

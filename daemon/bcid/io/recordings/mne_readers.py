@@ -1,7 +1,11 @@
 """Opens a file with the right one of MNE's readers, or says why none will do."""
 
 import filecmp
+import locale
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +65,8 @@ def _ant(path: Path) -> Any:
     import mne
     from antio import parser, read_cnt
 
-    cnt = read_cnt(path)
+    with _utf8_file_names():
+        cnt = read_cnt(path)
     labels, units, *_ = parser.read_info(cnt, encoding="latin-1")
     rate, data = cnt.get_sample_frequency(), parser.read_data(cnt)
     data *= [[1e-6 * MICROVOLTS_PER.get(unit.lower(), 1.0)] for unit in units]
@@ -72,6 +77,17 @@ def _ant(path: Path) -> Any:
         stop = min((stop for stop in disconnected["stop"] if stop >= start), default=raw.n_times)
         raw.annotations.append(start / rate, (stop - start) / rate, "BAD_disconnection")
     return raw
+
+
+@contextmanager
+def _utf8_file_names() -> Iterator[None]:
+    """antio hands its C library a name in UTF-8, which Windows would read in its own code page."""
+    before = locale.setlocale(locale.LC_CTYPE)
+    locale.setlocale(locale.LC_CTYPE, ".UTF-8" if sys.platform == "win32" else before)
+    try:
+        yield
+    finally:
+        locale.setlocale(locale.LC_CTYPE, before)
 
 
 def _fieldtrip(path: Path) -> Any:

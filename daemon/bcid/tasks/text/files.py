@@ -1,10 +1,10 @@
 """Text files as editors save them."""
 
-import os
 from pathlib import Path
 
 from bcid.decoding import decoded
 from bcid.errors import InputError
+from bcid.storage.files import create_private
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -22,5 +22,9 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def write_private(path: Path, text: str) -> None:
     """A new file that only its owner can read."""
-    with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
+    create_private(path)
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError:
+        path.unlink()
+        raise
