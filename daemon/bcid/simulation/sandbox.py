@@ -43,7 +43,9 @@ class Sandbox:
                 continue
             client.timeout = 10.0
             return client
-        raise BcidError(f"the daemon did not start:\n{self.config.with_suffix('.log').read_text(errors='replace')}")
+        late = f" within {LOADING_SECONDS:g} s. Is the computer busy?" if self.process.poll() is None else ":"
+        log = self.config.with_suffix(".log").read_text(encoding="utf-8", errors="replace")
+        raise BcidError(f"the daemon did not start{late}\n{log}")
 
 
 def free_endpoints() -> tuple[str, str]:
