@@ -47,6 +47,11 @@ def test_what_would_pool_or_repeat_people_is_refused():
             found(*folders)
 
 
+def test_a_link_is_a_person_of_its_own_name():
+    Path("again").symlink_to("people/s1", target_is_directory=True)
+    assert list(found("people/s1", "again")) == ["again", "s1"]
+
+
 def test_a_bids_root_gives_one_tasks_raw_runs():
     runs = [f"sub-1_ses-{session}_task-mi_run-{run}_eeg.vhdr" for session in (2, 10) for run in (2, 10)]
     touch(

@@ -27,7 +27,8 @@ def days_of(runs: Sequence[Run], must_know: bool) -> tuple[list[list[Run]], list
     one day, unless the study `must_know` the days.
     """
     is_named = all(run.day for run in runs)
-    if not (is_named or must_know):
+    is_one_day = len({run.day for run in runs}) == 1 if is_named else not must_know
+    if is_one_day:
         return [list(runs)], []
     dated = [run if run.time is not None else replace(run, time=_start(run.path)) for run in runs]
     if not is_named:
@@ -46,7 +47,7 @@ def days_of(runs: Sequence[Run], must_know: bool) -> tuple[list[list[Run]], list
         if must_know:
             raise InputError(f"neither dates {problem}. Number them")
         notes.append(f"Neither dates {problem}. They were played in this order.")
-    elif must_know and len(named) > 1 and any(map(SESSION.match, named)):
+    elif must_know and any(map(SESSION.match, named)):
         notes.append("No dates tell the sessions' days, so each session counts as a day.")
     return list(named.values()), notes
 
