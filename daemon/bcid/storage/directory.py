@@ -23,8 +23,6 @@ from bcid.storage.paths import give_to_folders_owner, state_directory
 from bcid.storage.store import Store
 
 SUFFIX = ".sqlite"
-CHECKED_ROWS = 10_000
-"""No built-in model learns from more."""
 RECORDING_FOLDERS, EXPORTS = "recording-folders.json", "exports.json"
 
 log = structlog.get_logger()
@@ -94,7 +92,7 @@ class Directory:
             if path.exists():
                 # Through a read-only connection, so that a damaged file is never written to.
                 with peek(path, check=True) as unopened:
-                    check_contents(unopened, CHECKED_ROWS)
+                    check_contents(unopened, latest_only=True)
             with closing(open_database(path)) as connection:
                 store = Store(connection, str(path), gives_receipts=True)
                 if (n_lost := store.n_lost_steps()) is not None:

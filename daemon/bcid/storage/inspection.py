@@ -17,6 +17,9 @@ from bcid.storage.database import explained, open_read_only
 from bcid.storage.receipt import read_receipt
 from bcid.storage.store import Store, floats
 
+CHECKED_ROWS, CHECKED_SESSIONS = 10_000, 20
+"""The latest, which are those that a session is opened from."""
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -64,17 +67,17 @@ def describe_loss(n_steps: int) -> str:
     return f"The profile has lost {what}: its -wal file was damaged or removed, or an older copy took its place."
 
 
-def check_contents(store: Store, n_rows: int | None = None) -> None:
-    """Raises `StoreError` unless a session can be opened from what is stored. It may read only `n_rows` of the rows."""
+def check_contents(store: Store, latest_only: bool = False) -> None:
+    """Raises `StoreError` unless a session can be opened from what is stored."""
     with explained(store.location), _as_damage():
         for (value,) in store.connection.execute("SELECT value FROM facts"):
             json.loads(value)
-        for session in store.sessions():
+        for session in store.sessions()[-CHECKED_SESSIONS if latest_only else 0 :]:
             store.checkpoint_of(session)
         for (definition,) in store.connection.execute("SELECT definition FROM selections"):
             OpenSelection.model_validate_json(definition)
         store.inferences.check()
-        _check_labels(store, n_rows)
+        _check_labels(store, CHECKED_ROWS if latest_only else None)
 
 
 def _check_labels(store: Store, n_rows: int | None) -> None:

@@ -85,6 +85,7 @@ ALTER TABLE sittings ADD COLUMN n_pruned INTEGER NOT NULL DEFAULT 0;
 -- Of signal that has been dropped: blocks as int8, and their times as little-endian float64.
 CREATE TABLE fingerprints (segment TEXT NOT NULL, blocks BLOB NOT NULL, times BLOB NOT NULL);
 CREATE INDEX fingerprints_by_segment ON fingerprints (segment);
+CREATE INDEX trials_not_predicted ON trials (sitting) WHERE proba IS NULL;
 """
 
 SCRIPTS = (VERSION_1, VERSION_2, VERSION_3, VERSION_4)

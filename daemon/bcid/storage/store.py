@@ -312,7 +312,7 @@ class Store:
         return self._run("SELECT coalesce(max(key), 0) FROM trials").fetchone()[0]
 
     def n_trials(self) -> int:
-        return self._run("SELECT count(proba) FROM trials").fetchone()[0]
+        return self._value("SELECT (SELECT count(*) FROM trials) - count(*) FROM trials WHERE proba IS NULL")
 
     def n_adapted(self, session: int) -> int:
         """Those whose rows were pruned included."""
@@ -344,7 +344,7 @@ class Store:
 
     def labelled(self, after_step: int = 0) -> list[Record]:
         """Those that the model can learn from."""
-        query = """SELECT key, sitting, id, selection, proba, row, label, step FROM labels JOIN trials ON key = trial
+        query = """SELECT key, sitting, id, selection, label, step, proba, row FROM labels JOIN trials ON key = trial
                    WHERE step > ? AND row IS NOT NULL ORDER BY step"""
         return self._run(query, (after_step,)).fetchall()
 

@@ -16,11 +16,10 @@ STRIDES = 8
 
 
 def index_of(labelled: Iterable[Record], classes: tuple[str, ...]) -> LabelIndex:
+    """Of records from `Store.labels` or `Store.labelled`."""
     y = {name: index for index, name in enumerate(classes)}
-    entries = (
-        (each["key"], each["step"], each["sitting"], y[each["label"]], each["selection"] is not None)
-        for each in labelled
-    )
+    # By position, which is twice as fast as by name.
+    entries = ((each[0], each[5], each[1], y[each[4]], each[3] is not None) for each in labelled)
     return np.fromiter(entries, ENTRY)
 
 

@@ -189,9 +189,13 @@ class Trainer:
         self._n_session_labels = self._n_right = 0
         self._count(self._index(store.labels()), store.fact("step", 0))
         self.n_set_aside = store.n_labels() - self.n_labels
+        ours = self._labelled[(self._labelled["session"] == self._session) & self._labelled["in_selection"]]
         opened = (store.selection_trials(self._session, name) for name in store.open_selections(self._session))
-        labelled = (trial for trials in opened for trial in trials if trial["step"] and trial["row"] is not None)
-        self.withheld: list[Record] = sorted(labelled, key=lambda trial: trial["step"])
+        keys = [trial["key"] for trials in opened for trial in trials]
+        steps = ours["step"][np.isin(ours["key"], keys)]
+        self.withheld: list[Record] = []
+        if len(steps):
+            self.withheld = [trial for trial in store.labelled(int(steps[0]) - 1) if trial["step"] in steps]
 
     def _count(self, fresh: LabelIndex, step: int) -> None:
         self._step = step
