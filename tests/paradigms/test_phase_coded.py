@@ -53,6 +53,15 @@ def test_labels_for_one_key_teach_all_others_and_those_far_from_it_stay_in_doubt
     assert predict(windows[y < 4]).max() > 0.9 > 0.5 > predict(windows[y >= 16]).max()
 
 
+@pytest.mark.parametrize("size", [3, 30])
+def test_keys_of_one_frequency_are_told_apart_however_strong_the_response(size):
+    task = keyboard([15, 15], [0, 180])
+    windows, y = typing(task, 50, size=size)
+    _, predict = trained(extractor_for(task), windows[:30], y[:10])
+    assert predict(windows[30:])[range(20), y[30:]].mean() > 0.95
+    assert np.median(predict(typing(task, 20, seed=1, size=0)[0]).max(1)) < 0.6
+
+
 def test_without_labels_it_knows_the_frequency_and_claims_no_phase():
     windows, y = typing(EIGHT, 60, size=5)
     proba = trained(extractor_for(EIGHT), windows[:30], [])[1](windows[30:])

@@ -17,13 +17,15 @@ from bcid.paradigms.keys import KeyFit, Uninformed
 from bcid.paradigms.selection import Trained, safe_log
 from bcid.paradigms.ssvep.features import MAX_SIGNALS, SITES, check_stimuli
 from bcid.paradigms.ssvep.learning import Learner, Trials, distance_to_labels
-from bcid.paradigms.ssvep.regressors import make_regressors
+from bcid.paradigms.ssvep.regressors import HARMONICS, is_usable, make_regressors
 from bcid.paradigms.ssvep.templates import Sums, Templates, key_posterior
 from bcid.paradigms.ssvep.whitening import Whitener, fit_whitener
 
 ENOUGH_RATE = 240.0
 """Samples a second that are kept."""
 WHITENER_SECONDS = 0.06
+FEW_FREQUENCIES = 3
+"""With more, sparing them hides too much of the noise from the whitener, and real keyboards are decoded worse."""
 NOISE_TRIALS, MAX_LABELS = 48, 480
 """How many of the latest trials the noise is measured on, and how many of the latest labels teach the response."""
 IDLE = 0.5
@@ -135,7 +137,15 @@ class PhaseCodedSsvep(Extractor):
         if len(rows) > NOISE_TRIALS:
             rows = np.vstack([rows[:: math.ceil(len(rows) / NOISE_TRIALS)], latest[-NOISE_TRIALS:]])
         windows, lengths = _unpack(rows, len(self._reduction))
-        return fit_whitener([window[:, :length] for window, length in zip(windows, lengths, strict=True)], self._order)
+        cut = [window[:, :length] for window, length in zip(windows, lengths, strict=True)]
+        return fit_whitener(cut, self._order, self._spared_waves())
+
+    def _spared_waves(self) -> Floats | None:
+        """A strong response at few frequencies is so predictable that the whitener would remove it."""
+        if len(distinct := np.unique(self._frequencies)) > FEW_FREQUENCIES:
+            return None
+        lines = [harmonic * distinct[is_usable(distinct, harmonic, self._rate)] for harmonic in range(1, HARMONICS + 1)]
+        return np.exp(2j * np.pi * np.outer(self._times, np.unique(np.hstack(lines)))).view(float)
 
     def _phase_doubt(self, keys: Ints) -> Floats:
         """For each key, the share of its probability that is spread over all the keys of its frequency."""

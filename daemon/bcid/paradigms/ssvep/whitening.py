@@ -27,13 +27,20 @@ class Whitener:
         return self.weights @ _lagged(signals, self.order)
 
 
-def fit_whitener(windows: Sequence[Floats], full_order: int) -> Whitener:
-    """A typical window comes out with unit variance. Loud ones count no more than quiet ones."""
+def fit_whitener(windows: Sequence[Floats], full_order: int, spared: Floats | None = None) -> Whitener:
+    """A typical window comes out with unit variance. Loud ones count no more than quiet ones.
+
+    `spared` holds sines and cosines, of shape (samples, waves). What a window has of them does not count as noise.
+    A short one gives up only the first, so that half of its degrees of freedom are left.
+    """
     n_signals, n_samples = len(windows[0]), sum(window.shape[1] for window in windows)
     order = min(full_order, n_samples // (SAMPLES_PER_WEIGHT * n_signals))
     moments = np.zeros(((order + 1) * n_signals,) * 2)
     for window in windows:
         lagged = _lagged(window / np.sqrt(np.mean(window**2) + TINY), order)
+        if spared is not None:
+            waves = np.linalg.qr(spared[: lagged.shape[1], : lagged.shape[1] // 2])[0]
+            lagged -= lagged @ waves @ waves.T
         moments += lagged @ lagged.T
     moments = shrunk(moments, RIDGE)
     prediction = np.linalg.solve(moments[n_signals:, n_signals:], moments[n_signals:, :n_signals])
