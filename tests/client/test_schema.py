@@ -73,6 +73,7 @@ def test_every_message_of_a_live_daemon_fits(daemon):
     ask("save_text", session=session, text_id="t", revision=1, text="HI")
     assert ask("texts", session=session)["texts"] == ["HI"]
     ask("mode", mode="frozen")
+    ask("mute", seconds=0.1)
     for kind in ("status", "settings", "clock", "signal", "profiles", "reload"):
         ask(kind)
     validator("reply.error").validate(it.ask("dance", id="x"))

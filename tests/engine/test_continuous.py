@@ -45,6 +45,17 @@ def test_it_predicts_at_the_pace_set_and_rest_gives_no_command(steering):
     assert [event["label"] for event in steering.of("command")] == ["left"]
 
 
+def test_no_window_that_begins_while_it_is_muted_gives_a_command(steering):
+    steering.events.clear()
+    steering.ok("mute", seconds=4)
+    steering.ok("mute", seconds=1)
+    steering.play("left", 4)
+    steering.play("rest", 3)
+    assert steering.of("prediction") and not steering.of("command")
+    steering.play("right", 3)
+    assert [event["label"] for event in steering.of("command")] == ["right"]
+
+
 def test_overlapping_windows_are_neither_labels_nor_questions_nor_stored(steering):
     assert steering.n_labels == 9 * 4
     assert np.diff([event["onset"] for event in steering.of("prediction") if event["should_query"]]).min() > 0.99

@@ -25,6 +25,10 @@ class ContinuousControl:
         self.windows = SlidingWindows(pipeline.config.trial)
         self._controller = Controller(pipeline.config.control, pipeline.classes, pipeline.paradigm.rest)
         self._latest: tuple[Stream, Window, SignalSpan] | None = None
+        self._muted_until: float | None = None
+
+    def mute(self, until: float) -> None:
+        self._muted_until = max(until, self._muted_until or until)
 
     def step(self, stream: Stream, now: float) -> bool:
         """Handles the next window, if it is complete."""
@@ -37,6 +41,9 @@ class ContinuousControl:
         if window is None:
             return False
         self.windows.advance()
+        if self._muted_until is not None and start >= self._muted_until:
+            self._muted_until = None
+            self._controller.reset()  # Or the cued movement would linger in the average.
         session, is_tile = self._session, self.windows.claim_tile(start)
         onset, practice = start - self._window_start, session.mode == "practice"
         trial = Announced(self._new_id(), onset, start, now, practice, True, continuous=True, overlapping=not is_tile)
@@ -45,7 +52,7 @@ class ContinuousControl:
         if isinstance(window, Rejection):
             session.reject(trial, window, now)
         elif predicted := session.predict(trial, window, now, lambda proba: self._controller.smooth(proba, start)):
-            if now - window.end > MAX_COMMAND_AGE:
+            if self._muted_until is not None or now - window.end > MAX_COMMAND_AGE:
                 self._controller.restart_dwell()
             elif command := self._controller.command():
                 self._publish(ControlCommand(*command, onset))

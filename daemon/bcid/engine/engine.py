@@ -279,6 +279,11 @@ class Engine:
                 end = session.selections.finish if command.type == "finish" else session.selections.cancel
                 session.conclude(end(command.selection_id), now)
                 reply = {}
+            case commands.Mute():
+                if self._continuous is None:
+                    raise Refusal("bad_command", "mute is for continuous control; set trial.every")
+                self._continuous.mute(now + command.seconds)
+                reply = {}
             case commands.Discard() if command.session in (None, session.name):
                 reply = self._discard(ticket, command, now)
             case commands.Targeted() if command.session in (None, session.name):

@@ -86,6 +86,14 @@ class SetMode(Command):
     mode: Mode
 
 
+class Mute(Command):
+    """Withholds the commands of continuous control while the person follows a cue."""
+
+    type: Literal["mute"] = "mute"
+    seconds: Annotated[float, Field(gt=0, le=600, strict=True)]
+    """From now. No window that begins before their end gives a command."""
+
+
 class AnnounceTrial(Command):
     """Announces a trial."""
 
@@ -234,6 +242,7 @@ AnyCommand = Annotated[
     | Reload
     | StartSession
     | SetMode
+    | Mute
     | AnnounceTrial
     | OpenSelection
     | EndSelection

@@ -151,7 +151,7 @@ REPLIES: dict[str, type] = {
     "mode": ModeReply,
     "trial": TrialReply,
     "selection": SelectionReply,
-    **dict.fromkeys(("finish", "cancel", "save_text"), EmptyReply),
+    **dict.fromkeys(("finish", "cancel", "save_text", "mute"), EmptyReply),
     **dict.fromkeys(("label", "skip", "undo", "discard", "infer"), LabelReply),
     "texts": TextsReply,
     "pending": PendingReply,

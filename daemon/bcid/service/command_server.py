@@ -23,6 +23,7 @@ from bcid.protocol.commands import (
     GetSettings,
     GetSignal,
     GetStatus,
+    Mute,
     OpenSelection,
     Reload,
     Suggest,
@@ -149,7 +150,7 @@ def _route(frames: list[bytes]) -> tuple[bytes, ...]:
 
 def _lane(command: Command) -> Lane:
     """A store that hangs must not keep trials from being announced."""
-    if isinstance(command, GetStatus | GetSettings | GetSignal | AnnounceTrial | OpenSelection | EndSelection):
+    if isinstance(command, GetStatus | GetSettings | GetSignal | AnnounceTrial | OpenSelection | EndSelection | Mute):
         return "engine"
     return "ranking" if isinstance(command, Suggest | GetReview | Reload) else "store"
 

@@ -9,13 +9,13 @@ from bcid.tasks import screens
 from bcid.tasks.canvas import ACCENT, BRIGHT, DIM, GOOD, LINE, MARGIN, MIDDLE, WARNING, WIDTH, Box, Canvas
 from bcid.tasks.fonts import Colour
 from bcid.tasks.link import Link, Message
-from bcid.tasks.presenter import Draw, Interrupted, Presenter, Spoiled
+from bcid.tasks.presenter import DROPPED, Draw, Interrupted, Presenter, Spoiled
 from bcid.tasks.results import Figure, Score
 from bcid.tasks.timing import Refresh
 
 REST_SECONDS, FEEDBACK_SECONDS, BREAK_SECONDS = (1.5, 2.5), 1.2, 20.0
-STALL_SECONDS = 0.1
-"""A cue is a still picture, which a dropped frame leaves as it is. A stall may have hidden or delayed it."""
+LINGER_SECONDS = 1.0
+"""For so long after a cue, the person may still be imagining it."""
 MARK_SECONDS, COMMAND_SECONDS, STALE_SECONDS = 0.1, 1.0, 1.5
 REQUEST_EVERY = 30.0
 """Seconds of continuous control between two cued trials, at least."""
@@ -147,7 +147,7 @@ class Cues:
             canvas.bar((MIDDLE - 200, 455, 400, 10), (end - self._presenter.display.time) / BREAK_SECONDS)
             canvas.text("Move and blink as you like. For a longer one, press Space.", (MIDDLE, 540), 28, DIM)
 
-        self._presenter.wait(BREAK_SECONDS, draw)
+        self._wait_muted(BREAK_SECONDS, draw, screens.READY_SECONDS)
         screens.get_ready(self._presenter)
 
     def _introduce_control(self) -> None:
@@ -200,15 +200,26 @@ class Cues:
     def _show_trial(self, draw: Draw, gaze: Box = CUE_BOX) -> float:
         """Gives the onset."""
         presenter, (start, stop) = self._presenter, self._link.settings.window
-        presenter.wait(self._rng.uniform(*REST_SECONDS) - min(start, 0), self._draw_rest)
+        rest = self._rng.uniform(*REST_SECONDS) - min(start, 0)
+        self._wait_muted(rest, self._draw_rest, stop + LINGER_SECONDS)
         presenter.gaze = gaze
         onset = now = presenter.frame(draw, marked=True)
-        while now - presenter.display.time_before < STALL_SECONDS:
+        while not presenter.display.refresh.is_late(now - presenter.display.time_before, is_onset=now == onset):
             if now >= onset + stop:
                 presenter.gaze = None
                 return onset
             now = presenter.frame(draw, marked=now < onset + MARK_SECONDS)
-        raise Spoiled("The display stood still.")
+        raise Spoiled(DROPPED)
+
+    def _wait_muted(self, seconds: float, draw: Draw, longer: float = 0.0) -> None:
+        """Meanwhile and for `longer`, continuous control gives no command, as it would not be the person's own wish."""
+        presenter, link = self._presenter, self._link
+        if not link.settings.every:
+            return presenter.wait(seconds, draw)
+        muting = link.client.send("mute", seconds=seconds + longer)
+        presenter.wait(seconds, draw)
+        if not muting.done() or muting.exception():
+            raise Spoiled("The daemon has not confirmed that it withholds commands.")
 
     def _give_feedback(self, outcome: Message, cue: str | None) -> None:
         def draw(canvas: Canvas) -> None:

@@ -9,12 +9,11 @@ from typing import Self
 import pygame
 
 from bcid.errors import BcidError
-from bcid.tasks.timing import Refresh, measure_refresh
+from bcid.tasks.timing import PLAIN_RATE, Refresh, measure_refresh
 
 WINDOW_SIZE = (1280, 720)
 MAX_HEIGHT = 1440
 """A larger picture takes too long to draw, so the graphics card enlarges a smaller one."""
-PLAIN_RATE = 60.0
 SETTLE_SECONDS, MEASURE_SECONDS = 0.7, 2.0
 CATCH_UP_SECONDS = 1.0
 KEYS = {

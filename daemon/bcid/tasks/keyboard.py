@@ -6,8 +6,8 @@ from bcid.errors import BcidError
 from bcid.paradigms.cvep.codes import shifts
 from bcid.tasks.flicker import grey_levels
 from bcid.tasks.link import Link, Message
-from bcid.tasks.presenter import Presenter, Spoiled
-from bcid.tasks.spelling import DROPPED, Spelling, SpellingOptions
+from bcid.tasks.presenter import DROPPED, Presenter, Spoiled
+from bcid.tasks.spelling import Spelling, SpellingOptions
 from bcid.tasks.text.layout import Key, Layout, default_layout
 from bcid.tasks.timing import FrameCheck, Refresh
 

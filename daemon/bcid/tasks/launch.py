@@ -11,11 +11,12 @@ from bcid import client
 from bcid.config.schema import Config
 from bcid.errors import BcidError
 from bcid.tasks import screens
-from bcid.tasks.display import PLAIN_RATE, Display, DisplayOptions, SimulatedDisplay
+from bcid.tasks.display import Display, DisplayOptions, SimulatedDisplay
 from bcid.tasks.fonts import Fonts
 from bcid.tasks.link import Link
 from bcid.tasks.presenter import Presenter, Quit, Viewer
 from bcid.tasks.runner import Runner, Task
+from bcid.tasks.timing import PLAIN_RATE
 
 CONNECT_SECONDS = 15.0
 """The daemon may have been started a moment ago."""

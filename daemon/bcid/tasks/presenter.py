@@ -12,6 +12,7 @@ Draw = Callable[[Canvas], None]
 PATIENCE = 8.0
 """Seconds for an outcome that is due. The daemon promises it within 5."""
 FOOTER = HEIGHT - 28
+DROPPED = "The display dropped a frame."
 
 
 class Quit(Exception):

@@ -22,7 +22,6 @@ from bcid.tasks.timing import Refresh
 
 FEEDBACK_SECONDS = 0.5
 KEY_FILL, KEY_INK = (38, 45, 60), (176, 186, 204)
-DROPPED = "The display dropped a frame."
 SIMULATED_TEXT = "hello world"
 
 

@@ -14,6 +14,9 @@ NOMINAL_TOLERANCE = 0.02
 MAX_IRREGULAR = 0.1
 LATE, SHIFTED = 0.5, 0.25
 """In frames: how far one frame, and the median of the latest few, may lie from when it was due."""
+PLAIN_RATE = 60.0
+"""A display that cannot be timed is drawn at most about so often."""
+STALL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,12 @@ class Refresh:
     rate: float
     problem: str | None = None
     """Why frames cannot be timed on this display."""
+
+    def is_late(self, interval: float, is_onset: bool) -> bool:
+        """For a frame of a still picture. Without a steady refresh, only the onset has a time at which it is due."""
+        if not self.problem:
+            return interval * self.rate > 1 + LATE
+        return interval * min(self.rate, PLAIN_RATE) > 1 + LATE if is_onset else interval > STALL_SECONDS
 
     def require_timing(self) -> None:
         if self.problem:
