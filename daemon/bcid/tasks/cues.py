@@ -214,11 +214,9 @@ class Cues:
     def _wait_muted(self, seconds: float, draw: Draw, longer: float = 0.0) -> None:
         """Meanwhile and for `longer`, continuous control gives no command, as it would not be the person's own wish."""
         presenter, link = self._presenter, self._link
-        if not link.settings.every:
-            return presenter.wait(seconds, draw)
-        muting = link.client.send("mute", seconds=seconds + longer)
+        muting = link.client.send("mute", seconds=seconds + longer) if link.settings.every else None
         presenter.wait(seconds, draw)
-        if not muting.done() or muting.exception():
+        if muting and (not muting.done() or muting.exception()):
             raise Spoiled("The daemon has not confirmed that it withholds commands.")
 
     def _give_feedback(self, outcome: Message, cue: str | None) -> None:
