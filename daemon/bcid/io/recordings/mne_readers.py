@@ -22,7 +22,7 @@ def open_raw(path: Path, **options: Any) -> Any:
         return _open(path, {"verbose": "error", **options})
     except (ImportError, RuntimeError) as error:
         if needed := EXTRA_READERS.search(str(error)):
-            install = needed[1] if needed[1] == "pymef" else '"bcid[formats]"'
+            install = needed[1] if needed[1] == "pymef" else '".[formats]", in bcid\'s source folder'
             raise InputError(f"needs the package {needed[1]}: pip install {install}") from None
         raise
     except TypeError as error:
