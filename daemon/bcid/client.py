@@ -8,7 +8,7 @@
 
 A thread does all the talking, so only the methods that return an answer wait. Commands are sent again until they are
 answered, also across a restart of the daemon. Times that you give are on your `clock`; those in
-events are on the daemon's, and `offset` is the difference.
+events are on the daemon's, and `offset` is the difference. Your clock may be reset between trials.
 """
 
 from __future__ import annotations

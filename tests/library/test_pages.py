@@ -26,8 +26,8 @@ def test_the_examples_run_in_order(page, tmp_path, monkeypatch):
 
 
 def test_the_paradigm_of_the_manual_keeps_its_contract(tmp_path):
-    (tmp_path / "alpha.py").write_text(blocks("paradigms.md", "python")[0])
-    (tmp_path / "preset.toml").write_text(blocks("paradigms.md", "toml")[0])
+    (tmp_path / "alpha.py").write_text(next(each for each in blocks("plugins.md", "python") if "# alpha.py" in each))
+    (tmp_path / "preset.toml").write_text(blocks("plugins.md", "toml")[1])
     check_plugin("paradigms", "alpha.py", {"peak": 9.5}, tmp_path)
 
 

@@ -7,7 +7,6 @@ import shutil
 import numpy as np
 import pytest
 import tomli_w
-from bcid.contracts import check_plugin
 from bcid.errors import ConfigError
 from bcid.paradigms import PARADIGMS
 from support import ROOT, wait_for
@@ -127,16 +126,13 @@ def test_a_fit_sees_each_past_selection_with_its_choice_and_its_label(lab, tmp_p
 
 
 def write_alpha(tmp_path):
-    page = (ROOT / "docs/paradigms.md").read_text()
+    page = (ROOT / "docs/plugins.md").read_text().partition("## Your own paradigm")[2]
     for name, language in (("alpha.py", "python"), ("preset.toml", "toml")):
         (tmp_path / name).write_text(re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1])
-    return page
 
 
-def test_the_manuals_examples_pass_the_checks_and_start_from_a_recording(tmp_path):
-    learning = re.findall(r"```python\n(.*?)```", write_alpha(tmp_path), re.DOTALL)[1]
-    (tmp_path / "templates.py").write_text(f"import numpy as np\n{learning}")
-    check_plugin("features", "templates.py", base_dir=tmp_path)
+def test_the_manuals_paradigm_starts_from_a_recording(tmp_path):
+    write_alpha(tmp_path)
     write_recording(file := tmp_path / "run_raw.fif", labels_for(4))
     assert "Markers seen" in bcid("init", tmp_path / "alpha.py", "--from", file)
     (tmp_path / "beta.py").write_text((tmp_path / "alpha.py").read_text().replace('"alpha"', '"beta"'))

@@ -15,8 +15,7 @@ INTRODUCTION = """\
 
 <!-- Made from the models in daemon/bcid/config by `make docs`. -->
 
-One TOML file, in UTF-8. Only `paradigm` and `[classes]` are required. An unknown key is an error. So is a
-setting that the others leave without effect, such as `[control]` without `trial.every`, unless it is the default.
+`bcid init PARADIGM --out FILE` writes a starting configuration, in TOML. Only `paradigm` and `[classes]` are required:
 
 ```toml
 paradigm = "motor_imagery"
@@ -26,19 +25,20 @@ left = "T1"
 right = ["T2", 4]
 ```
 
-- `bcid init PARADIGM --out FILE` writes a starting file, and `bcid check FILE` prints every setting in effect.
-- Every command that takes a configuration takes `--set section.key=VALUE`.
-- Paths count from the file's folder, and those in `--set` from the working directory.
-- Markers that are numbers match by value: `"2"`, `2` and `"2.000"` are one marker.
-- A window is `round((stop - start) * rate)` samples, from the sample nearest `onset + markers.delay + start`.
-- [Changing settings](service.md#changing-settings) says what a change does to a stored profile.
-- Exit codes: 0 done, 2 usage, 65 unusable input file, 78 bad configuration, 1 anything else.
+- `bcid check FILE` prints every setting in effect.
+- An unknown key is an error, and so is a setting that would have no effect.
+- To override a setting for one command, add `--set section.key=VALUE`.
+- Paths are relative to the file's folder. In `--set`, they are relative to the working directory.
+- Numeric markers match by value, so `2` and `"2.000"` are the same.
+- Changing a setting can [affect stored profiles](service.md).
+- Commands exit with 0 on success, 2 for wrong usage, 65 for unusable input, 78 for a bad configuration,
+  and 1 otherwise.
 """
 ROLES = """\
 ## Roles
 
-A role says what a class is. It lets bcid predict before the first label, give no command at rest, and know which flash
-is the target. `bcid check` prints each class's role. Where a name does not say it, or says the wrong thing, set it:
+A role tells bcid what a class is, so that it can predict before the first label and stay quiet at rest.
+`bcid check` prints each class's role. If one is wrong, set it:
 
 ```toml
 [roles]
@@ -46,8 +46,7 @@ grasp = "right_hand"
 pause = "rest"
 ```
 
-Otherwise the role comes from whole words of the name, in any case: `LEFT_HAND`, `leftHand` and `imagine/left` are the
-left hand, and `bright` is `other`.
+By default, the role comes from the words in the class's name, such as `LEFT_HAND` or `imagine/left`.
 
 | Paradigm | Role | Words |
 |---|---|---|
@@ -60,8 +59,8 @@ left hand, and `bright` is `other`.
 | | `nontarget` | nontarget, standard, frequent; a target's word after no, non or not |
 | all | `other` | none of these |
 
-Of two P300 classes, one known role settles the other. Only one class can be rest. A name that could mean two things,
-such as `left_or_right`, `hands_feet` or `not_rest`, is refused until `[roles]` settles it.
+With two P300 classes, only one needs a role. Only one class can be rest. An ambiguous name, such as `hands_feet`,
+needs an entry in `[roles]`.
 """
 
 
@@ -94,7 +93,9 @@ def _default(name: str, field: FieldInfo, presets: dict[str, dict[str, Any]]) ->
     own = None if field.is_required() else field.get_default(call_default_factory=True)
     values = {paradigm: json.dumps(preset.get(name, own)) for paradigm, preset in presets.items()}
     if len(set(values.values())) > 1:
-        return "<br>".join(f"{paradigm}: `{value}`" for paradigm, value in values.items())
+        differing = {paradigm: value for paradigm, value in values.items() if value != json.dumps(own)}
+        lines = [f"{paradigm}: `{value}`" for paradigm, value in differing.items()]
+        return "<br>".join([*lines, f"otherwise `{json.dumps(own)}`"] if own else lines)
     if field.is_required() and not values:
         return "required"
     value = next(iter(values.values()), json.dumps(own))

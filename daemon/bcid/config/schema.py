@@ -17,17 +17,17 @@ class Config(Section):
     model_config = ConfigDict(extra="allow")  # The paradigm's own table. Loading refuses any other.
 
     paradigm: str
-    """`motor_imagery`, `p300`, `ssvep`, `cvep`, or [a plugin's](paradigms.md) name or file. It gives the defaults."""
+    """`motor_imagery`, `p300`, `ssvep`, `cvep`, or a [plugin](plugins.md). It sets the other defaults."""
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
-    """Whose model this is. Left out, each session gets a fresh, dated profile."""
+    """The person's profile. By default, each session gets a new one."""
     state_dir: Path | None = None
-    """Where profiles are kept. Left out, `$STATE_DIRECTORY`, else the [usual folder](service.md#profiles)."""
+    """Where profiles are kept. By default `$STATE_DIRECTORY`, or else the [usual folder](service.md)."""
     classes: dict[
         Annotated[str, Field(min_length=1, max_length=128)], Annotated[sections.Markers, Field(min_length=1)]
     ] = Field(min_length=2, max_length=64)
-    """Class name to the marker, or list of markers, that means it."""
+    """Each class's marker, or list of markers."""
     roles: dict[str, str] = Field(default_factory=dict)
-    """Class name to [what it is](#roles), where the name does not plainly say."""
+    """A class's [role](#roles), if its name does not show it."""
 
     stream: StreamSettings = StreamSettings()
     markers: sections.MarkerSettings = sections.MarkerSettings()

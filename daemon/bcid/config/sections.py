@@ -21,10 +21,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class MarkerSettings(Section):
-    """The LSL marker stream. Without `name` or `trial`, none is opened."""
+    """The LSL marker stream. bcid opens it only if you set `name` or `trial`."""
 
     name: str | None = None
-    """The stream's name. Left out, the one stream of type Markers."""
+    """The stream's name. By default, the only stream of type Markers."""
     trial: Markers = ()
     """Markers that start a trial of unknown class."""
     delay: float = Field(default=0.0, ge=-5, le=5)
@@ -36,16 +36,16 @@ class MarkerSettings(Section):
 
 
 class TrialSettings(Section):
-    """The window that a trial is decoded from."""
+    """The window that a trial is decoded from. It begins at the sample nearest `onset + markers.delay + start`."""
 
     start: float = Field(ge=-10, le=60)
     """Seconds from the onset to the window's first sample."""
     stop: float
     """Seconds from the onset to the window's end."""
     earliest: float | None = None
-    """[Decide](deciding-early.md) as soon as `selection.confidence` is reached, from this many seconds on."""
+    """From this many seconds on, a trial [ends early](decoding.md) once it reaches `selection.confidence`."""
     every: float | None = Field(default=None, ge=0.04)
-    """Continuous control: seconds between predictions, with no markers."""
+    """Seconds between predictions. Setting it turns on continuous control."""
 
     @model_validator(mode="after")
     def _has_length(self) -> Self:
@@ -79,19 +79,19 @@ class TrialSettings(Section):
 
 
 class FeatureSettings(Section):
-    """How a window becomes a feature row."""
+    """How a window becomes features."""
 
     extractor: str
-    """A paradigm's name, for its own extractor, a plugin's name or a `.py` file."""
+    """A paradigm's name or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """The extractor's own settings."""
 
 
 class ModelSettings(Section):
-    """The Bayesian head."""
+    """The head, which classifies the features."""
 
     head: str = "auto"
-    """`auto`, `mixture_softmax`, `lda`, `qda`, `softmax`, `sts`, a plugin's name or a `.py` file."""
+    """`auto`, `mixture_softmax`, `lda`, `qda`, `softmax`, `sts`, or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """The head's own settings."""
     prior: Path | None = None
@@ -99,16 +99,16 @@ class ModelSettings(Section):
 
 
 class GateSettings(Section):
-    """Which trials are asked about."""
+    """Which trials get a label request."""
 
     strategy: str = "entropy"
-    """`entropy`, `margin`, `least_confidence`, a plugin's name or a `.py` file."""
+    """`entropy`, `margin`, `least_confidence`, or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """The strategy's own settings."""
     budget: Share = 0.2
-    """The share of trials that the adaptive threshold asks about at most, in the long run."""
+    """The largest share of trials to ask about, in the long run."""
     threshold: float | None = None
-    """A fixed threshold in the strategy's units, in place of the adaptive one and its `budget`."""
+    """A fixed threshold on the strategy's score. It replaces `budget`."""
     request_seconds: float = Field(default=60.0, gt=0)
     """How long a request stays in `pending`. A later label still counts."""
 
@@ -121,16 +121,16 @@ class StoppingSettings(Section):
     settings: dict[str, Any] = Field(default_factory=dict)
     """The rule's own settings, such as `threshold`."""
     trickle: Share = 0.04
-    """The share of trials spot-checked once labels no longer change the model. At most `gate.budget`."""
+    """The share of trials that are spot-checked after calibration. At most `gate.budget`."""
 
 
 class ReviewSettings(Section):
-    """The pool of unlabelled trials, for `suggest` and the review queue."""
+    """Which past trials are offered for labelling."""
 
     pool: int = Field(default=1000, ge=10, le=20_000)
     """How many of the latest trials can be suggested and keep their signal."""
     strategy: str = "bald"
-    """Any streaming strategy, `bald`, `pstd`, `ucb`, `nipv`, or a plugin."""
+    """Any of the gate's strategies, `bald`, `pstd`, `ucb`, `nipv`, or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """The strategy's own settings."""
     batch: int = Field(default=10, ge=1, le=100)
@@ -143,20 +143,20 @@ class StorageSettings(Section):
     """The size of each profile."""
 
     max_mb: float | None = Field(default=None, ge=1, allow_inf_nan=False)
-    """Past this many megabytes [old signal is dropped](service.md#limiting-a-profiles-size). Left out, none is."""
+    """Above this many megabytes, [old signal is dropped](service.md). By default there is no limit."""
 
 
 class SelectionSettings(Section):
     """Spellers and menus. A `selection` command can override the first two."""
 
     confidence: float = Field(default=0.95, gt=0, le=1)
-    """The choice is published once its probability reaches this. So is a prediction, with `trial.earliest`."""
+    """The probability needed to end a selection, or to end a trial early."""
     max_trials: int = Field(default=4, ge=1, le=10_000)
     """The selection ends after this many trials."""
     idle_seconds: float = Field(default=10.0, gt=0)
-    """A selection that has had trials ends when none has come for this long."""
+    """A selection ends this long after its latest trial."""
     target: str = "target"
-    """P300: the class of a flash that lit the option that was meant. Left out, the class whose role is `target`."""
+    """P300: the class of the attended flashes. By default, the class with the role `target`."""
 
 
 class ControlSettings(Section):
@@ -165,9 +165,9 @@ class ControlSettings(Section):
     smoothing: float = Field(default=0.3, ge=0)
     """Time constant of the probabilities' moving average, in seconds."""
     threshold: float | None = Field(default=None, gt=0, lt=1)
-    """The smoothed probability that a command needs. Left out, it is stricter where no class is rest."""
+    """The smoothed probability that a command needs. By default 0.7, or 0.95 without a rest class."""
     dwell: float = Field(default=1.0, ge=0)
-    """Seconds for which it must stay there."""
+    """Seconds for which the probability must stay that high."""
     refractory: float = Field(default=2.0, ge=0)
     """Seconds after a command in which no other begins."""
 
@@ -176,11 +176,11 @@ class ZmqSettings(Section):
     """The sockets that stimulus software connects to."""
 
     commands: Endpoint = DEFAULT_COMMANDS
-    """The ROUTER socket."""
+    """The address for commands."""
     events: Endpoint = DEFAULT_EVENTS
-    """The publishing socket."""
+    """The address for events."""
     secret_key: Path | None = None
-    """The daemon's `.key_secret` file from `bcid keygen`. Turns CURVE on."""
+    """The daemon's `.key_secret` file from `bcid keygen`. It turns on CURVE encryption."""
     allowed_keys: tuple[Path, ...] = ()
     """The `.key` files of the clients that may connect."""
 
@@ -200,7 +200,7 @@ class ZmqSettings(Section):
 
 
 class OutputSettings(Section):
-    """What else the daemon emits."""
+    """Optional outputs."""
 
     lsl: bool = False
     """Also publish predictions and label requests as LSL streams, for LabRecorder."""
@@ -209,7 +209,7 @@ class OutputSettings(Section):
 
 
 class LogSettings(Section):
-    """The log on standard error: readable in a terminal, JSON otherwise."""
+    """The log goes to standard error, as text in a terminal and as JSON otherwise."""
 
     level: Literal["debug", "info", "warning", "error"] = "info"
     """`debug` adds a line for each prediction."""

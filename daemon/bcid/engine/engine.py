@@ -1,4 +1,8 @@
-"""The engine. Its inputs are its methods, each with the time; the same inputs in order give the same outputs."""
+"""The engine. Its inputs are its methods, each with the time; the same inputs in order give the same outputs.
+
+That the worker has applied an update is one of those inputs. Live, it arrives a few milliseconds after the label.
+Offline, it arrives before the next trial.
+"""
 
 from collections import deque
 from collections.abc import Callable

@@ -65,14 +65,17 @@ class Extractor(ABC):
     """Turns a window into a feature row, in two steps: a summary, then a row relative to the alignment.
 
     The alignment is what a session's trials have taught without labels. An extractor keeps no state of its own and
-    never changes its arguments, so the engine can store, restore and share alignments. Only `summarize` and `row`
-    stand between a trial's last sample and its prediction.
+    never changes its arguments, so the engine can store, restore and share alignments. `summarize`, `row` and the
+    `transform` that `fit` returns all run for every prediction, so keep them to a few matrix products.
+
+    Only `summarize` is required. `model.prior` is refused unless the constructor has the parameter `prior`. To support
+    `bcid prior`, write `learn_prior` too.
     """
 
     version = 1
     """Raise it when the same signal would give other rows, so that stored profiles are rebuilt."""
     upgrades_from: tuple[int, ...] = ()
-    """The earlier versions whose rows `upgrade` takes."""
+    """The earlier versions whose rows `upgrade` takes. Other versions' labels are set aside if their signal is gone."""
     learns_from: frozenset[Literal["labels", "choices"]] = frozenset()
     """What `fit` is given beside the rows, and so what makes it run again."""
     memory = 1000
@@ -84,11 +87,18 @@ class Extractor(ABC):
     revises_early_rows = True
     """Whether a session's first rows may be derived again, under an alignment that has since seen those very trials."""
     recentres = True
-    """Whether `adapt` would absorb a class that is held. If so, it is not given the windows of one."""
+    """Whether `adapt` would absorb a class that is held in continuous control. If so, it is not given those windows."""
     prior_shapes_rows = True
     """False if a prior acts only through the belief, and so does nothing for a head that takes none."""
     decides_early = False
-    """Whether `summarize` takes a window that ends early, and the probabilities stay true however often it is asked."""
+    """Set it, here and on the paradigm, to allow `trial.earliest`. The extractor then promises three things.
+
+    1. `summarize` takes a window of any length up to `layout.n_samples`, and every row has the same length. A row that
+       holds signal is padded, and says how much of it is real. `for_drift` must not depend on that length.
+    2. `accumulator` gives the same features block by block.
+    3. The probabilities stay true however often they are looked at. A posterior from likelihood ratios does, if "looks
+       at no key" is among its hypotheses. Without a rest class, spread that probability evenly over the classes.
+    """
 
     def __init_subclass__(cls) -> None:
         if not set(cls.learns_from) <= {"labels", "choices"}:
@@ -98,7 +108,10 @@ class Extractor(ABC):
         self.layout = layout
 
     def is_taught_by_unlabelled(self, in_selection: bool) -> bool:
-        """Whether such a trial teaches `fit` about the person, so that a profile with no label is worth keeping."""
+        """Whether such a trial teaches `fit` about the person, so that a profile with no label is worth keeping.
+
+        Such a profile keeps its channels, as a labelled one does.
+        """
         return in_selection if "choices" in self.learns_from else bool(self.learns_from)
 
     @abstractmethod
@@ -132,11 +145,29 @@ class Extractor(ABC):
         raise NotImplementedError
 
     def belief(self, rows: Floats) -> HeadPrior:
-        """What to believe before any label, given the latest rows, of shape (trials, features). There may be none."""
+        """The head's prior, given the latest rows, of shape (trials, features). There may be none.
+
+        In `bcid.features.head_prior`, `neutral_prior` favours no class, and `prior_around` starts from weights that
+        physiology suggests. `logit_prior` is for features that already are log probabilities.
+        """
         return neutral_prior(rows, len(self.layout.classes))
 
     def fit(self, training: TrainingSet) -> Fit:
-        """Runs in the worker. It must depend on `training` alone, so that a restart or an undo gives the same."""
+        """Learns templates, spatial filters or bands, in the worker. Let the row hold all that they need.
+
+        It must depend on `training` alone, so that a restart or an undo gives the same. It also runs with no rows, and
+        with labels of only one class. Practice trials, those of a frozen model and the labels of an open selection are
+        left out. The decoder's own predictions and choices may be wrong, so weigh them accordingly.
+
+        It runs at a session's start, and whenever the session's trials have grown by a quarter. `learns_from` adds:
+
+        - "labels": whenever the labels have grown by a quarter, and when one that it used is taken back.
+        - "choices": at the end of each selection, and when a past selection's label changes.
+
+        After each call the head learns the labels again, over the new features. If it raises, or gives features that
+        are not finite or cannot be pickled, an offline command ends with the error. The daemon reports `plugin_error`
+        and keeps taking labels, with the head on the plain rows until a later call succeeds.
+        """
         return Fit(self.belief(training.rows))
 
     def reads_prediction(self, is_labelled: bool) -> bool:

@@ -82,7 +82,11 @@ def prior_around(
 
 
 def logit_prior(n_classes: int) -> HeadPrior:
-    """For features that are each class's log probability, up to a constant."""
+    """For features that are each class's log probability, up to a constant, as from a template for each of 40 keys.
+
+    The head `auto` passes them on, and tempers them if the labels contradict them. Its cost hardly grows with the
+    classes. A label of any class is taken to teach all, so calibration counts labels in all, and not by class.
+    """
     identity = np.eye(n_classes, n_classes + 1)
     component = GaussianComponent(1.0, identity, np.full(n_classes + 1, 0.01), [0.1 * identity])
     return HeadPrior(np.zeros(n_classes), np.eye(n_classes), (component,), are_logits=True)

@@ -41,6 +41,7 @@ class TrainingSet(NamedTuple):
     labelled_rows: Floats
     """Of the labels, as far back as `label_memory`, in the order given, for an extractor that learns from labels."""
     y: Ints
+    """Each label's index into `layout.classes`."""
     labelled_sessions: Ints
     inferred: Floats | None = None
     """(rows, classes): the log factors of each trial's selection, where its options are classes."""

@@ -1,4 +1,7 @@
-"""What bcid asks of a paradigm. Only `name`, `extractor` and the preset have no default."""
+"""What bcid asks of a paradigm. Only `name`, `extractor` and the preset have no default.
+
+A built-in paradigm is a folder beside this file, named after the paradigm, with its class in `__init__.py`.
+"""
 
 import inspect
 import pkgutil
@@ -27,8 +30,10 @@ class Paradigm:
     extractor: ClassVar[type[Extractor] | str]
     """The class, or "module:Class" if it is slow to import."""
     Settings: ClassVar[type[Section]] = Section
-    """They say what the labels mean, so a profile that has labels refuses other values."""
+    """Its table in the configuration. These settings say what the labels mean, so a profile that has labels refuses
+    other values. Give settings that are for tuning to the extractor's constructor instead."""
     possible_roles: ClassVar[tuple[str, ...]] = ("rest", "other")
+    """The roles that its classes can have. A class with the role `rest` gives no choice and no command."""
     is_time_locked: bool = False
     """Whether a trial needs its exact onset, which rules out continuous control."""
     classes_can_swap: ClassVar[bool] = True
@@ -130,7 +135,7 @@ class Paradigm:
         return MenuSelector(self.classes, self.rest, window_seconds)
 
     def figures(self, responses: "Responses") -> "Iterable[Shown]":
-        """What a report shows of the labelled trials."""
+        """A report's Matplotlib figures, with captions. `responses.groups` has each class's MNE Epochs."""
         return responses.evoked() if self.is_time_locked else responses.band_power()
 
     def classes_with(self, role: str) -> list[str]:

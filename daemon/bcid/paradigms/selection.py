@@ -1,4 +1,10 @@
-"""How a paradigm's trials add up to a choice among options."""
+"""How a paradigm's trials add up to a choice among options.
+
+A `Selector` checks a `selection` command and opens an `Evidence` for it. The evidence gets each predicted trial through
+`add`, and gives a `Standing`: each option's probability, and whether the EEG differs from that of a person who does
+nothing. bcid ends the selection when both suffice. `MenuSelector` serves paradigms whose options are classes, and the
+P300 folder's `FlashSelector` those whose trials light some of the options.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -96,7 +102,10 @@ class Selector(ABC):
         """The class of one of a selection's trials, given the option that was meant."""
 
     def fit(self, trained: Trained) -> Any:
-        """Called in the worker after each update. The result is pickled, and comes back with each trial."""
+        """Called in the worker at a session's first selection, and after each update from then on.
+
+        The result is pickled, and comes back with each trial. `Fit.for_selections` hands it more than the head.
+        """
         return None
 
     @abstractmethod

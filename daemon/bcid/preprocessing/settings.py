@@ -58,29 +58,29 @@ class StreamSettings(Section):
     """Which EEG stream to take, and how to read it."""
 
     name: Name | None = None
-    """The stream's name. Left out, the one stream of type EEG."""
+    """The stream's name. By default, the only stream of type EEG."""
     host: Name | None = None
-    """Take the stream only from the computer of this name, as `bcid streams` shows it."""
+    """Accept only this computer's stream. `bcid streams` shows the names."""
     scope: Literal["machine", "link", "site"] = "machine"
-    """How far discovery reaches. `link` and `site` need `name` or `host`. `$LSLAPICFG` wins."""
+    """How far to search. `link` and `site` need `name` or `host`. `$LSLAPICFG` overrides it."""
     peers: Annotated[tuple[Host, ...], BeforeValidator(as_list)] = ()
-    """Further computers to ask directly, by name or address."""
+    """Other computers to search, by name or address."""
     channels: Annotated[Channels, Field(min_length=1)] | None = None
-    """The electrodes to use: names, or indices counted from 0. Left out, the EEG channels."""
+    """The electrodes to use: names, or indices counted from 0. By default, all EEG channels."""
     rename: dict[str, Name] = Field(default_factory=dict)
-    """A channel's name or index to its new name, such as `{ 0 = "C3", A2 = "C4" }`. A numeric label comes first."""
+    """New names, such as `{0="C3", A2="C4"}`. A number is an index, unless channels are named by numbers."""
     montage: Name | Path | None = None
-    """Where the electrodes lie: one of MNE's montages, such as `biosemi128`, or a file. Left out, their names tell."""
+    """Electrode positions: an MNE montage, such as `biosemi128`, or a file. By default, found from their names."""
     reference: Channel | None = None
-    """The amplifier's own reference electrode, if it is sent as a flat channel. Left out, EGI's is recognised."""
+    """The amplifier's reference electrode, if it is sent as a flat channel. EGI's is recognised automatically."""
     units: Literal["volts", "millivolts", "microvolts", "nanovolts"] | None = None
-    """The samples' unit. Left out, the declared one, unless the amplitudes show that it is wrong."""
+    """The samples' unit, such as `microvolts`. By default the declared unit, unless the amplitudes contradict it."""
     rate: float | None = Field(default=None, ge=MIN_RATE, le=MAX_RATE)
-    """Samples a second, in place of the declared rate."""
+    """The sampling rate in Hz, if the declared one is wrong."""
     trigger: Channels | None = None
-    """The trigger channels' names or indices, or `[]` for none. Left out, those whose type or name says so."""
+    """The trigger channels, or `[]` for none. By default, found by type or name."""
     trigger_mask: int | None = Field(default=None, gt=0, lt=2**32)
-    """The trigger channels' bits that count, such as `0xFF`. Left out, all of them, or BioSemi's low 16."""
+    """The trigger bits to read, such as `0xFF`. By default all, or BioSemi's low 16."""
     rate_tolerance: float = Field(default=0.05, gt=0, le=0.5)
     """Trials are rejected while the measured rate is off by more than this share."""
 
@@ -117,13 +117,13 @@ class PreprocessingSettings(Section):
     """How the signal is cleaned. Every step is causal."""
 
     band: tuple[Hertz, Hertz]
-    """The pass band's low and high edge in Hz. A high edge that the stream's rate cannot carry is left out."""
+    """The pass band in Hz. The upper edge is dropped if the sampling rate is too low for it."""
     notch: Annotated[tuple[Annotated[float, Field(ge=10)], ...], BeforeValidator(as_list)] = ()
     """Mains frequency to remove, in Hz, or a list of frequencies."""
     reference: Literal["none", "average", "laplacian"] | Names = "none"
-    """`none` (as recorded), `average`, `laplacian`, or the names of the channels whose mean is the reference."""
+    """`none` (as recorded), `average`, `laplacian`, or a list of reference electrodes."""
     bads: Names = ()
-    """The names of electrodes known to be bad. They are interpolated from the others."""
+    """Bad electrodes, to be interpolated from the others."""
     ica: Path | None = None
     """An `-ica.fif` file made in MNE. The components that it excludes are removed."""
     projectors: Path | None = None

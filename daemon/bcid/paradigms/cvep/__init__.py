@@ -27,12 +27,12 @@ def _checked_code(code: object) -> object:
 
 
 class CvepSettings(Section):
-    """The stimuli of a [c-VEP](cvep.md) task."""
+    """The stimuli of a [c-VEP](decoding.md) task."""
 
     frame_rate: float = Field(default=60.0, ge=10, le=500)
-    """The codes' frames a second, as the screen really shows them."""
+    """The rate in Hz at which the screen really shows the codes' bits."""
     codes: dict[str, Annotated[str, BeforeValidator(_checked_code)]] = Field(default_factory=dict)
-    """Class to code, for every class except rest: a bit a frame from the onset, repeated while the trial lasts."""
+    """Each class's code, except for rest. It has one bit for each frame, and repeats during the trial."""
 
 
 class CvepParadigm(Paradigm):

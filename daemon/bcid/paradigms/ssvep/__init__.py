@@ -29,11 +29,11 @@ class SsvepSettings(Section):
     """The stimuli of an SSVEP task."""
 
     frequencies: dict[str, Hertz] = Field(default_factory=dict)
-    """Class to frequency in Hz, for every class except rest. The default `preprocessing.band` widens to fit."""
+    """Each class's frequency in Hz, except for rest. The default `preprocessing.band` widens to fit."""
     phases: dict[str, FiniteFloat] = Field(default_factory=dict)
-    """Class to phase in degrees, for a [keyboard](keyboards.md). It changes the default band and window."""
+    """Each class's phase in degrees, for a [keyboard](decoding.md). It changes the default band and window."""
     frame_rate: float = Field(default=60.0, gt=0, le=2000)
-    """The screen's frames a second, with `phases`."""
+    """The screen's refresh rate in Hz. Used with `phases`."""
 
 
 class SsvepParadigm(Paradigm):
