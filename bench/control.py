@@ -3,6 +3,9 @@
     python bench/control.py ../shared/eeg/motor
 
 The first half of a person's runs is labelled span by span. The second half is scored, and gives no label.
+
+A 3 s window slides every 0.2 s. Both halves mix imagined and executed movements, which alternate with rest every 4 s. A
+command belongs to the span that holds the middle of its window, and a movement's first command makes it a hit or wrong.
 """
 
 import argparse

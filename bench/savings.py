@@ -1,4 +1,4 @@
-"""The figures of docs/labels.md: where the saving of labels comes from, and where the stopping rules stop.
+"""Figures for docs/benchmarks.md: where the saving of labels comes from, and where the stopping rules stop.
 
     python bench/savings.py ../shared sources --plot docs/labels.svg
     python bench/savings.py ../shared motor
@@ -6,6 +6,11 @@
     python bench/savings.py ../shared stopping
 
 Every pass runs through the engine of `bcid evaluate`, with the splits and budgets of the folder's bench/labels.py.
+
+`sources` adds one part at a time (the paradigm's prior, then unlabelled trials), with random requests in three draws.
+`stopping` labels every trial until the rule holds or labels no longer change the model, and compares the score then
+with that from all labels. Another draw of requests can move one budget's score by 0.02 or more. Its plot needs the
+peers' scores in the folder's bench/peers.json.
 """
 
 import argparse

@@ -6,6 +6,9 @@ Each recording is cut into rounds of 2 target and 10 other flashes, in the order
 its row and column go to a round's targets, and the other rows and columns to the rest. Some rounds calibrate by
 copy-spelling, the model is frozen, and the other rounds spell, letter after letter. No flash serves twice in a letter,
 and none that calibrated is scored. Rounds do serve in several letters, so letters are not independent of each other.
+
+The fixed rival adds up the same flashes' log odds for as many rounds as it needs to be right equally often. Bits are
+Wolpaw's, at the recorded 0.176 s a flash plus 2 s a letter.
 """
 
 import argparse

@@ -4,6 +4,8 @@
 
 Every trial is labelled until the model is calibrated, and then only those that are asked about. Some trials later the
 answers swap the last two classes. A person's runs are played again if they end too soon.
+
+One person's swaps often meet the same check, and the alarm's limits were chosen on these same recordings.
 """
 
 import argparse

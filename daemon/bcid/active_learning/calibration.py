@@ -32,6 +32,9 @@ class CalibrationSession:
 
     Indices count within `remaining_pool`; `remaining_indices` maps them to the pool as it was given. Stopping is
     always judged on that whole pool, so that the signal does not move just because rows have left.
+
+    `query_history` and `stopping_history` keep each round's results. For a strategy with settings, pass the object,
+    such as `pool_strategy=Bald(joint=True)`.
     """
 
     @validated

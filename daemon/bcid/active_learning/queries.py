@@ -74,7 +74,12 @@ def suggest_next_trial(
     rng_seed: SkipValidation[int | None] = 0,
     **settings: Any,
 ) -> QueryResult:
-    """The n rows of the pool most worth labelling. `settings` are a named strategy's own, such as `beta`."""
+    """The n rows of the pool most worth labelling. `settings` are a named strategy's own, such as `beta`.
+
+    `nipv` can average over fewer rows, with `sampling_fraction` or `sampling_n_points`, and a `sampling_method` of
+    "random" or "fps" (farthest point). `ucb`, `nipv` and `bald` with `joint=True` hold all draws at once, which takes
+    up to about 25 bytes x draws x rows x classes. The same `rng_seed` gives the same result.
+    """
     chosen, snapshot = pool_strategy(strategy, **settings), snapshot_of(model)
     X = rows_for(model, X_pool, "X_pool")
     if n > len(X):

@@ -35,7 +35,11 @@ def run(source: Source, record: Path | None) -> None:
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=PATH)
 def verify(folders: tuple[Path, ...]) -> None:
-    """Replay recorded sessions through the engine, and confirm that it predicts what the daemon did."""
+    """Replay recorded sessions through the engine, and confirm that it predicts what the daemon did.
+
+    It exits with 1 at the first prediction that differs by over 1e-9, in its model version or in whether it asks for a
+    label. If another version of bcid made that recording, it names the version and exits with 65.
+    """
     from bcid.io.logs import configure_logging
     from bcid.offline import verify as replay
 

@@ -23,7 +23,11 @@ def _label(context: click.Context, parameter: click.Parameter, text: str | None)
 def export_bids(
     recordings: tuple[Path, ...], out: Path, key: Path | None, subject: str | None, keep_names: bool, keep_dates: bool
 ) -> None:
-    """Add recorded sessions to a BIDS data set, without names or dates."""
+    """Add recorded sessions to a BIDS data set, without names or dates.
+
+    Lost samples are marked `EDGE boundary`, and trigger and clock channels are zeroed. If two different profiles have
+    one name, say who is who with --subject.
+    """
     from bcid.offline.bids.export import Options, export
 
     for line in export(recordings, out, Options(key, subject, keep_names, keep_dates)):

@@ -34,7 +34,15 @@ def evaluate(
     sweeps: tuple[str, ...],
     jobs: int | None,
 ) -> None:
-    """Run the engine over one person's recordings, and print its learning curve."""
+    """Run the engine over one person's recordings, and print its learning curve.
+
+    A budget in --labels is a number, `all`, or `gate` for what the configured gate asks. If the scored trials lack a
+    class, the score is `-`, although one class in ten may be absent.
+
+    A line of --selections has `labels` (the budget), `file` (counted from 0), `onset` (seconds into that file),
+    `choice` and `probability` (null if nothing was chosen), `n_flashes` (trials up to the decision) and `queried` (its
+    label was used). In --trials, `seconds` is the time from the onset to the last sample used.
+    """
     from bcid.cli.views.evaluation import print_evaluation
     from bcid.offline import evaluate as evaluation
     from bcid.offline.dataset import read_dataset
@@ -130,7 +138,11 @@ def report(
 @config_argument
 @options.files_argument
 def calibrate(source: Source, files: tuple[Path, ...]) -> None:
-    """Teach the configured profile from labelled recordings."""
+    """Teach the configured profile from labelled recordings.
+
+    Trials that the profile has already learned are skipped. Where a file and the profile disagree on a class, the
+    profile's label stands.
+    """
     from bcid.offline import calibrate as calibration
     from bcid.offline.dataset import read_dataset
 
@@ -143,7 +155,12 @@ def calibrate(source: Source, files: tuple[Path, ...]) -> None:
 @options.files_argument
 @click.option("--out", type=OUTPUT, required=True, help="The CSV file to write.")
 def predict(source: Source, files: tuple[Path, ...], out: Path) -> None:
-    """Apply the profile's current model to every trial of the recordings."""
+    """Apply the profile's current model to every trial of the recordings.
+
+    The head stays fixed, while the features recentre on the recordings. The column `seen` is `profile` if the profile
+    has learned the trial, `prior` if the prior was made from the recording, and `repeat` if the trial came earlier in
+    these files.
+    """
     from bcid.offline import predict as prediction
     from bcid.offline.dataset import read_dataset
 

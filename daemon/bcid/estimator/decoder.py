@@ -106,7 +106,12 @@ class Decoder(ClassifierMixin, BaseEstimator):
         return decoder
 
     def fit(self, X: Any, y: ArrayLike | None = None, info: Any = None) -> Self:
-        """Forget everything, then learn these epochs. Without `y`, their labels are their names in `event_id`."""
+        """Forget everything, then learn these epochs. Without `y`, their labels are their names in `event_id`.
+
+        Labelled epochs that are sorted by class are interleaved first. Channels are matched by name, bad ones are
+        interpolated, and volts or microvolts are recognised. Later epochs with another rate, filter or reference, or
+        with missing channels or times, are refused.
+        """
         return self._start(X, y, None, info, has_labels=True)
 
     @_as_value_errors()

@@ -64,7 +64,11 @@ class BayesianHead(ClassifierMixin, BaseEstimator):
         return self.classes_[best]
 
     def sample_logits(self, X: ArrayLike, n_samples: int, rng: np.random.Generator | int | None = None) -> Floats:
-        """Class scores under posterior draws, of shape (n_samples, rows, classes)."""
+        """Class scores under posterior draws, of shape (n_samples, rows, classes).
+
+        The softmax heads draw exactly from their Gaussian. For LDA and QDA the draws are a first-order approximation,
+        centred so that their probabilities average to the predictive.
+        """
         return self.snapshot().sample_logits(self._checked(X), n_samples, np.random.default_rng(rng))
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,4 +1,9 @@
-"""c-VEP: each key flickers by a binary code of its own, and the visual cortex follows the one that is looked at."""
+"""c-VEP: each key flickers by a binary code of its own, and the visual cortex follows the one that is looked at.
+
+The EEG is modelled as the sum of a 0.3 s response to each rising and falling edge. All keys share that response, so a
+key that was never used works. It is learned from recent trials, with or without labels, on the 16 electrodes nearest
+the visual cortex.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any

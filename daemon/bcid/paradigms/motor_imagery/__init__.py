@@ -1,4 +1,8 @@
-"""Motor imagery: an imagined or attempted movement weakens the rhythms over its own part of the motor cortex."""
+"""Motor imagery: an imagined or attempted movement weakens the rhythms over its own part of the motor cortex.
+
+It uses up to 21 signals, and leaves out named electrodes away from the motor cortex. Features are recentred over about
+30 trials.
+"""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
