@@ -35,9 +35,11 @@ def test_the_schema_refuses_wrong_messages(message):
 
 def test_the_specification_names_every_type_field_and_error_code():
     source = "".join(path.read_text() for path in (ROOT / "daemon/bcid").rglob("*.py"))
-    names = {*COMMANDS, *(event.type for event in EVENTS), *re.findall(r'(?:Refusal|Rejection)\(\s*"(\w+)"', source)}
-    names |= {name for model in COMMANDS.values() for name in model.model_fields}
+    names = {name for model in COMMANDS.values() for name in model.model_fields}
     names |= {field.name for model in (Envelope, *EVENTS, *REPLIES.values()) for field in fields(model)}
+    entries = (entry.get("properties", {}) for entry in SCHEMA["$defs"].values())
+    names -= {name for entry in entries for name, field in entry.items() if "description" in field}
+    names |= {*COMMANDS, *(event.type for event in EVENTS), *re.findall(r'(?:Refusal|Rejection)\(\s*"(\w+)"', source)}
     assert names - set(re.findall(r"`(\w+)`", (ROOT / "docs/protocol.md").read_text())) == set()
 
 

@@ -84,7 +84,7 @@ class FeatureSettings(Section):
     extractor: str
     """A paradigm's name or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
-    """The extractor's own settings."""
+    """The extractor's settings."""
 
 
 class ModelSettings(Section):
@@ -93,7 +93,7 @@ class ModelSettings(Section):
     head: str = "auto"
     """`auto`, `mixture_softmax`, `lda`, `qda`, `softmax`, `sts`, or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
-    """The head's own settings."""
+    """The head's settings."""
     prior: Path | None = None
     """A starting prior made by `bcid prior`."""
 
@@ -104,7 +104,7 @@ class GateSettings(Section):
     strategy: str = "entropy"
     """`entropy`, `margin`, `least_confidence`, or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
-    """The strategy's own settings."""
+    """The strategy's settings."""
     budget: Share = 0.2
     """The largest share of trials to ask about, in the long run."""
     threshold: float | None = None
@@ -119,7 +119,7 @@ class StoppingSettings(Section):
     rule: str = "posterior_stability"
     """`posterior_stability`, `expected_info_gain`, `kappa_average`, `delta_f_score`, `none`, or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
-    """The rule's own settings, such as `threshold`."""
+    """The rule's settings, such as `threshold`."""
     trickle: Share = 0.04
     """The share of trials that are spot-checked after calibration. At most `gate.budget`."""
 
@@ -132,7 +132,7 @@ class ReviewSettings(Section):
     strategy: str = "bald"
     """Any of the gate's strategies, `bald`, `pstd`, `ucb`, `nipv`, or a plugin."""
     settings: dict[str, Any] = Field(default_factory=dict)
-    """The strategy's own settings."""
+    """The strategy's settings."""
     batch: int = Field(default=10, ge=1, le=100)
     """How many trials a refill adds to the queue."""
     refill_below: int = Field(default=5, ge=1, le=100)
@@ -173,7 +173,7 @@ class ControlSettings(Section):
 
 
 class ZmqSettings(Section):
-    """The sockets that stimulus software connects to."""
+    """The sockets for stimulus software."""
 
     commands: Endpoint = DEFAULT_COMMANDS
     """The address for commands."""
@@ -203,9 +203,9 @@ class OutputSettings(Section):
     """Optional outputs."""
 
     lsl: bool = False
-    """Also publish predictions and label requests as LSL streams, for LabRecorder."""
+    """Also publish events as LSL streams, for LabRecorder."""
     record: Path | None = None
-    """A folder in which to record each session's EEG, trials and labels."""
+    """A folder for recordings of each session."""
 
 
 class LogSettings(Section):

@@ -55,7 +55,7 @@ Hertz = Annotated[float, Field(gt=0)]
 
 
 class StreamSettings(Section):
-    """Which EEG stream to take, and how to read it."""
+    """The EEG stream."""
 
     name: Name | None = None
     """The stream's name. By default, the only stream of type EEG."""
@@ -125,9 +125,9 @@ class PreprocessingSettings(Section):
     bads: Names = ()
     """Bad electrodes, to be interpolated from the others."""
     ica: Path | None = None
-    """An `-ica.fif` file made in MNE. The components that it excludes are removed."""
+    """An `-ica.fif` file from MNE. Its excluded components are removed."""
     projectors: Path | None = None
-    """A `-proj.fif` file made in MNE."""
+    """A `-proj.fif` file from MNE."""
     artifact_limit: float = Field(default=10.0, ge=2)
     """A trial is rejected when a channel's peak exceeds this many times its recent typical peak."""
 

@@ -21,7 +21,7 @@ class Command(BaseModel):
     )
 
     id: str | int | float | None = None
-    """Comes back in the reply."""
+    """Comes back in the reply, unless the frame was too large or could not be parsed."""
 
 
 class GetStatus(Command):
@@ -66,9 +66,11 @@ class StartSession(Command):
 
     type: Literal["session"] = "session"
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
-    """Left out, the session gets a fresh profile."""
+    """1 to 60 letters, digits, `_`, `-` or `.`, not starting with the last two. A name that differs from a stored one
+    only in case is refused. So is a new one that Windows cannot hold, such as `CON`. Left out, the session gets a new
+    profile."""
     create: Annotated[bool, Field(strict=True)] | None = None
-    """Whether the profile must be new, or must exist. Left out, either will do."""
+    """True if the profile must be new, and false if it must exist. Left out, either will do."""
     token: Name | None = None
     """Makes a retry safe: the token that started the current session starts no other."""
 
@@ -80,7 +82,7 @@ class MalformedSession(Command):
 
 
 class SetMode(Command):
-    """Sets what the session's trials do to the model."""
+    """Sets what the session's trials do to the model. The reply comes once it is on disk."""
 
     type: Literal["mode"] = "mode"
     mode: Mode
@@ -99,6 +101,7 @@ class AnnounceTrial(Command):
 
     type: Literal["trial"] = "trial"
     trial_id: Name | None = None
+    """Left out, the daemon makes one up. In any id, option or class name, a number is read as its text."""
     onset: Seconds | None = None
     """On the daemon's clock. Left out, the time of arrival."""
     label: Name | None = None
@@ -116,14 +119,18 @@ class OpenSelection(Command):
     type: Literal["selection"] = "selection"
     selection_id: Name
     options: Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_OPTIONS)]
+    """Each may appear once."""
     prior: dict[Name, Annotated[float, Field(ge=0)]] | None = None
-    """Option to probability. Options left out share what remains of 1."""
+    """Each option's probability. Options left out share what remains of 1, and stay possible if nothing does. An option
+    at 0 cannot be chosen."""
     classes: dict[Name, Name] | None = None
-    """Option to class, for SSVEP and motor imagery. Left out, the options are class names."""
+    """Each option's class, in every paradigm but P300. Left out, the options are class names."""
     label: Name | None = None
     """The option that will be meant, for copy-spelling."""
     confidence: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Overrides `selection.confidence`. With 1, the selection takes every trial."""
     max_trials: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """Overrides `selection.max_trials`. Rejected trials count."""
 
 
 class EndSelection(Command):
@@ -141,7 +148,10 @@ class Targeted(Command):
     start: Seconds | None = None
     stop: Seconds | None = None
     session: Name | None = None
-    """The session that the id counts in. Left out, the current one."""
+    """The session that the id belongs to. Always send it. Left out, the current session is used, but the command is
+    refused as `ambiguous` if a session that ended within the last hour could take it too. If the current session lacks
+    the id, an earlier one is used only if the daemon made the id up, or if the command answers a request of the session
+    just before."""
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
     """Whose it is. Without `session`, it is refused while another person's profile is open."""
 
@@ -169,7 +179,8 @@ class Skip(Targeted):
 
 
 class Undo(Targeted):
-    """Takes a label back or, where there is none, a skip."""
+    """Takes a label back or, where there is none, a skip. The request returns to `pending`, and a skipped request is
+    published again."""
 
     type: Literal["undo"] = "undo"
     skip_only: Annotated[bool, Field(strict=True)] = False
@@ -190,7 +201,8 @@ class Infer(Targeted):
     type: Literal["infer"] = "infer"
     selection_id: Name
     weights: dict[Name, Annotated[float, Field(ge=1 / MAX_WEIGHT, le=MAX_WEIGHT)]]
-    """Option to the factor on its odds. Those left out have 1. They replace the selection's earlier weights."""
+    """Option to the factor on its odds. Those left out have 1. They replace the selection's earlier weights,
+    so `{}` takes those back."""
 
 
 class SaveText(Command):

@@ -1,9 +1,10 @@
 """The protocol's JSON Schema. `python -m bcid.protocol.schema > docs/protocol.schema.json` renews the file."""
 
 import json
+from types import GenericAlias
 from typing import Any, get_args
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from bcid.protocol import PROTOCOL_VERSION
@@ -27,7 +28,11 @@ class _Untitled(GenerateJsonSchema):
 def protocol_schema() -> Schema:
     """`$defs` has `command`, `reply` and `event`, and one entry a type, such as `reply.label` or `event.prediction`."""
     models = dict.fromkeys([*COMMANDS.values(), *REPLIES.values(), ErrorReply, Envelope, *EVENTS])
-    adapters: list[Any] = [(model, "validation", TypeAdapter(model)) for model in models]
+    # A dataclass takes a configuration only from a type around it.
+    described = ConfigDict(use_attribute_docstrings=True)
+    adapters: list[Any] = [
+        (model, "validation", TypeAdapter(GenericAlias(list, model), config=described)) for model in models
+    ]
     definitions = TypeAdapter.json_schemas(adapters, schema_generator=_Untitled)[1]["$defs"]
 
     def message(*parts: type, **constants: object) -> Schema:
