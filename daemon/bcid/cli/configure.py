@@ -159,7 +159,12 @@ def _write_config(text: str, out: Path | None = None) -> None:
 @click.option("--live", is_flag=True, help="Say instead whether the amplifier's signal is fit to record.")
 @_seconds_option(5, 10)
 def check(source: Source, live: bool, seconds: float) -> None:
-    """Validate a configuration and print the settings in effect."""
+    """Validate a configuration and print the settings in effect.
+
+    With --live, exit with 1 if the signal is unfit to record: if the amplitude is not that of EEG, an electrode is
+    faulty and not in preprocessing.bads, a reference is needed, trigger codes are smeared, mains hum dominates after
+    filtering, time stamps or markers are on the wrong clock, or over a quarter of the signal would be rejected.
+    """
     import tomli_w
 
     from bcid.io.sockets import check_transports, read_keys

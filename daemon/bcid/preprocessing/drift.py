@@ -6,6 +6,9 @@ offset is taken off them. Stamps also stand if the trials' onsets keep to the sa
 
 Samples that are suddenly late are held too. A backlog catches up. If they stay late, the amplifier has lost samples and
 gone on counting, and the step is taken out.
+
+Arrival times cannot tell a slow link from stamps that are behind. So stamps that are behind from the start are
+corrected only once they drift further, and a link that suddenly becomes slower passes for a loss until it catches up.
 """
 
 import math

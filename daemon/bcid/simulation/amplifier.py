@@ -1,4 +1,19 @@
-"""Plays simulated or recorded EEG on real LSL outlets, in real time."""
+"""Plays simulated or recorded EEG on real LSL outlets, in real time.
+
+    from bcid.simulation.amplifier import Amplifier
+    from bcid.simulation.eeg import SimulatedEeg
+    from bcid.simulation.faults import Faults
+
+    person = SimulatedEeg(["C3", "Cz", "C4", "Pz"], rate=250, seed=1)
+    with Amplifier(person, "rehearsal", marker_name="cues", faults=Faults(jitter=0.005)) as amplifier:
+        onset = amplifier.now() + 2
+        person.imagine("left", onset, duration=4)  # or notice(onset), gaze(13, onset, 4)
+        amplifier.wait(2)
+        amplifier.mark("left", onset)
+        amplifier.wait(4)
+
+`Faults` adds gaps, stalls, bursts, jitter, clock errors, a wrong rate or unit, and dead or bridged electrodes.
+"""
 
 import threading
 import time
