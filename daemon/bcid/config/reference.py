@@ -30,7 +30,7 @@ right = ["T2", 4]
 - To override a setting for one command, add `--set section.key=VALUE`.
 - Paths are relative to the file's folder. In `--set`, they are relative to the working directory.
 - Numeric markers match by value, so `2` and `"2.000"` are the same.
-- Changing a setting can [affect stored profiles](service.md).
+- Changing a setting can [affect stored profiles](service.md#changing-settings).
 - Commands exit with 0 on success, 2 for wrong usage, 65 for unusable input, 78 for a bad configuration,
   and 1 otherwise.
 """

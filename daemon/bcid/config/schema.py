@@ -21,7 +21,7 @@ class Config(Section):
     profile: Annotated[str, AfterValidator(check_profile_name)] | None = None
     """The person's profile. By default, each session gets a new one."""
     state_dir: Path | None = None
-    """Where profiles are kept. By default `$STATE_DIRECTORY`, or else the [usual folder](service.md)."""
+    """Where profiles are kept. By default `$STATE_DIRECTORY`, or else the [usual folder](service.md#profiles)."""
     classes: dict[
         Annotated[str, Field(min_length=1, max_length=128)], Annotated[sections.Markers, Field(min_length=1)]
     ] = Field(min_length=2, max_length=64)

@@ -143,7 +143,7 @@ class StorageSettings(Section):
     """The size of each profile."""
 
     max_mb: float | None = Field(default=None, ge=1, allow_inf_nan=False)
-    """Above this many megabytes, [old signal is dropped](service.md). By default there is no limit."""
+    """Above this many megabytes, [old signal is dropped](service.md#limiting-a-profiles-size). Unlimited by default."""
 
 
 class SelectionSettings(Section):
