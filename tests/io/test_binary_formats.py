@@ -248,7 +248,7 @@ def test_epochs_are_called_that(tmp_path, raw):
         ("a.fdt", b"1234", r"Name its \.set file"),
         ("a.dat", b"1234", "not BCI2000's"),
         ("a.doc", b"1234", "The formats are"),
-        ("a.cnt", b"RIFF1234", r'antio: pip install "bcid\[formats\]"'),
+        ("a.cnt", b"RIFF1234", r'antio: pip install "\.\[formats\]"'),
     ],
 )
 def test_a_refusal_names_the_cause(tmp_path, monkeypatch, name, content, message):
