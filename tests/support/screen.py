@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pygame
 import pytest
-from bcid.tasks import cues, screens, spelling
+from bcid.tasks import cues, keyboard, screens, spelling
 from bcid.tasks.canvas import Canvas
 from bcid.tasks.presenter import Presenter
 
@@ -51,9 +51,11 @@ class User:
         monkeypatch.setattr(Presenter, "show", show_and_act)
         monkeypatch.setattr(screens, "READY_SECONDS", 0.2)
         monkeypatch.setattr(screens, "READING_SECONDS", 0.2)
-        monkeypatch.setattr(cues, "REST_SECONDS", (0.1, 0.2))
+        monkeypatch.setattr(cues, "REST_SECONDS", (0.05, 0.1))
         monkeypatch.setattr(spelling, "FEEDBACK_SECONDS", 0.1)
-        monkeypatch.setattr(cues, "FEEDBACK_SECONDS", 0.1)
+        monkeypatch.setattr(cues, "FEEDBACK_SECONDS", 0.02)
+        monkeypatch.setattr(screens, "SIGNAL_EVERY", 0.1)
+        monkeypatch.setattr(keyboard, "BETWEEN_SECONDS", 0.1)
         monkeypatch.setattr(cues, "BREAK_SECONDS", 0.2)
 
     def until(self, condition):
@@ -68,6 +70,13 @@ class User:
     def sees_an_onset(self):
         yield from self.until(lambda: not self.is_marked)
         yield from self.until(lambda: self.is_marked)
+
+    def drops_a_frame(self):
+        """The next one comes a refresh late."""
+        display = self.presenter.display
+        display._appeared = lambda: type(display)._appeared(display) + 1 / 60
+        yield
+        del display._appeared
 
     def presses(self, key, upon=""):
         yield from self.reads(upon)

@@ -53,7 +53,7 @@ def room(daemon, monkeypatch):
         def simulated_lab(*_):
             eeg = SimulatedEeg(strength=3, blinks_per_minute=0)
             with (
-                Amplifier(eeg, it.stream, chunk_seconds=0.1) as it.amplifier,
+                Amplifier(eeg, it.stream, chunk_seconds=0.04) as it.amplifier,
                 Client(it.commands, it.events_address, clock=local_clock, timeout=30) as client,
             ):
                 link = Link(client)
@@ -81,7 +81,8 @@ def test_the_speller_types_with_no_calibration_and_only_after_the_warning(user, 
         yield from user.presses(pygame.K_y)
 
     user.script = script()
-    options = ["--layout", layout, "--simulated-text", "ζ", "--pause", 0.1, "--set", "selection.max_trials=42"]
+    options = ["--layout", layout, "--simulated-text", "ζ", "--pause", 0.1, "--set", "selection.max_trials=150"]
+    options += ["--flash", 0.067, "--gap", 0.05]
     done = bcid_task("speller", ROOT / "configs/p300.toml", "--simulate", *options)
     assert done.exit_code == 0 and "Typed: ζ\n" in done.output and user.is_done, done.output
     assert "Accuracy: unknown" in done.output
@@ -90,22 +91,25 @@ def test_the_speller_types_with_no_calibration_and_only_after_the_warning(user, 
 
 def test_cues_end_when_the_daemon_is_satisfied_and_requests_become_cued_trials(user, room):
     stopping = {"rule": "posterior_stability", "settings": {"threshold": 0.5}, "trickle": 1.0}
-    it = room(MOTOR, stopping=stopping, gate={"budget": 1.0}, trial={"start": 0.1, "stop": 0.7})
+    it = room(MOTOR, stopping=stopping, gate={"budget": 1.0}, trial={"start": 0.1, "stop": 0.5})
     arrows = {}
 
     def script():
         """The decoder would learn arrows that all point the wrong way."""
+        yield from user.sees_an_onset()
+        yield from user.drops_a_frame()
         while len(arrows) < 2:
             yield from user.sees_an_onset()
             arrows[user.texts[1]] = simulated.arrow_in(user.presenter.canvas, CUE_BOX)
 
     user.script = script()
-    done = bcid_task("cues", it.config, "--simulate", "--trials", 60, "--break-every", 8, "--control", 2)
+    done = bcid_task("cues", it.config, "--simulate", "--trials", 60, "--break-every", 8, "--control", 1)
     n_right, n_cued = map(int, re.search(r"\((\d+) of (\d+) cued", done.output).groups())
     n_calibration = int(re.search(r"Calibration trials: (\d+)", done.output)[1])
     assert any(event["is_sufficient"] for event in events(it, "calibration")) and n_calibration < 60
     assert n_right >= 0.7 * n_cued and {"Take a break", "Your choice"} <= user.history
     assert arrows == {"Left hand": (-1, 0), "Right hand": (1, 0)}
+    assert "Repeating a trial. The display dropped a frame." in done.output
     assert n_cued > n_calibration and events(it, "label_request")
     tally = it.ask("status")["sitting"]
     assert (tally["n_right"], tally["n_labels"]) == (
@@ -114,12 +118,31 @@ def test_cues_end_when_the_daemon_is_satisfied_and_requests_become_cued_trials(u
     )
 
 
-def test_a_keyboard_learns_nothing_that_was_cut_short_and_outlives_its_daemon(user, room):
+def test_cues_give_no_commands_but_control_does(user, room):
+    eager = {"threshold": 0.5, "dwell": 0, "refractory": 0}
+    it = room(MOTOR, stopping={"rule": "none"}, trial={"stop": 0.4, "every": 0.1}, control=eager)
+    cues = []
+
+    def script():
+        while len(cues) < 2:
+            yield from user.sees_an_onset()
+            cues.append(user.presenter.display.time)
+        yield from user.until(lambda: any(event["onset"] > cues[-1] for event in events(it, "command")))
+        yield from user.presses(pygame.K_ESCAPE)
+
+    user.script = script()
+    done = bcid_task("cues", it.config, "--simulate", "--trials", 2)
+    assert done.exit_code == 0 and user.is_done, done.output
+    assert not [event for event in events(it, "command") for cue in cues if 0 <= event["onset"] - cue < 0.4]
+
+
+def test_a_keyboard_learns_nothing_that_was_cut_short_and_outlives_its_daemon(user, room, monkeypatch):
+    monkeypatch.setattr("bcid.tasks.link.SILENT_SECONDS", 2.5)
     it = room(CVEP, profile="ann")
 
     def script():
         yield from user.sees_an_onset()
-        user.presenter.display.time += 1 / 60  # The next frame comes one refresh late.
+        yield from user.drops_a_frame()
         yield from user.reads("Once more")
         yield from user.sees_an_onset()
         yield from user.presses(pygame.K_SPACE)

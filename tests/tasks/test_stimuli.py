@@ -18,7 +18,7 @@ from bcid.tasks.results import Score, bits_per_choice
 from bcid.tasks.spelling import SpellingOptions, language_model
 from bcid.tasks.text.composer import Composer
 from bcid.tasks.text.layout import parse_layout
-from bcid.tasks.timing import FrameCheck, measure_refresh
+from bcid.tasks.timing import FrameCheck, Refresh, measure_refresh
 from scipy.signal import butter, lfilter
 from scipy.stats import entropy
 
@@ -47,6 +47,13 @@ def test_the_refresh_rate_is_exact_despite_dropped_frames():
 def test_a_display_that_keeps_no_time_is_refused(times, nominal):
     with pytest.raises(BcidError, match="cannot time"):
         measure_refresh(times, nominal).require_timing()
+
+
+def test_a_cue_may_drop_no_frame_and_without_vsync_must_begin_on_time():
+    timed, untimed = Refresh(120.0), Refresh(900.0, "no vsync")
+    assert timed.is_late(2 / 120, is_onset=False) and not timed.is_late(1.2 / 120, is_onset=True)
+    assert untimed.is_late(0.04, is_onset=True) and not untimed.is_late(0.04, is_onset=False)
+    assert untimed.is_late(0.11, is_onset=False) and not untimed.is_late(0.016, is_onset=True)
 
 
 def test_a_trial_must_keep_to_its_frames():

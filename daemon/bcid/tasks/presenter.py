@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from bcid.tasks.canvas import BACKGROUND, BLACK, DIM, HEIGHT, MARGIN, WARNING, WHITE, WIDTH, Box, Canvas
+from bcid.tasks.canvas import BACKGROUND, BLACK, DIM, HEIGHT, LINE, MARGIN, WARNING, WHITE, WIDTH, Box, Canvas
 from bcid.tasks.display import Display
 from bcid.tasks.fonts import Fonts
 from bcid.tasks.link import Link, Message
@@ -53,6 +53,7 @@ class Presenter:
         draw(canvas)
         self._draw_footer(keys)
         if self.display.options.patch:
+            canvas.surface.fill(LINE, canvas.patch.inflate(4, 4))  # Or it could not be found on the dark page.
             canvas.surface.fill(WHITE if marked else BLACK, canvas.patch)
         time = self.display.flip()
         if self.viewer:
