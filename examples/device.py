@@ -35,10 +35,12 @@ class Relay:
     def __init__(self, send: Callable[[str], None], max_age: float = MAX_AGE) -> None:
         self._send, self._max_age = send, max_age
         self._heard = self._repeated = self._last_sample = -math.inf
-        self._has_stream = self._has_rejected = False
+        self._has_stream = self._has_rejected = self._was_ready = False
+        self.every: float | None = None
+        """Seconds between the windows of continuous control. A missing one tells of a stall before the status does."""
 
     def handle(self, event: dict, now: float) -> None:
-        kind, was_ready = event["type"], self._is_ready(now)
+        kind = event["type"]
         if kind == "status":
             self._heard, self._has_stream = event["time"], event["stream"] == "live"
         elif kind == "prediction":
@@ -52,15 +54,22 @@ class Relay:
             self._pass_on(f"command {event['label']}", now)
         elif kind == "selection" and event["reason"] == "confident" and event["choice"] is not None:
             self._pass_on(f"choice {event['choice']}", now)
-        if was_ready and not self._is_ready(now):
-            self._send("stop")
+        self._stop_if_lost(now)
 
     def tick(self, now: float) -> None:
+        self._stop_if_lost(now)
         if abs(now - self._repeated) >= REPEAT:
             self._repeated = now
             self._send("alive" if self._is_ready(now) else "stop")
 
+    def _stop_if_lost(self, now: float) -> None:
+        was_ready, self._was_ready = self._was_ready, self._is_ready(now)
+        if was_ready and not self._was_ready:
+            self._send("stop")
+
     def _is_ready(self, now: float) -> bool:
+        if self.every and abs(now - self._last_sample) > self.every + self._max_age:
+            return False
         return self._has_stream and not self._has_rejected and abs(now - self._heard) <= SILENCE
 
     def _pass_on(self, line: str, now: float) -> None:
@@ -102,9 +111,14 @@ def open_serial(name: str, baud: int) -> Iterator[Callable[[bytes], object]]:
 
 
 def run(relay: Relay, bci: Client) -> None:
+    settings = bci.send("settings")  # Not awaited, since the device must hear from us meanwhile.
     while True:
+        if settings.done():
+            relay.every = settings.result()["every"]
         for event in bci.listen(0.05):
             relay.handle(event, bci.clock() + bci.offset)
+            if event["type"] == "daemon_restarted":
+                settings = bci.send("settings")
         relay.tick(bci.clock() + bci.offset)
 
 

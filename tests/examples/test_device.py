@@ -42,6 +42,17 @@ def test_only_fresh_and_sure_decisions_pass(events, now, expected):
     assert sent == expected
 
 
+def test_continuous_control_stops_once_a_window_is_missing():
+    sent = []
+    relay = device["Relay"](sent.append)
+    relay.every = 0.25
+    for event in (LIVE, PREDICTION):
+        relay.handle(event, 10.0)
+    for now in (10.6, 10.8):
+        relay.tick(now)
+    assert sent == ["alive", "stop"]
+
+
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
 def test_a_serial_port_gets_the_lines():
     pytest.importorskip("serial", reason="needs the serial extra")
