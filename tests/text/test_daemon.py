@@ -131,3 +131,11 @@ def test_text_reaches_its_own_person_only_and_is_erased_with_them(lab):
     assert holders()
     bcid("profile", "delete", "ann", "--yes", *state)
     assert not holders()
+
+
+def test_a_fresh_profile_that_holds_only_text_is_kept(lab):
+    it = lab()
+    fresh = it.engine.session
+    it.ok("save_text", session=fresh.name, text_id="t", revision=1, text=SECRET)
+    it.ok("session", profile="bob")
+    assert SECRET in bcid("profile", "text", fresh.profile, "--state-dir", it.folder / "state")

@@ -256,7 +256,7 @@ class SessionManager:
 
 
 def _is_unused(store: Store) -> bool:
-    return store.fact("fresh", False) and not store.n_trials()
+    return store.fact("fresh", False) and not (store.n_trials() or store.texts.all())
 
 
 def _unreported_losses(store: Store) -> list[str]:
