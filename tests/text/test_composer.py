@@ -113,6 +113,28 @@ def test_a_completion_is_spelled_as_its_language_does(keys, text, expected):
         assert composer.label(layout.keys[-1]) == expected
 
 
+@pytest.mark.parametrize(
+    ("keys", "text", "typed", "expected"),
+    [
+        ("I İ K", "Işık ılık. Işık", "I", "IŞIK"),  # noqa: RUF001
+        ("I İ K", "KAPI", "K", "KAPI"),
+        ("S T ß", "Straße", "S", "STRASSE"),
+        ("e t", "étés étés êtes", "et", "étés"),
+    ],
+)
+def test_a_completion_suits_the_layouts_letters(keys, text, typed, expected):
+    counts, layout = Counts(), parse_layout(f"{keys} [word]")
+    counts.add(text)
+    composer = Composer(layout, LanguageModel(Counts() if text.isupper() else counts, keys), earlier=[text.upper()])
+    for key in typed:
+        composer.choose(key, key)
+    assert composer.label(layout.keys[-1]) == expected and composer.prior()["[word1]"] > 0.3
+
+
+def test_of_two_keys_that_fold_alike_the_one_in_the_text_is_cued():
+    assert [Composer(parse_layout("I İ")).next_key(text) for text in "İI"] == ["İ", "I"]
+
+
 def test_an_unlikely_letter_makes_backspace_likelier():
     def after(key):
         composer = Composer(default_layout(28), small_model())

@@ -23,6 +23,7 @@ def test_each_cell_becomes_its_kind_of_key():
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace("\n", " \r\n\r\n").encode("utf-16"),
         unicodedata.normalize("NFD", CLEAN).encode(),
+        CLEAN.replace('"ich habe Durst"', "« ich habe Durst »").replace("[space]", "_").encode(),
         CLEAN.replace('"ich habe Durst"', "„ich habe Durst“").replace("[space] ", "[Space]\xa0").encode(),
         "A\tÉ\tकि\tCH-\nJA\tich habe Durst\t,\t\n[space]\t[backspace]\t[word]\t[word]".encode(),
     ],
@@ -40,12 +41,15 @@ def test_a_file_means_the_same_however_it_was_saved(tmp_path, content):
         (b"A B\nC,D,E", "line 2: .* looks like a list"),
         (b"A [back]", r"no key \[back\]"),
         (b"A SPACE", r"write \[space\]"),
+        ("A ⌫".encode(), r"write \[backspace\]"),
+        (b"ABCDEF\nGHIJKL", "would be one key"),
+        (b'"I am thirsty", "No"', "no closing quote"),
         ("A É".encode("cp1252"), "not UTF-8"),
         (b"A [more]", "every page"),
         (b"A [more]\n---\nB C [more]", "another shape"),
         (b"A " * (1 << 20), "larger than"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
     (path := tmp_path / "keys.txt").write_bytes(content)

@@ -45,10 +45,10 @@ def language_model(layout: Layout, options: SpellingOptions) -> LanguageModel | 
 
     English is no guide to another alphabet, and must not favour one answer in a menu of words.
     """
-    letters = {key.text.lower() for page in layout.pages for row in page for key in row if key.kind == "letter"}
+    letters = "".join(key.text for page in layout.pages for row in page for key in row if key.kind == "letter")
     if not options.predicts or not (options.language or any(map(str.isalpha, letters))):
         return None
-    return LanguageModel(options.language or (None if letters >= set("etaoin") else Counts()))
+    return LanguageModel(options.language or (None if set(letters.lower()) >= set("etaoin") else Counts()), letters)
 
 
 class Spelling(ABC):

@@ -66,7 +66,7 @@ class Composer:
         self._sessions: dict[str, str] = {}
         self._steps: list[_Step] = []
         letters = [key.text for page in range(len(layout.pages)) for key in layout.on_page(page)]
-        self._is_upper = not any(character.islower() for character in "".join(letters))
+        self._is_upper = not any(character.islower() for character in "".join(letters).replace("ß", ""))
         self._capitals = {ord("i"): "İ"} if "İ" in letters else {}
         if model:
             model.learn("\n".join(earlier))
@@ -133,8 +133,12 @@ class Composer:
         def distance(page: int) -> int:
             return (page - self._page) % len(self._pages)
 
+        def is_as_written(key: Key) -> bool:
+            """Folding makes one of a and A, and of the two Turkish letters I."""
+            return target_text.startswith(key.text, len(self.text))
+
         if useful:
-            page, key = max(useful, key=lambda each: (len(results[each]), -distance(each[0])))
+            page, key = max(useful, key=lambda each: (len(results[each]), is_as_written(each[1]), -distance(each[0])))
         else:
             page, key = min(backspaces, key=lambda each: distance(each[0]))
         return key.id if page == self._page else next(each.id for each in self._keys.values() if each.kind == "more")

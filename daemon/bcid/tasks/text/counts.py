@@ -22,6 +22,8 @@ MAX_WORD = 40
 SENTENCE_ENDS = ".?!\n。؟।"
 START = ""
 """Stands for the word before a sentence."""
+DOTLESS_I = "\N{LATIN SMALL LETTER DOTLESS I}"
+ACCENTS = frozenset(range(0x300, 0x370))
 
 
 def fold(text: str) -> str:
@@ -50,9 +52,14 @@ def pairs_in(text: str, before: str = START) -> Iterator[tuple[str, str]]:
         before = word
 
 
-def spellings_in(text: str) -> dict[str, str]:
+def has_dotless_i(text: str) -> bool:
+    """As Turkish has, where it is the small letter of I. A foreign name in a long text does not count."""
+    return 20 * (text.count(DOTLESS_I) + text.count("İ")) > text.count("i") + text.count("I")
+
+
+def spellings_in(text: str, dotless_i: bool) -> dict[str, str]:
     """Each folded word's commonest spelling in small letters, where folding loses that, as with ß or a final sigma."""
-    written = Counter(tokens(text.replace("İ", "i").lower()))
+    written = Counter(tokens(text.replace("I", DOTLESS_I if dotless_i else "i").replace("İ", "i").lower()))
     commonest = {fold(word): word for word, _ in reversed(written.most_common())}
     return {folded: word for folded, word in commonest.items() if folded != unicodedata.normalize("NFD", word)}
 
@@ -73,12 +80,25 @@ class Counts:
     spellings: dict[str, str] = field(default_factory=dict)
 
     def add(self, text: str) -> None:
-        self.spellings |= spellings_in(text)
+        self.spellings |= spellings_in(text, has_dotless_i(text))
         # In a file, a single line break is mostly the middle of a sentence.
         pairs = Counter(pairs_in(re.sub(r"(?<=\S)[ \t]*\r?\n(?=[ \t]*\S)", " ", fold(text))))
         self.pairs.update(pairs)
         for (_, word), count in pairs.items():
             self.words[word] += count
+
+    def without(self, accents: dict[int, None]) -> "Counts":
+        """Words that differ only in these become one, with the commonest spelling."""
+        plain = {word: word.translate(accents) for word in self.words}
+        if all(word == each for word, each in plain.items()):
+            return self
+        merged = Counts()
+        for word, count in reversed(self.words.most_common()):
+            merged.words[plain[word]] += count
+            merged.spellings[plain[word]] = self.spellings.get(word, word)
+        for (before, word), count in self.pairs.items():
+            merged.pairs[before.translate(accents), word.translate(accents)] += count
+        return merged
 
     def to_json(self, max_words: int, max_pairs: int, credit: str = "") -> str:
         """Of the commonest words and pairs."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from bcid.tasks.text.counts import fold, is_in_words
+from bcid.tasks.text.counts import is_in_words
 from bcid.tasks.text.language_model import END, Context, LanguageModel
 from bcid.tasks.text.layout import CLOSING, Key
 
@@ -18,7 +18,7 @@ WORD_KEY_SHARE = 0.5
 def key_chances(model: LanguageModel, text: str, has_added_space: bool, keys: Sequence[Key]) -> list[float]:
     """They need not sum to 1. `has_added_space` says that the text's last space came with a word."""
     context = Context.of(text)
-    continuations = [_continuation(key, context.prefix) for key in keys]
+    continuations = [_continuation(model, key, context.prefix) for key in keys]
     chances = model.probabilities(context, continuations)
     n_marks, n_words = max(continuations.count(END) - 1, 1), sum(key.kind == "word" for key in keys)
     follows_mark = not context.prefix and bool(text[-1:].strip())
@@ -46,9 +46,9 @@ def key_chances(model: LanguageModel, text: str, has_added_space: bool, keys: Se
     return chances
 
 
-def _continuation(key: Key, prefix: str) -> str:
+def _continuation(model: LanguageModel, key: Key, prefix: str) -> str:
     """What the key adds, as the model writes it."""
-    text = "".join(each if is_in_words(each) else END for each in fold(key.text))
+    text = "".join(each if is_in_words(each) else END for each in model.fold(key.text))
     if key.kind == "completion":
         return text.lstrip("'")[len(prefix) :]
     return END + text if key.kind == "word" and prefix else text

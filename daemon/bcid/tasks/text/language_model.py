@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bcid.tasks.text.counts import (
+    ACCENTS,
     MAX_WORD,
     START,
     Counts,
     fold,
+    has_dotless_i,
     is_in_words,
     pairs_in,
     read_counts,
@@ -109,8 +111,11 @@ class Vocabulary:
 class LanguageModel:
     """`LanguageModel()` knows English, and `LanguageModel(path)` what `bcid language train` wrote there."""
 
-    def __init__(self, source: Path | Counts | None = None) -> None:
-        counts = source if isinstance(source, Counts) else read_counts(source or ENGLISH)
+    def __init__(self, source: Path | Counts | None = None, letters: str | None = None) -> None:
+        """`letters` are those that have keys. Other accents are ignored, so that ETE leads to ÉTÉ."""
+        lacking = () if letters is None else ACCENTS.difference(map(ord, fold(letters)))
+        self._ignored, self._dotless_i = dict.fromkeys(lacking), has_dotless_i(letters or "")
+        counts = (source if isinstance(source, Counts) else read_counts(source or ENGLISH)).without(self._ignored)
         self._general, self._own = Vocabulary(counts), Vocabulary(Counts())
         self._written = dict(counts.spellings)
         length = counts.words.total() + 1
@@ -119,13 +124,17 @@ class LanguageModel:
         for gram, count in Counter(gram for word in counts.words for gram in _grams(word)).items():
             self._spelling[gram[:-1]][gram[-1]] = count
 
+    def fold(self, text: str) -> str:
+        return fold(text).translate(self._ignored)
+
     def learn(self, text: str) -> None:
         """Adapts to what the person has typed."""
         self.count(Counter(pairs_in(fold(text))))
         self.note_spellings(text)
 
     def note_spellings(self, text: str) -> None:
-        self._written |= spellings_in(text)
+        spellings = spellings_in(text, self._dotless_i or has_dotless_i(text))
+        self._written |= {word.translate(self._ignored): each for word, each in spellings.items()}
 
     def written(self, word: str) -> str:
         """A folded word as it is spelled, in small letters."""
@@ -133,7 +142,8 @@ class LanguageModel:
 
     def count(self, pairs: Mapping[tuple[str, str], int]) -> None:
         """Adapts to pairs of folded words. A negative count takes them back."""
-        for (before, word), count in pairs.items():
+        for pair, count in pairs.items():
+            before, word = (each.translate(self._ignored) for each in pair)
             was_known = word in self._own.words.counts
             self._own.words.add(word, count)
             self._own.after(before).add(word, count)
@@ -179,7 +189,7 @@ class LanguageModel:
         return heapq.nlargest(n, savings, key=savings.__getitem__)
 
     def _lexicons(self, before: str) -> list[tuple[Lexicon, Smoothing]]:
-        general, own = self._general, self._own
+        general, own, before = self._general, self._own, before.translate(self._ignored)
         lexicons = general.words, general.after(before), own.words, own.after(before)
         return list(zip(lexicons, (*self._smoothings, OWN_WORDS, OWN_PAIRS), strict=True))
 

@@ -35,8 +35,11 @@ SPECIAL: dict[str, tuple[Kind, str, str]] = {
     "[none]": ("unused", "", ""),
 }
 """Each one's kind, label and text. The labels are in every font."""
-CELL = re.compile(r'["“„«][^\s"“”»][^"“”»]*["”“»](?!\S)|\S+')
-CLOSING = frozenset(".,?!;:")
+CELL = re.compile(r'(?:["“„][^\s"“”][^"“”]*["”“]|«[^«»]*[^\s«»]\s?»)(?!\S)|\S+')
+OTHER_NAMES = {"[space]": "space|␣", "[backspace]": "backspace|bksp|⌫"}
+"""As other programs' layouts write them. Here they would type their own names."""
+ALPHABETS = f"{string.ascii_uppercase} QWERTYUIOP QWERTZUIOP AZERTYUIOP"
+CLOSING = frozenset(".,?!;:。、，？！،؟।")  # noqa: RUF001
 """These replace the space that a word key or a completion has added."""
 BY_FREQUENCY = "ETAOINSHRDLUMWCYFGPBVKJXQZ"
 EXTRA_KEYS = ("[word]", "[word]", ".", "[word]", "?", "[word]", ",", "'", "[word]", "[word]", "!", "-", *string.digits)
@@ -91,6 +94,9 @@ def parse_layout(text: str) -> Layout:
             for cell in row:
                 _check_cell(cell, number)
             pages[-1].append(row)
+    if not any("[space]" in row for page in pages for row in page):
+        # The usual way to write it, and drawn the same.
+        pages = [[["[space]" if cell == "_" else cell for cell in row] for row in page] for page in pages]
     return _layout([page for page in pages if page])
 
 
@@ -120,8 +126,12 @@ def _in_order(cells: list[str], size: int) -> list[str]:
 def _cells(line: str) -> list[str]:
     cells = [cell.strip() for cell in line.split("\t")] if "\t" in line.strip() else CELL.findall(line)
     # A spreadsheet puts a cell in quotes, and doubles those inside it.
-    cells = [cell[1:-1].replace('""', '"') if len(cell) > 2 and cell[0] in '"“„«' else cell for cell in cells]
+    cells = [cell[1:-1].replace('""', '"').strip() if _is_quoted(cell) else cell for cell in cells]
     return [cell.lower() if cell.lower() in SPECIAL else cell for cell in cells if cell]
+
+
+def _is_quoted(cell: str) -> bool:
+    return len(cell) > 2 and cell[0] in '"“„«' and cell[-1] in '"”“»'
 
 
 def _check_cell(cell: str, line: int) -> None:
@@ -133,8 +143,13 @@ def _check_cell(cell: str, line: int) -> None:
         raise ValueError(f"line {line}: {cell!r} looks like a list; put spaces or tabs between the keys")
     if re.fullmatch(r"\[.+\]", cell) and cell not in SPECIAL:
         raise ValueError(f"line {line}: there is no key {cell}; the special keys are {' '.join(SPECIAL)}")
-    if cell.lower() in ("space", "backspace"):
-        raise ValueError(f"line {line}: write [{cell.lower()}] for that key")
+    for special, names in OTHER_NAMES.items():
+        if re.fullmatch(rf"[<{{(]?({names})[>}})]?", cell.lower()):
+            raise ValueError(f"line {line}: write {special} for that key")
+    if len(cell) > 4 and cell.upper() in ALPHABETS:
+        raise ValueError(f"line {line}: {cell!r} would be one key; put spaces or tabs between the keys")
+    if re.fullmatch(r'["“„«][^"“”»]+', cell):
+        raise ValueError(f'line {line}: {cell} has no closing quote; write phrases as "I am thirsty" "No, thanks"')
 
 
 def _layout(pages: Sequence[Sequence[Sequence[str]]]) -> Layout:
