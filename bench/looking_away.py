@@ -48,18 +48,22 @@ def main() -> None:
     options = parser.parse_args()
     pipeline, rng = load_pipeline(load_config(options.config), Path()), np.random.default_rng(0)
     people = [read_dataset(pipeline.config, sorted(each.iterdir())) for each in sorted(options.folder.glob("*/"))]
-    print(
-        "| Letters not attended | Of those, confident | Last three letters right | Their flashes |\n" + "|---" * 4 + "|"
-    )
+    columns = "Of those, confident | The prior's favourite chosen | Last three letters right | Their flashes"
+    print(f"| Letters not attended | {columns} |\n" + "|---" * 5 + "|")
     for name, letters in CASES.items():
-        confident, later = [], []
+        confident, favourites, later = [], [], []
         for dataset in people:
             for draw in range(options.draws if letters else 1):
-                choices = run_pass(pipeline, unattended(dataset, letters, draw % 2 == 1, rng), 0, 0, "gate").choices
+                changed = unattended(dataset, letters, draw % 2 == 1, rng)
+                choices = run_pass(pipeline, changed, 0, 0, "gate").choices
+                commands = (each.command for file in changed.timeline for each in file)
+                priors = [each.prior for each in commands if isinstance(each, OpenSelection)]
+                favourites += [choices[place].ended.choice in prior for place in letters if (prior := priors[place])]
                 confident += [choices[place].ended.reason == "confident" for place in letters]
                 later += [(each.ended.choice == each.meant, each.n_flashes) for each in choices[-SCORED:]]
         right, n_flashes = np.mean(later, axis=0)
-        print(f"| {name} | {sum(confident)} of {len(confident)} | {right:.0%} | {n_flashes:.0f} |", flush=True)
+        counts = " | ".join(f"{sum(each)} of {len(each)}" for each in (confident, favourites))
+        print(f"| {name} | {counts} | {right:.0%} | {n_flashes:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

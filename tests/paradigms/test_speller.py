@@ -6,6 +6,7 @@ import mne
 import numpy as np
 import pytest
 import tomli_w
+from bcid.paradigms.p300.evidence import FlashSelector
 from bcid.paradigms.p300.response import (
     CHANGED,
     GAINS,
@@ -16,6 +17,7 @@ from bcid.paradigms.p300.response import (
     flash_weights,
     with_free_noise,
 )
+from bcid.paradigms.selection import Standing
 from scipy.linalg import null_space
 from scipy.optimize import minimize_scalar
 from scipy.stats import multivariate_normal, norm
@@ -103,6 +105,18 @@ def test_a_prior_does_not_answer_for_a_person_who_looks_away(lab):
     it = lab(task=P300)
     ends = spell_word(it, [None] * 8, groups=[["y"], ["n"]], rounds=6, prior={"y": 0.99})
     assert [end["choice"] for end in ends] == [None] * 8
+
+
+@pytest.mark.parametrize(
+    ("factors", "stated"),
+    [([8, 1, 1], [0.8, 0.1, 0.1]), ([2, 0.1, 0.1], None), ([4, 8, 1], None)],
+    ids=["agrees", "hardly fits better than noise", "disagrees"],
+)
+def test_a_weak_guess_that_the_prior_favours_is_stated_by_the_eeg_alone(factors, stated):
+    prior = np.array([0.9, 0.05, 0.05])
+    standing = Standing(prior * factors / (prior @ factors), prior, np.log(factors), np.zeros(3, bool))
+    guess = FlashSelector(("other", "target"), ["target"]).guess(standing, 0)
+    assert guess is None if stated is None else guess == pytest.approx(stated)
 
 
 def test_responses_to_something_else_give_no_confident_letter(lab):

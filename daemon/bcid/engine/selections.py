@@ -143,12 +143,15 @@ class Selections:
             return self._end(selection, choice, "confident")
         at_limit = selection.n_resolved >= (definition.max_trials or self._settings.max_trials)
         if at_limit or (selection.finishing and not selection.n_waiting):
-            return self._end(selection, choice if self._selector.guesses(standing, best) else None, "limit")
+            proba = self._selector.guess(standing, best)
+            return self._end(selection, None if proba is None else choice, "limit", proba)
         return None
 
-    def _end(self, selection: Selection, choice: str | None, reason: SelectionReason) -> Outcome:
+    def _end(
+        self, selection: Selection, choice: str | None, reason: SelectionReason, proba: Floats | None = None
+    ) -> Outcome:
         del self._open[selection.definition.selection_id]
-        proba = selection.evidence.standing().proba
+        proba = selection.evidence.standing().proba if proba is None else proba
         n_attempts = self._selector.close(selection.evidence, choice, selection.n_trials)
         return Outcome(selection.definition, choice, reason, proba, selection.n_trials, n_attempts)
 

@@ -122,9 +122,12 @@ class Selector(ABC):
         """Gives how many trials the selection counts for between spot checks."""
         return n_trials
 
-    def guesses(self, standing: Standing, best: int) -> bool:
-        """Whether the best option is chosen at a limit. By default it is not, as a wrong choice would act."""
-        return False
+    def guess(self, standing: Standing, best: int) -> Floats | None:
+        """The probabilities to state, if the best option is chosen at a limit.
+
+        By default it is not, as a wrong choice would act.
+        """
+        return None
 
 
 def option_prior(selection: Selection) -> Floats:

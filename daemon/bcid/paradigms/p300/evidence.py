@@ -61,17 +61,24 @@ class FlashSelector(Selector):
             self._separation_prior = evidence.next_separation_prior()
         return 1
 
-    def guesses(self, standing: Standing, best: int) -> bool:
+    def guess(self, standing: Standing, best: int) -> Floats | None:
         """A wrong letter can be deleted. The prior may settle a close call, but only for a person who attends."""
-        likelihood = standing.log_likelihood
-        leaders = likelihood >= likelihood.max() - TINY
+        likelihood, prior = standing.log_likelihood, standing.prior
+        leaders, is_possible = likelihood >= likelihood.max() - TINY, prior > 0
         if leaders.all():
-            return False
+            return None
         if standing.stands_out[best]:
-            return standing.lead(best) > -math.log(CLOSE_CALL)
-        # Otherwise the EEG may be noise, and an option that the prior favours would be stated as likely by it alone.
-        prior = standing.prior
-        return bool(leaders[best] and prior[best] <= min(prior[leaders].min(), prior[prior > 0].mean() + TINY))
+            return standing.proba if standing.lead(best) > -math.log(CLOSE_CALL) else None
+        if not leaders[best] or prior[best] > prior[leaders].min():
+            return None
+        if prior[best] <= prior[is_possible].mean() + TINY:
+            return standing.proba
+        # The EEG may be noise, and to keep only the guesses that the prior likes would write its text. So the flashes
+        # must fit this option clearly better than none, and the prior adds nothing to what is stated.
+        if likelihood[best] <= math.log(CLOSE_CALL):
+            return None
+        unaided = np.divide(standing.proba, prior, out=np.zeros_like(prior), where=is_possible)
+        return unaided / unaided.sum()
 
 
 class FlashEvidence:
