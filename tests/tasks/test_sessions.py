@@ -104,7 +104,7 @@ def test_cues_end_when_the_daemon_is_satisfied_and_requests_become_cued_trials(u
             arrows[user.texts[1]] = simulated.arrow_in(user.presenter.canvas, CUE_BOX)
 
     user.script = script()
-    done = bcid_task("cues", it.config, "--simulate", "--trials", 60, "--break-every", 8, "--control", 1)
+    done = bcid_task("cues", it.config, "--simulate", "--trials", 60, "--break-every", 12, "--control", 1)
     n_right, n_cued = map(int, re.search(r"\((\d+) of (\d+) cued", done.output).groups())
     n_calibration = int(re.search(r"Calibration trials: (\d+)", done.output)[1])
     assert any(event["is_sufficient"] for event in events(it, "calibration")) and n_calibration < 60
