@@ -17,6 +17,9 @@ from bcid.offline.scoring import accuracy, log_loss, metric_name, score, tabulat
 from bcid.paradigms.chart_names import chart_names
 from bcid.paradigms.figures import Responses
 
+LEAST_CLASSES = 3
+"""With fewer, a decoder that always gives one answer would get a good accuracy. A keyboard's cues seldom reach all."""
+
 
 def write_page(report: Report, path: Path) -> None:
     config, classes = report.config, tuple(report.config.classes)
@@ -30,6 +33,9 @@ def write_page(report: Report, path: Path) -> None:
         "trials": report.n_trials,
         "rejected": report.rejections.total(),
     }
+    if not overall and (n_present := len(set(y))) >= LEAST_CLASSES:
+        del figures["accuracy"]
+        figures = {f"accuracy on {n_present} of the {len(classes)} classes": f"{accuracy(report.scored):.0%}"} | figures
     matplotlib.use("agg")
     with matplotlib.rc_context(STYLE), mne.use_log_level("error"):  # type: ignore[arg-type]
         shown = labelled(report.epochs)
