@@ -23,7 +23,7 @@ class SettingsReply:
     paradigm: str
     roles: dict[str, str]
     stimuli: dict[str, Any]
-    """The paradigm's own table of the configuration, such as `[cvep]`."""
+    """The paradigm's own table of the configuration, which describes its stimuli."""
     window: tuple[float, float]
     """`trial.start` and `trial.stop`."""
     earliest: float | None

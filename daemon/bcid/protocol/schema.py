@@ -30,9 +30,8 @@ def protocol_schema() -> Schema:
     models = dict.fromkeys([*COMMANDS.values(), *REPLIES.values(), ErrorReply, Envelope, *EVENTS])
     # A dataclass takes a configuration only from a type around it.
     described = ConfigDict(use_attribute_docstrings=True)
-    adapters: list[Any] = [
-        (model, "validation", TypeAdapter(GenericAlias(list, model), config=described)) for model in models
-    ]
+    lists: dict[type, Any] = {model: GenericAlias(list, model) for model in models}
+    adapters: list[Any] = [(model, "validation", TypeAdapter(lists[model], config=described)) for model in models]
     definitions = TypeAdapter.json_schemas(adapters, schema_generator=_Untitled)[1]["$defs"]
 
     def message(*parts: type, **constants: object) -> Schema:
