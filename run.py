@@ -42,7 +42,9 @@ def demo() -> None:
 
 def test() -> None:
     os.environ["PYTHONUTF8"] = "1"
-    run("pytest", "-q", "-n", "3")
+    # Or each of the tests' many processes would compile the source again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    run("pytest", "-q", "-n", "4", "--dist", "worksteal")
 
 
 def lint() -> None:

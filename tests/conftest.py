@@ -8,6 +8,7 @@ import pytest
 # Before anything loads liblsl or BLAS. Child processes inherit both.
 os.environ.setdefault("LSLAPICFG", str(Path(__file__).with_name("lsl_api.cfg")))
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_configure():

@@ -28,15 +28,14 @@ def test_the_demo_runs_from_a_built_wheel_and_leaves_nothing_behind(tmp_path):
 def test_without_liblsl_one_message_says_how_to_get_it_and_offline_commands_work(tmp_path):
     (tmp_path / "pylsl.py").write_text("raise RuntimeError('LSL binary library file was not found')")
     write_recording(tmp_path / "run_raw.fif", labels_for(4), markers=[(2, "left"), (4, "right")])
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
 
     def bcid(*arguments):
-        env = os.environ | {"PYTHONPATH": str(tmp_path)}
         return subprocess.run([*BCID, *arguments], env=env, cwd=tmp_path, capture_output=True, text=True)
 
-    (tmp_path / "c.toml").write_text(bcid("init", "motor_imagery").stdout)
-    assert [bcid(*line.split()).returncode for line in ("--help", "check c.toml", "evaluate c.toml run_raw.fif")] == [
-        0
-    ] * 3
+    lines = ["init motor_imagery --out c.toml", "--help", "check c.toml", "evaluate c.toml run_raw.fif"]
+    code = f"from bcid.cli import main\nfor line in {lines}: assert not main(line.split(), standalone_mode=False)"
+    subprocess.run([sys.executable, "-c", code], env=env, cwd=tmp_path, check=True)
     for result in (bcid("run", "c.toml"), bcid("demo")):
         assert result.returncode == 1 and "conda-forge liblsl" in result.stderr and result.stderr.count("\n") == 1
 

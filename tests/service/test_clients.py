@@ -79,20 +79,25 @@ def test_something_that_is_not_zeromq(it):
     assert is_served(it)
 
 
-def test_a_flood_does_not_get_ahead_of_another_clients_label(it):
-    """Each command of the flood is a step of the model, so the version says how many went first."""
+def test_a_flood_neither_shuts_out_another_clients_label_nor_queues_without_end(it):
+    """Each command of the flood that is taken is a step of the model."""
     flooded, ours = it.trial("left")["trial_id"], it.trial("right")["trial_id"]
-    n_pairs = 400
-    with dealer(it, hwm=0) as flooder:
-        for _ in range(n_pairs):
-            post(flooder, "label", trial_id=flooded, label="left")
-            post(flooder, "undo", trial_id=flooded)
-        replies = [flooder.recv_json() for _ in range(100)]
-        assert it.ask("label", trial_id=ours, label="right")["ok"]
-        meanwhile = it.ask("status")["model_version"]
-        replies += [flooder.recv_json() for _ in range(2 * n_pairs - 100)]
-    assert all(reply["ok"] or reply["error"]["code"] == "busy" for reply in replies)
-    assert meanwhile < it.ask("status")["model_version"] - 100
+    n_pairs, limit, before, worker = 400, UNANSWERED["store"][0], it.ask("status")["model_version"], worker_of(it)
+    with dealer(it, hwm=0) as flooder, dealer(it) as other:
+        worker.suspend()
+        try:
+            for _ in range(n_pairs):
+                post(flooder, "label", trial_id=flooded, label="left")
+                post(flooder, "undo", trial_id=flooded)
+            assert {flooder.recv_json()["error"]["code"] for _ in range(2 * n_pairs - limit)} == {"busy"}
+            post(other, "label", trial_id=ours, label="right")
+            post(other, "clock")
+            assert "time" in other.recv_json()
+        finally:
+            worker.resume()
+        assert other.recv_json()["effect"] == "learned"
+        assert all(flooder.recv_json()["ok"] for _ in range(limit))
+    assert it.ask("status")["model_version"] == before + limit + 1
 
 
 def test_commands_past_the_limit_are_refused_and_trials_are_not(it):

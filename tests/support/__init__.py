@@ -14,8 +14,8 @@ needs_recordings = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the publi
 
 def wait_for(condition, timeout=30.0):
     """The condition's first true value."""
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, 0.005
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.01)
+        time.sleep(pause := min(1.3 * pause, 0.1))
     return value

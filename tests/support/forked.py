@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 
-PRELOADED = ["pytest", "bcid.cli", "bcid.service.daemon", "scipy.signal", "mne.filter", "mne.channels"]
+PRELOADED = ["pytest", "bcid.cli", "bcid.service.daemon", "bs4.dammit", "scipy.signal", "mne.filter", "mne.channels"]
 CONTEXT = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
 if os.name == "posix":
     CONTEXT.set_forkserver_preload(PRELOADED)
@@ -23,8 +23,8 @@ def _run(arguments, log_path, env):
 class Forked:
     """As much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, arguments, log_path):
-        self._process = CONTEXT.Process(target=_run, args=(list(map(str, arguments)), log_path, dict(os.environ)))
+    def __init__(self, arguments, log_path, **env):
+        self._process = CONTEXT.Process(target=_run, args=(list(map(str, arguments)), log_path, os.environ | env))
         self._process.start()
         self.pid = self._process.pid
 

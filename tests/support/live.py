@@ -71,11 +71,11 @@ class Daemon:
 
     def launch(self):
         with self.log_path.open("a") as log:
-            if self.wrapper or self.env or OWN_GROUP:
+            if self.wrapper or "PYTHONPATH" in self.env or OWN_GROUP:
                 command = [*self.wrapper, *BCID, "run", self.config]
                 self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env, creationflags=OWN_GROUP)
             else:
-                self.process = Forked(["run", self.config], self.log_path)
+                self.process = Forked(["run", self.config], self.log_path, **self.env)
         return self
 
     def start(self):
