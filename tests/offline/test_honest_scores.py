@@ -86,7 +86,7 @@ def test_a_copy_is_neither_scored_nor_learned_again(data, kind):
 
 def test_a_copy_that_was_processed_in_every_way_is_known_to_files_profiles_and_priors(prior):
     def change(raw):
-        return raw.filter(1, 20).set_eeg_reference(["Cz"]).apply_function(np.negative).crop(3.1)
+        return raw.filter(1, 20).set_eeg_reference(["Cz"]).apply_function(lambda data: -data).crop(3.1)
 
     copy = processed(change)
     assert "made from this recording" in bcid("evaluate", "c.toml", copy, *prior, code=65)
