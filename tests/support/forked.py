@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 
-PRELOADED = ["pytest", "bcid.cli", "bcid.service.daemon", "bs4.dammit", "scipy.signal", "mne.filter", "mne.channels"]
+PRELOADED = ["pytest", "bcid.cli", "bcid.service.daemon", "scipy.signal", "mne.filter", "mne.channels"]
 CONTEXT = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
 if os.name == "posix":
     CONTEXT.set_forkserver_preload(PRELOADED)

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from bcid.config.plugins import find_paradigm
 from bcid.config.schema import Config
 from bcid.config.unused import refuse_unused
-from bcid.decoding import decoded
+from bcid.decoding import unicode_text
 from bcid.errors import ConfigError, naming
 from bcid.paradigms import PARADIGMS
 from bcid.preprocessing.settings import StreamSettings
@@ -26,7 +26,7 @@ def read_table(path: Path) -> Table:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{path}: larger than 1 MiB, so not a configuration")
-        return tomllib.loads(decoded(path.read_bytes(), only_unicode=True))
+        return tomllib.loads(unicode_text(path.read_bytes()))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeError as error:

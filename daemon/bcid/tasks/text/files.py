@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bcid.decoding import decoded
+from bcid.decoding import unicode_text
 from bcid.errors import InputError
 from bcid.storage.files import create_private
 
@@ -13,7 +13,7 @@ def read_text(path: Path, max_bytes: int) -> str:
             content = file.read(max_bytes + 1)
         if len(content) > max_bytes:
             raise InputError(f"{path}: it is larger than {max_bytes >> 20} MiB")
-        return decoded(content, only_unicode=True)
+        return unicode_text(content)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeError as error:
